@@ -1,0 +1,296 @@
+"""One sensor's readings as a checked block of numbers, whatever form they came in."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from reprlib import repr as brief
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._arrays import Bools, Floats, Ints, Rows
+from sensoradd._checks import listing, plain
+from sensoradd._limits import (
+    MAX_CATEGORIES,
+    MAX_COLUMNS,
+    MAX_MAGNITUDE,
+    MAX_ROWS,
+    MAX_SENSOR_CATEGORIES,
+)
+
+Category: TypeAlias = str | int | float | bool
+Categories: TypeAlias = tuple[Category, ...] | None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Column names and, for each column, its categories, or None if it holds numbers."""
+
+    columns: tuple[str, ...] = ()
+    categories: tuple[Categories, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """One sensor's readings.
+
+    Attributes
+    ----------
+    schema
+        The names of the columns, and their categories.
+    values
+        Shape (columns, rows). A missing cell is NaN; a category is its position in the schema.
+    """
+
+    schema: Schema
+    values: Floats
+
+    def __len__(self) -> int:
+        return int(self.values.shape[1])
+
+    @cached_property
+    def present(self) -> Bools:
+        """Which rows have at least one reading."""
+        return np.asarray(~np.isnan(self.values).all(axis=0))
+
+    def take(self, rows: Rows) -> "Readings":
+        """Return the readings of `rows`."""
+        if isinstance(rows, slice):
+            return Readings(self.schema, self.values[:, rows])
+        positions: Any = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Readings(self.schema, self.values.take(positions, axis=1))
+
+    def align(self, places: Ints | None) -> "Readings":
+        """Reorder the rows by `places`, where -1 stands for a row without readings."""
+        if places is None:
+            return self
+        return Readings(self.schema, np.where(places < 0, np.nan, self.take(places).values))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a table of numbers and category labels, with NaN for missing cells."""
+        columns = {}
+        for name, categories, values in zip(
+            self.schema.columns, self.schema.categories, self.values, strict=True
+        ):
+            if categories is not None:
+                labels = np.array([*categories, np.nan], dtype=object)
+                values = labels[np.nan_to_num(values, nan=-1).astype(np.intp)]
+            columns[name] = values
+        return pd.DataFrame(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The caller's data cut into named columns, not yet checked or converted."""
+
+    owner: str
+    columns: dict[str, Any]
+    rows: int
+    index: pd.Index | None = None
+
+    @classmethod
+    def of(cls, name: str, data: Any, owner: str | None = None) -> "Cells":
+        """Cut up a DataFrame, Series, array, list of dicts or dict of columns.
+
+        Unnamed columns are called `name` or `name.i`. Messages speak of `owner`.
+        """
+        owner = owner or f"Sensor {name!r}"
+        if isinstance(data, pd.Series):
+            label = name if data.name is None else column_name(data.name)
+            return cls(owner, {label: data}, len(data), data.index)
+        if isinstance(data, pd.DataFrame):
+            names = [column_name(label) for label in data.columns]
+            if len(set(names)) < len(names):
+                repeated = pd.Index(names)[pd.Index(names).duplicated()].unique()
+                raise ValueError(f"{owner} repeats the column {listing(repeated)}. Rename one.")
+            series = [column for _, column in data.items()]
+            return cls(owner, dict(zip(names, series, strict=True)), len(data), data.index)
+        if isinstance(data, Mapping):
+            try:
+                frame = pd.DataFrame(dict(data))
+            except ValueError as error:
+                raise ValueError(f"{owner} needs columns of one length: {error}.") from error
+            indexed = any(isinstance(column, pd.Series) for column in data.values())
+            columns = cls.of(name, frame, owner).columns
+            return cls(owner, columns, len(frame), frame.index if indexed else None)
+        if isinstance(data, Sequence) and data and any(isinstance(r, Mapping) for r in data[:1]):
+            return cls(owner, _record_columns(owner, data), len(data))
+        array = _as_array(owner, data)
+        if array.ndim == 1:
+            return cls(owner, {name: array}, len(array))
+        return cls(owner, {f"{name}.{i}": column for i, column in enumerate(array.T)}, len(array))
+
+    def read(self, known: Schema | None = None) -> Readings:
+        """Convert every column. Those in `known` come first, and keep their kind and codes."""
+        kinds = {} if known is None else dict(zip(known.columns, known.categories, strict=True))
+        names = list(kinds) + [
+            name
+            for name, cells in self.columns.items()
+            if name not in kinds and (known is None or not pd.isna(cells).all())
+        ]
+        self._check_size(len(names))
+        values = np.full((len(names), self.rows), np.nan)
+        for i, name in enumerate(names):
+            if name not in self.columns:
+                continue
+            if name not in kinds:
+                kinds[name] = () if _is_categorical(self.columns[name]) else None
+            categories = kinds[name]
+            if categories is None:
+                values[i] = self._numbers(name)
+            else:
+                values[i], kinds[name] = self._codes(name, categories)
+        schema = Schema(tuple(names), tuple(kinds[name] for name in names))
+        self._check_categories(schema)
+        return Readings(schema, values)
+
+    def conform(self, schema: Schema) -> Readings:
+        """Convert the columns of `schema`. Absent columns and unknown categories are missing."""
+        values = np.full((len(schema.columns), self.rows), np.nan)
+        for i, (name, known) in enumerate(zip(schema.columns, schema.categories, strict=True)):
+            if name in self.columns and known is None:
+                values[i] = self._numbers(name)
+            elif name in self.columns and known is not None:
+                codes, _ = self._codes(name, known)
+                values[i] = np.where(codes < len(known), codes, np.nan)
+        return Readings(schema, values)
+
+    def refuse(self, name: str, position: int, problem: str) -> NoReturn:
+        """Raise an error that names the owner, the column, the row and the cell."""
+        row = position if self.index is None else plain(self.index[position])
+        cell = plain(np.asarray(self.columns[name], dtype=object)[position])
+        raise ValueError(f"{self.owner}, column {name!r}, row {row!r}: {brief(cell)} {problem}")
+
+    def _numbers(self, name: str) -> Floats:
+        cells = self.columns[name]
+        if cells.dtype.kind not in "biuf":
+            numbers = self._parse(name)
+        elif isinstance(cells, pd.Series):
+            numbers = cells.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            numbers = cells.astype(float, copy=False)
+        wild = np.abs(numbers) > MAX_MAGNITUDE
+        if wild.any():
+            self.refuse(
+                name,
+                int(wild.argmax()),
+                f"is infinite or beyond {MAX_MAGNITUDE:g}. Use NaN for a missing reading.",
+            )
+        return np.asarray(numbers)
+
+    def _parse(self, name: str) -> Floats:
+        cells = np.asarray(self.columns[name], dtype=object)
+        numbers = np.full(len(cells), np.nan)
+        for i in np.flatnonzero(~pd.isna(self.columns[name])).tolist():
+            number = _as_number(cells[i])
+            if number is None:
+                self.refuse(
+                    name,
+                    i,
+                    "is not a number. Correct it, use NaN for a missing reading, or convert the "
+                    'column with .astype("category") if it holds labels.',
+                )
+            numbers[i] = number
+        return numbers
+
+    def _codes(self, name: str, known: tuple[Category, ...]) -> tuple[Floats, Categories]:
+        """Number the categories in order of appearance, so later rows renumber nothing."""
+        try:
+            codes, labels = pd.factorize(self.columns[name])
+        except TypeError as error:
+            raise TypeError(
+                f"{self.owner}, column {name!r}: a cell must be one number or label ({error})."
+            ) from error
+        places = {label: place for place, label in enumerate(known)}
+        lookup = [places.setdefault(_as_category(label), len(places)) for label in labels]
+        return np.array([*lookup, np.nan])[codes], tuple(places)
+
+    def _check_size(self, columns: int) -> None:
+        if columns > MAX_COLUMNS:
+            raise ValueError(
+                f"{self.owner} has {columns:,} columns; the limit is {MAX_COLUMNS}. Summarise "
+                "them, or split the sensor."
+            )
+        if self.rows > MAX_ROWS:
+            raise ValueError(
+                f"{self.owner} has {self.rows:,} rows; the limit is {MAX_ROWS:,}. Pass a sample."
+            )
+
+    def _check_categories(self, schema: Schema) -> None:
+        total = 0
+        for name, categories in zip(schema.columns, schema.categories, strict=True):
+            count = len(categories or ())
+            total += count
+            if count > MAX_CATEGORIES or total > MAX_SENSOR_CATEGORIES:
+                raise ValueError(
+                    f"{self.owner}, column {name!r} has {count:,} categories; the limit is "
+                    f"{MAX_CATEGORIES} a column and {MAX_SENSOR_CATEGORIES:,} a sensor. Leave out "
+                    "ids and free text, or merge rare categories."
+                )
+
+
+def column_name(label: Hashable) -> str:
+    """Spell a column label as text; the levels of a MultiIndex are joined by dots."""
+    if isinstance(label, tuple):
+        return ".".join(str(level) for level in label if level != "")
+    return str(label)
+
+
+def _record_columns(owner: str, records: Sequence[Any]) -> dict[str, Any]:
+    rows: list[Any] = [{} if record is None else record for record in records]
+    for position, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise TypeError(f"{owner}, row {position}: expected a dict, got {brief(row)}.")
+    return {
+        column_name(key): np.fromiter((row.get(key) for row in rows), object, len(rows))
+        for key in dict.fromkeys(key for row in rows for key in row)
+    }
+
+
+def _as_array(owner: str, data: Any) -> np.ndarray[Any, Any]:
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{owner} has rows of unequal length. Pad them with NaN.") from error
+    if array.dtype.kind == "U":
+        array = np.asarray(data, dtype=object)  # One word would turn every number into text.
+    if array.ndim == 0:
+        raise TypeError(
+            f"{owner} needs a DataFrame, Series, dense array or list of dicts, got {brief(data)}."
+        )
+    if array.ndim > 2:
+        raise ValueError(f"{owner} has shape {array.shape}. Reshape it to (rows, columns).")
+    return array
+
+
+def _is_categorical(cells: Any) -> bool:
+    """Tell labels from numbers. Mostly numbers is numbers, so a stray word retypes nothing."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return True
+    if cells.dtype.kind != "O":
+        return False
+    observed = np.asarray(cells, dtype=object)[~np.asarray(pd.isna(cells))]
+    if not len(observed) or not all(isinstance(cell, str) for cell in observed):
+        return False
+    counts = pd.Series(observed).value_counts()
+    numeric = np.array([_as_number(text) is not None for text in counts.index])
+    return bool(2 * counts[numeric].sum() < len(observed) and 2 * numeric.sum() <= len(numeric))
+
+
+def _as_number(cell: Any) -> float | None:
+    if not isinstance(cell, Real | Decimal | np.bool_ | str):
+        return None
+    try:
+        return float(cell)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _as_category(label: Any) -> Category:
+    label = plain(label)
+    return label if isinstance(label, str | int | float) else str(label)

@@ -1,0 +1,226 @@
+"""What a part of one's own must provide, and what it is handed. No base class is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Floats, Ints, Rows, expit, logit
+from sensoradd._folds import Folds, Split
+from sensoradd._readings import Readings
+from sensoradd.trace import Trace
+
+__all__ = [
+    "BatchModel",
+    "Evidence",
+    "Folds",
+    "Fuser",
+    "Fusion",
+    "IncrementalFusion",
+    "IncrementalModel",
+    "Measure",
+    "Panel",
+    "Pool",
+    "Readings",
+    "Rule",
+    "Selection",
+    "Split",
+    "Tally",
+    "Trace",
+    "Validation",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What one sensor says about some rows.
+
+    Attributes
+    ----------
+    name, readings
+        The sensor's name and its raw columns.
+    log_ratios
+        Its log-likelihood ratio for each row, from a model that has not learned that row's
+        label. NaN where it abstains.
+    share
+        The share of positives: the prior that turns a ratio into a probability.
+    ready_made
+        Whether the readings are themselves probabilities.
+    """
+
+    name: str
+    readings: Readings
+    log_ratios: Floats
+    share: float
+    ready_made: bool = False
+
+    @property
+    def probabilities(self) -> Floats:
+        """The sensor's probability for each row; NaN where it abstains."""
+        if self.ready_made:
+            return np.asarray(self.readings.values[0])
+        return np.asarray(expit(self.log_ratios + logit(self.share)))
+
+    def take(self, rows: Rows) -> "Evidence":
+        """Return the evidence on `rows`."""
+        return replace(self, readings=self.readings.take(rows), log_ratios=self.log_ratios[rows])
+
+    def silenced(self) -> "Evidence":
+        """Return the evidence as if the sensor had dropped out."""
+        nothing = Readings(self.readings.schema, np.full_like(self.readings.values, np.nan))
+        return replace(self, readings=nothing, log_ratios=np.full(len(nothing), np.nan))
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The evidence of one or more sensors on the same rows: a fusion's input.
+
+    Attributes
+    ----------
+    members
+        Each sensor's `Evidence`, in order of acquisition.
+    groups
+        Each row's group number, when learning from grouped rows.
+    """
+
+    members: tuple[Evidence, ...]
+    groups: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.members[0].log_ratios)
+
+    @property
+    def share(self) -> float:
+        """The share of positives, which is the neutral probability."""
+        return self.members[0].share
+
+    @cached_property
+    def log_ratios(self) -> Floats:
+        """Shape (rows, sensors); NaN where a sensor abstains."""
+        return np.array([member.log_ratios for member in self.members]).T
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """Shape (rows, sensors); NaN where a sensor abstains."""
+        return np.array([member.probabilities for member in self.members]).T
+
+    def take(self, rows: Rows) -> "Panel":
+        """Return the panel on `rows`."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Panel(tuple(member.take(rows) for member in self.members), groups)
+
+
+class IncrementalModel(Protocol):
+    """A per-sensor model in river's style. It is copied, and taught with boolean labels."""
+
+    def learn_one(self, x: dict[Any, Any], y: bool) -> Any:
+        """Learn one row."""
+
+    def predict_proba_one(self, x: dict[Any, Any]) -> dict[Any, float]:
+        """Map True and False to their probabilities; empty for no prediction."""
+
+
+class BatchModel(Protocol):
+    """A per-sensor model in scikit-learn's style. It is copied, and taught with labels 0 and 1."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        """Learn a table."""
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return shape (rows, 2), positive class last."""
+
+
+class Validation(Protocol):
+    """Decides which rows teach and which are scored."""
+
+    def plan(self, y: Bools, groups: Ints | None) -> Folds:
+        """Return the folds for these labels."""
+
+
+class Fuser(Protocol):
+    """A fitted fusion."""
+
+    def predict(self, panel: Panel) -> Floats:
+        """Return each row's probability of being positive. NaN counts as neutral."""
+
+
+class Fusion(Protocol):
+    """Turns several sensors' evidence into one ranking. It is fitted afresh in each fold."""
+
+    def fit(self, panel: Panel, y: Bools) -> Fuser:
+        """Learn from labelled rows, and return a new object that holds what was learned."""
+
+
+class Tally(Protocol):
+    """An incremental fusion's state. It never changes: each method returns something new."""
+
+    def add(self, evidence: Evidence) -> "Tally":
+        """Return the state with one more sensor."""
+
+    def keep(self, sensors: Sequence[int]) -> "Tally":
+        """Return the state with only the sensors at these increasing positions."""
+
+    def scores(self) -> Floats:
+        """Return a validated score for each of the folds' scored rows; higher is better."""
+
+    def usefulness(self) -> Floats:
+        """Return what would be lost by dropping each sensor, on any scale."""
+
+    def fit(self) -> Fuser:
+        """Return the fusion fitted on all rows."""
+
+
+class IncrementalFusion(Protocol):
+    """A fusion that validates itself, and does less than a full refit for each new sensor."""
+
+    def start(self, folds: Folds) -> Tally:
+        """Return the state before any sensor."""
+
+
+class Measure(Protocol):
+    """Scores a ranking; higher is better."""
+
+    def __call__(self, y: Bools, scores: Floats, /) -> float:
+        """Measure `scores` against the labels `y`."""
+
+
+class Rule(Protocol):
+    """Decides when to stop, from the trace alone.
+
+    A rule may also have `refuses(trace, cost)`, which returns a reason not to buy the next
+    sensor at that cost, or None.
+    """
+
+    def __call__(self, trace: Trace, /) -> str | None:
+        """Return a reason to stop, or None to go on."""
+
+
+class Pool(Protocol):
+    """The acquired sensors, as a selection sees them. Sensors go by position, from 0."""
+
+    @property
+    def trace(self) -> Trace:
+        """The run's trace: its scores are those of the prefixes."""
+
+    @property
+    def keep_costs(self) -> Sequence[float]:
+        """What each sensor costs to keep."""
+
+    @property
+    def required(self) -> Sequence[int]:
+        """The sensors that must be kept."""
+
+    def score(self, sensors: Sequence[int]) -> float:
+        """Return the validated score of these sensors, fused."""
+
+    def usefulness(self, sensors: Sequence[int]) -> Floats:
+        """Return what each of these sensors, in increasing order, adds to the others."""
+
+
+class Selection(Protocol):
+    """Chooses the sensors to keep."""
+
+    def select(self, pool: Pool) -> Sequence[int]:
+        """Return the positions of the sensors to keep."""
