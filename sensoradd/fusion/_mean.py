@@ -1,0 +1,91 @@
+"""Selective voting: the plain mean of the sensors' probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from sensoradd._arrays import Floats, fill
+from sensoradd._moments import separation
+from sensoradd.protocols import Evidence, Folds, Panel
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Average the probabilities of the sensors that have a reading: the published method.
+
+    It learns nothing, so it cannot overfit, but a bad sensor counts as much as a good one.
+    """
+
+    def start(self, folds: Folds) -> "MeanTally":
+        """Return the state before any sensor."""
+        return MeanTally(folds, (), Votes.none(len(folds.scored)))
+
+
+@dataclass(frozen=True)
+class MeanFuser:
+    """`Mean`, ready to predict."""
+
+    def predict(self, panel: Panel) -> Floats:
+        probabilities = (member.probabilities for member in panel.members)
+        return reduce(Votes.add, probabilities, Votes.none(len(panel))).mean(panel.share)
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """A running sum of probabilities whose ties do not depend on the order of the terms."""
+
+    total: Floats
+    error: Floats
+    count: Floats
+
+    @classmethod
+    def none(cls, shape: int | tuple[int, ...]) -> "Votes":
+        """Return the empty sum."""
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape))
+
+    def add(self, p: Floats) -> "Votes":
+        """Add one sensor, keeping what rounding loses (Knuth's two-sum). NaN abstains."""
+        term = fill(p)
+        total = self.total + term
+        added = total - self.total
+        lost = (self.total - (total - added)) + (term - added)
+        return Votes(total, self.error + lost, self.count + (p == p))
+
+    def mean(self, neutral: float) -> Floats:
+        """Return the mean, rounded to 42 bits so that 0.1 + 0.2 ties with 0.15 + 0.15."""
+        mean = np.full(self.total.shape, neutral)
+        np.divide(self.total + self.error, self.count, out=mean, where=self.count > 0)
+        spread = mean * (2.0**11 + 1)  # Veltkamp's split.
+        return spread - (spread - mean)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanTally:
+    """The running vote on the scored rows."""
+
+    folds: Folds
+    members: tuple[Evidence, ...]
+    votes: Votes
+
+    def add(self, evidence: Evidence) -> "MeanTally":
+        votes = self.votes.add(evidence.probabilities[self.folds.scored])
+        return MeanTally(self.folds, (*self.members, evidence), votes)
+
+    def keep(self, sensors: Sequence[int]) -> "MeanTally":
+        return reduce(MeanTally.add, (self.members[i] for i in sensors), Mean().start(self.folds))
+
+    def scores(self) -> Floats:
+        return self.votes.mean(self.folds.share)
+
+    def usefulness(self) -> Floats:
+        y, without = self.folds.y[self.folds.scored], []
+        for member in self.members:
+            p = member.probabilities[self.folds.scored]
+            rest = Votes(self.votes.total - fill(p), self.votes.error, self.votes.count - (p == p))
+            without.append(separation(y, rest.mean(self.folds.share)))
+        return separation(y, self.scores()) - np.array(without)
+
+    def fit(self) -> MeanFuser:
+        return MeanFuser()

@@ -1,0 +1,126 @@
+"""A non-negative, shrunken linear blend of the sensors' scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from sensoradd._arrays import Floats, Ints, fill
+from sensoradd._moments import Moments
+from sensoradd.fusion._calibration import Calibration
+from sensoradd.fusion._store import Store, extend, no_moments, select
+from sensoradd.protocols import Evidence, Folds, Panel
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Weigh the sensors' log-likelihood ratios by what each adds to the others.
+
+    Weights are never negative, so a harmful sensor is ignored and copies share one weight.
+    With few rows they shrink towards equality. Each fold is scored with the other folds' weights.
+    """
+
+    def start(self, folds: Folds) -> "StackTally":
+        """Return the state before any sensor."""
+        store = Store.of(np.empty((0, len(folds.y))))
+        return StackTally(folds, store, np.arange(0), no_moments(folds.layout))
+
+
+@dataclass(frozen=True, eq=False)
+class StackFuser:
+    """`Stack`, ready to predict."""
+
+    weights: Floats
+    calibration: Calibration
+
+    def predict(self, panel: Panel) -> Floats:
+        return self.calibration(weighted_sum(self.weights, fill(panel.log_ratios.T)))
+
+
+@dataclass(frozen=True, eq=False)
+class StackTally:
+    """The sensors' scores in layout order, and each training set's moments of those in use."""
+
+    folds: Folds
+    store: Store
+    in_use: Ints
+    moments: Moments
+
+    @property
+    def features(self) -> Floats:
+        """The scores of the sensors in use, shape (sensors, rows)."""
+        everything = len(self.in_use) == self.store.size
+        return self.store.features if everything else self.store.features[self.in_use]
+
+    def add(self, evidence: Evidence) -> "StackTally":
+        return self.add_scores(fill(evidence.log_ratios)[None, self.folds.layout.order])
+
+    def add_scores(self, scores: Floats) -> "StackTally":
+        """Add members by their validated scores, shape (members, rows) in layout order."""
+        store = self.store if len(self.in_use) == self.store.size else Store.of(self.features)
+        store = store.append(scores)
+        moments = extend(self.moments, self.folds.layout, store.features, len(scores))
+        return StackTally(self.folds, store, np.arange(store.size), moments)
+
+    def keep(self, sensors: Sequence[int]) -> "StackTally":
+        kept = np.array(sensors, dtype=np.intp)
+        return replace(self, in_use=self.in_use[kept], moments=select(self.moments, kept))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Shape (splits + 1, sensors); the last row was learned from all rows."""
+        return blend_weights(self.moments)
+
+    def scores(self) -> Floats:
+        layout, features = self.folds.layout, self.store.features
+        scores = (
+            weighted_sum(weights, [features[sensor, test] for sensor in self.in_use])
+            for weights, test in zip(self.weights[:-1], layout.tests, strict=False)
+        )
+        return layout.gather(scores)[self.folds.scored]
+
+    def usefulness(self) -> Floats:
+        """Return how far the blend's objective would rise if each weight were set to zero."""
+        matrix, target, _ = _problem(self.moments[-1])
+        return _solve(matrix, target) ** 2 / np.diag(np.linalg.inv(matrix))
+
+    def fit(self) -> StackFuser:
+        calibration = Calibration.fit(self.scores(), self.folds.y[self.folds.scored])
+        return StackFuser(self.weights[-1], calibration)
+
+
+def blend_weights(moments: Moments) -> Floats:
+    """Return each split's weights. They sum to 1, which puts all folds' scores on one scale."""
+    matrices, targets, scales = _problem(moments)
+    weights = scales * [_solve(*problem) for problem in zip(matrices, targets, strict=True)]
+    weights[moments.size == 0] = 1  # Nothing to learn from yet.
+    return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+
+
+def weighted_sum(weights: Floats, scores: Sequence[Floats] | Floats) -> Floats:
+    """Return weights @ scores term by term: BLAS may round equal rows apart, and break ties."""
+    total = np.zeros(len(scores[0]))
+    for member in np.flatnonzero(weights).tolist():
+        total += weights[member] * scores[member]
+    return total
+
+
+def _problem(moments: Moments) -> tuple[Floats, Floats, Floats]:
+    """Return C + lI and d + l / 10 for standardised scores, and the scales that standardise."""
+    covariance, gap = moments.covariance(), moments.gap
+    variance = np.maximum(np.einsum("...ii->...i", covariance), 1e-4 * gap**2)
+    varies = variance > 1e-13 * np.abs(moments.means).max(axis=-2) ** 2 + 1e-18
+    scale = np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0.0)
+    shrink = (30 / np.maximum(moments.size, 0.5) + 1e-3)[..., None]
+    matrix = covariance * scale[..., :, None] * scale[..., None, :]
+    np.einsum("...ii->...i", matrix)[...] = 1 + shrink
+    return matrix, np.where(varies, gap * scale + 0.1 * shrink, 0.0), scale
+
+
+def _solve(matrix: Floats, target: Floats) -> Floats:
+    """Minimise u'Mu / 2 - t'u over u >= 0."""
+    factor = np.linalg.cholesky(matrix)
+    projected = scipy.linalg.solve_triangular(factor, target, lower=True, check_finite=False)
+    return np.asarray(scipy.optimize.nnls(factor.T, projected, maxiter=30 * len(target))[0])

@@ -1,0 +1,76 @@
+"""Features of the rows, with moments for every training set, that grow one border at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensoradd._arrays import Floats, Ints
+from sensoradd._folds import Layout
+from sensoradd._moments import Moments
+
+
+@dataclass(eq=False)
+class _Buffer:
+    array: Floats
+    used: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """An unchanging table of features, shape (features, rows), that is cheap to extend.
+
+    Extensions share one buffer, and write only past the end of every table that looks into it.
+    """
+
+    buffer: _Buffer
+    size: int = 0
+
+    @classmethod
+    def of(cls, features: Floats) -> "Store":
+        """Wrap `features`, which must not be changed afterwards."""
+        return cls(_Buffer(features, len(features)), len(features))
+
+    @property
+    def features(self) -> Floats:
+        """The table."""
+        return self.buffer.array[: self.size]
+
+    def append(self, features: Floats) -> "Store":
+        """Return the table with more features."""
+        buffer, size = self.buffer, self.size + len(features)
+        if buffer.used != self.size or size > len(buffer.array):
+            buffer = _Buffer(np.empty((2 * size, features.shape[1])))
+            buffer.array[: self.size] = self.features
+        buffer.array[self.size : size] = features
+        buffer.used = size
+        return Store(buffer, size)
+
+
+def no_moments(layout: Layout) -> Moments:
+    """Return each split's moments of no features."""
+    splits = len(layout.counts)
+    return Moments(layout.counts, np.empty((splits, 2, 0)), np.empty((splits, 0, 0)))
+
+
+def extend(moments: Moments, layout: Layout, features: Floats, added: int) -> Moments:
+    """Extend each split's `moments` by the last `added` of `features`, which holds them all."""
+    new = features[len(features) - added :]
+    edge = layout.products(features, new).sum(axis=1)
+    sums = np.concatenate([moments.sums, layout.sums(new)], axis=-1)
+    return Moments(moments.counts, sums, border(moments.products, edge))
+
+
+def border(matrix: Floats, edge: Floats) -> Floats:
+    """Grow symmetric matrices (..., p, p) by their new last columns (..., p + q, q)."""
+    old, size = matrix.shape[-1], edge.shape[-2]
+    grown = np.empty((*edge.shape[:-2], size, size))
+    grown[..., :old, :old] = matrix
+    grown[..., :, old:] = edge
+    grown[..., old:, :] = edge.swapaxes(-1, -2)
+    return grown
+
+
+def select(moments: Moments, features: Ints) -> Moments:
+    """Return the moments of some of the features."""
+    products = moments.products.take(features, axis=-1).take(features, axis=-2)
+    return Moments(moments.counts, moments.sums[..., features], products)

@@ -1,0 +1,114 @@
+"""The measures as functions of labels and scores (Rokach, Maimon and Arbel, 2006)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sensoradd._arrays import Bools, Floats, rarer_count
+from sensoradd._checks import check_count
+from sensoradd._labels import as_binary, as_vector, index_of, join
+from sensoradd.measures._ranking import Ranking, sorted_pem
+
+
+def pem(y: ArrayLike, scores: ArrayLike, *, pos_label: Any = None) -> float:
+    """Return the Potential Extract Measure, 2 AUC - 1: 1 is perfect, 0 chance, -1 reversed.
+
+    It is NaN if `y` has one class, as are the other measures.
+
+    Examples
+    --------
+    >>> pem([0, 0, 1, 1], [0.1, 0.6, 0.5, 0.9])  # Three pairs in order, one not: (3 - 1) / 4.
+    0.5
+    """
+    positive, values = _read(y, scores, pos_label)
+    return sorted_pem(positive, values) if rarer_count(positive) else math.nan
+
+
+def average_qrecall(
+    y: ArrayLike, scores: ArrayLike, *, normalize: bool = False, pos_label: Any = None
+) -> float:
+    """Return the mean Qrecall over the quotas from the number of positives to all rows.
+
+    Use it when missing a success is the costly error. `normalize` rescales it so that a random
+    ranking gives 0; a perfect one gives 1 either way.
+
+    Examples
+    --------
+    >>> round(average_qrecall([1, 0, 1, 0], [4, 3, 2, 1]), 3)  # The mean of 1/2, 2/2 and 2/2.
+    0.833
+    """
+    return _average(Ranking.average_qrecall, *_read(y, scores, pos_label), normalize)
+
+
+def average_hit_rate(
+    y: ArrayLike, scores: ArrayLike, *, normalize: bool = False, pos_label: Any = None
+) -> float:
+    """Return the mean hit rate over the positions of the positives.
+
+    Use it when admitting a failure is the costly error. `normalize` rescales it so that a random
+    ranking gives 0; a perfect one gives 1 either way.
+
+    Examples
+    --------
+    >>> round(average_hit_rate([1, 0, 1, 0], [4, 3, 2, 1]), 3)  # The mean of 1/1 and 2/3.
+    0.833
+    """
+    return _average(Ranking.average_hit_rate, *_read(y, scores, pos_label), normalize)
+
+
+def qrecall(y: ArrayLike, scores: ArrayLike, quota: int, *, pos_label: Any = None) -> float:
+    """Return the share of all positives that are among the `quota` best rows.
+
+    Examples
+    --------
+    >>> qrecall([1, 0, 1, 0], [4, 3, 2, 1], quota=1)
+    0.5
+    """
+    positive, values = _read(y, scores, pos_label)
+    return _hits(positive, values, quota) / max(int(positive.sum()), 1)
+
+
+def hit_rate(y: ArrayLike, scores: ArrayLike, quota: int, *, pos_label: Any = None) -> float:
+    """Return the share of the `quota` best rows that are positive.
+
+    Examples
+    --------
+    >>> hit_rate([0, 0, 1, 1], [0.2, 0.5, 0.5, 0.8], quota=2)  # Second place is a toss-up.
+    0.75
+    """
+    return _hits(*_read(y, scores, pos_label), quota) / int(quota)
+
+
+def _hits(y: Bools, scores: Floats, quota: int) -> float:
+    check_count("quota", quota, 1, len(y))
+    return float(Ranking(y, scores).hits[quota - 1]) if rarer_count(y) else math.nan
+
+
+def _average(measure: Callable[[Ranking], float], y: Bools, scores: Floats, norm: bool) -> float:
+    if not rarer_count(y):
+        return math.nan
+    value = measure(Ranking(y, scores))
+    chance = measure(Ranking(y, np.zeros(len(y)))) if norm else 0.0
+    return (value - chance) / (1 - chance)
+
+
+def _read(y: Any, scores: Any, pos_label: Any) -> tuple[Bools, Floats]:
+    positive = as_binary(y, pos_label)
+    try:
+        values = as_vector("scores", scores).astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"scores must be one number a row: {error}") from error
+    if len(values) != len(positive):
+        raise ValueError(f"There are {len(positive)} labels but {len(values)} scores.")
+    if index_of(y) is not None and index_of(scores) is not None:
+        places = join("scores", scores.index, y.index)
+        values = values if places is None else np.where(places < 0, np.nan, values[places])
+    if np.isnan(values).any():
+        raise ValueError(
+            f"The row at position {np.isnan(values).argmax()} has no score. Give it a neutral "
+            "one, or leave it out."
+        )
+    return positive, values

@@ -1,0 +1,139 @@
+"""A measure bound to the rows that it judges, with standard errors."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from sensoradd._arrays import Bools, Floats, Ints, rarer_count
+from sensoradd._checks import check_choice, check_part
+from sensoradd.measures._functions import average_hit_rate, average_qrecall, pem
+from sensoradd.measures._ranking import Ranking, sorted_pem
+from sensoradd.protocols import Measure
+
+MEASURES: dict[str, Measure] = {
+    "pem": pem,
+    "average_qrecall": average_qrecall,
+    "average_hit_rate": average_hit_rate,
+}
+
+_RESAMPLES = 100
+_RESAMPLE_ROWS = 20_000
+"""A larger stream is resampled at this size, and the error scaled by the square root."""
+
+
+def as_measure(measure: Any) -> Measure:
+    """Return the measure that was named or passed."""
+    if isinstance(measure, str):
+        check_choice("measure", measure, MEASURES)
+        return MEASURES[measure]
+    check_part("measure", measure, ["__call__"], "measures.pem")
+    return measure
+
+
+def all_measures(ranking: Ranking) -> dict[str, float]:
+    """Return the three built-in measures by name."""
+    return {name: getattr(ranking, name)() for name in MEASURES}
+
+
+class Yardstick:
+    """Measures rankings of one set of rows, which must hold both classes.
+
+    A ranking's *deviation* is a vector whose length is the standard error of its score; the
+    distance between two deviations is the paired error of the difference. For PEM it holds
+    DeLong's placements, summed by group if there are groups. For other measures it holds the
+    scores of bootstrap samples, the same ones for every ranking.
+    """
+
+    def __init__(self, measure: Measure, y: Bools, groups: Ints | None, seed: int = 0) -> None:
+        self.measure, self.y, self.seed = measure, y, seed
+        self.name: str = getattr(measure, "__name__", "score")
+        self.built_in = MEASURES.get(self.name) is measure
+        self.rarer = rarer_count(y)
+        # One group says nothing of the spread between groups, so rows must serve.
+        grouped = groups is not None and np.ptp(groups) > 0
+        self.groups = np.unique(np.asarray(groups), return_inverse=True)[1] if grouped else None
+        self.chance = self.score(np.zeros(len(y)))
+        self.ceiling = self.score(y.astype(float))
+
+    def score(self, scores: Floats) -> float:
+        """Measure a ranking."""
+        if self.measure is pem:
+            return sorted_pem(self.y, scores)
+        value = float(self.measure(self.y.copy(), scores.copy()))
+        if not math.isfinite(value):
+            raise ValueError(
+                f"The measure {self.name!r} returned {value}. It must be finite whenever both "
+                "classes are present, also for tied scores."
+            )
+        return value
+
+    def deviation(self, scores: Floats, ranking: Ranking | None = None) -> Floats:
+        """Return the ranking's deviation. Pass its `Ranking`, if at hand, to save a sort."""
+        if self.measure is not pem:
+            return self._bootstrap(scores)
+        placements = (ranking or Ranking(self.y, scores)).placements()
+        influence = (placements - placements.mean()) * self._weights
+        if self.groups is None:
+            return influence
+        sums = np.bincount(self.groups, influence)
+        return np.asarray(sums * math.sqrt(len(sums) / (len(sums) - 1)), dtype=float)
+
+    def interval(self, scores: Floats, inflation: float = 1.0) -> tuple[float, float, float]:
+        """Return the score and its 95% bounds, with the standard error times `inflation`.
+
+        The bounds are Wilson's, for the score as a share of its range: they stay inside that
+        range, and stay apart when a few rows happen to be ranked perfectly.
+        """
+        value, floor = self.score(scores), self.score(-self.y.astype(float))
+        span = self.ceiling - floor
+        stderr = inflation * float(np.linalg.norm(self.deviation(scores)))
+        units = len(self.y) if self.groups is None else int(self.groups.max()) + 1
+        z = float(scipy.special.stdtrit(units - 1, 0.975))
+        if not (span > 0 and floor <= value <= self.ceiling):
+            return value, value - z * stderr, value + z * stderr
+        share = (value - floor) / span
+        size = share * (1 - share) * (span / stderr) ** 2 if stderr > 1e-12 else 0.0
+        shrink = z * z / (size or min(self.rarer, units))
+        middle = (share + shrink / 2) / (1 + shrink)
+        half = math.sqrt(shrink * (share * (1 - share) + shrink / 4)) / (1 + shrink)
+        low, high = floor + span * (middle - half), floor + span * (middle + half)
+        return value, min(max(low, floor), value), max(min(high, self.ceiling), value)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """Each row's pull on PEM; by row, it includes Bessel's correction within its class."""
+        sizes = np.where(self.y, self.y.sum(), (~self.y).sum()).astype(float)
+        if self.groups is not None:
+            return 2 / sizes
+        return 2 / np.sqrt(sizes * np.maximum(sizes - 1, 1))
+
+    def _bootstrap(self, scores: Floats) -> Floats:
+        fraction = min(1.0, max(_RESAMPLE_ROWS / len(self.y), 500 / self.rarer))
+        if self.groups is not None:
+            fraction = min(1.0, max(fraction, 500 / (int(self.groups.max()) + 1)))
+        values = np.array(
+            [
+                self.measure(self.y[rows], scores[rows])
+                for rows in self._resamples(fraction)
+                if rarer_count(self.y[rows])
+            ]
+        )
+        return (values - values.mean()) * math.sqrt(fraction / (len(values) - 1))
+
+    def _resamples(self, fraction: float) -> Iterator[Ints]:
+        """Draw whole groups, or else rows within each class."""
+        rng = np.random.default_rng(self.seed)
+        if self.groups is None:
+            classes = [np.flatnonzero(self.y), np.flatnonzero(~self.y)]
+            for _ in range(_RESAMPLES):
+                yield np.concatenate([rng.choice(c, math.ceil(fraction * len(c))) for c in classes])
+            return
+        sizes, order = np.bincount(self.groups), np.argsort(self.groups, kind="stable")
+        for _ in range(_RESAMPLES):
+            drawn = rng.integers(len(sizes), size=math.ceil(fraction * len(sizes)))
+            shift = np.repeat(sizes.cumsum()[drawn] - sizes[drawn].cumsum(), sizes[drawn])
+            yield order[np.arange(len(shift)) + shift]

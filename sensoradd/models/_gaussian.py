@@ -1,0 +1,144 @@
+"""Gaussian naive Bayes, vectorised along streams."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Floats, Ints, clip_log_ratios
+from sensoradd._folds import Folds
+from sensoradd._readings import Readings
+from sensoradd.models._learner import Learner, Scorer, learned_before
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianScorer:
+    """Each column's statistics, by class.
+
+    Attributes
+    ----------
+    statistics
+        For a numeric column, shape (2, 3): each class's count, mean and sum of squared
+        deviations. For a categorical one, shape (2, categories): each class's counts.
+    categorical
+        For each column, whether it holds categories.
+    """
+
+    statistics: tuple[Floats, ...] = ()
+    categorical: tuple[bool, ...] = ()
+
+    def updated(self, readings: Readings, y: Bools) -> "GaussianScorer":
+        """Return the model with these rows added. They may bring new columns and categories."""
+        statistics = []
+        for i, categories in enumerate(readings.schema.categories):
+            column = readings.values[i]
+            classes = [column[~np.isnan(column) & (y == label)] for label in (False, True)]
+            old = self.statistics[i] if i < len(self.statistics) else None
+            if categories is None:
+                old = np.zeros((2, 3)) if old is None else old
+                new = np.array([_merge(*pair) for pair in zip(old, classes, strict=True)])
+            else:
+                size = len(categories)
+                new = np.array([np.bincount(c.astype(int), minlength=size) for c in classes], float)
+                if old is not None:
+                    new[:, : old.shape[1]] += old
+            statistics.append(new)
+        kinds = tuple(categories is not None for categories in readings.schema.categories)
+        return GaussianScorer(tuple(statistics), kinds)
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        terms = []
+        for x, table, flag in zip(readings.values, self.statistics, self.categorical, strict=True):
+            if flag:
+                padded = np.column_stack([table, np.zeros(2)])
+                matches = padded[:, np.nan_to_num(x, nan=-1).astype(int)]
+                totals = table.sum(axis=1, keepdims=True)
+                terms.append(_category_term(matches, totals, int(table.any(axis=0).sum())))
+            else:
+                terms.append(_gaussian_term(x, table[0], table[1]))
+        return _add_up(terms, len(readings))
+
+
+class GaussianLearner(Learner):
+    """Trains `GaussianNB`."""
+
+    def fit(self, readings: Readings, y: Bools) -> Scorer:
+        return GaussianScorer().updated(readings, y)
+
+    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
+        terms = []
+        for x, categories in zip(readings.values, readings.schema.categories, strict=True):
+            observed = ~np.isnan(x)
+            classes = [observed & ~folds.y, observed & folds.y]
+            if categories is None:
+                running = [
+                    _running(x[rows]).take(learned_before(rows, folds.delay or 0), axis=1)
+                    for rows in classes
+                ]
+                terms.append(_gaussian_term(x, *running))
+            else:
+                terms.append(_category_stream(x, classes, folds.delay or 0))
+        return _add_up(terms, len(readings))
+
+
+def _merge(old: Floats, values: Floats) -> Floats:
+    """Add values to a count, mean and sum of squared deviations, by Chan's formula."""
+    if not len(values):
+        return old
+    count, mean = old[0] + len(values), values[0] + (values - values[0]).mean()
+    gap, weight = mean - old[1], len(values) / count
+    squares = old[2] + ((values - mean) ** 2).sum() + gap * gap * old[0] * weight
+    return np.array([count, old[1] + gap * weight, squares])
+
+
+def _running(values: Floats) -> Floats:
+    """Return the count, mean and sum of squared deviations of every prefix, the empty one first.
+
+    These are prefix sums of Welford's increments; raw sums of squares cancel at large offsets.
+    """
+    running = np.zeros((3, len(values) + 1))
+    if len(values):
+        counts, means, squares = running
+        shifted = values - values[0]
+        counts[:] = np.arange(len(counts))
+        means[1:] = shifted.cumsum() / counts[1:]
+        squares[1:] = ((shifted - means[:-1]) * (shifted - means[1:])).cumsum()
+        means += values[0]
+    return running
+
+
+def _gaussian_term(x: Floats, negative: Floats, positive: Floats) -> Floats:
+    """Return one column's log-likelihood ratio; NaN until each class has two readings."""
+    (count0, mean0, squares0), (count1, mean1, squares1) = negative, positive
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        variance0, variance1 = squares0 / (count0 - 1), squares1 / (count1 - 1)
+        # A class that is constant so far gets a floor that scales with the column's unit.
+        floor = 5e-4 * (variance0 + variance1 + (mean1 - mean0) ** 2 / 2)
+        variance0, variance1 = np.maximum(variance0, floor), np.maximum(variance1, floor)
+        distances = (x - mean0) ** 2 / variance0 - (x - mean1) ** 2 / variance1
+        term = np.clip((distances + np.log(variance0 / variance1)) / 2, -1e300, 1e300)
+    return np.where((count0 > 1) & (count1 > 1) & (floor > 0), term, np.nan)
+
+
+def _category_term(matches: Floats, totals: Floats, kinds: int | Ints) -> Floats:
+    """Return the ratio of Laplace-smoothed frequencies; NaN for a category not seen before."""
+    frequencies = (matches + 1) / np.maximum(totals + kinds, 1)
+    known = matches.any(axis=0) & totals.all(axis=0)
+    return np.where(known, np.log(frequencies[1] / frequencies[0]), np.nan)
+
+
+def _category_stream(x: Floats, classes: list[Bools], delay: int) -> Floats:
+    matches, firsts = np.zeros((2, len(x))), np.zeros(len(x), dtype=bool)
+    for code in np.unique(x[~np.isnan(x)]):
+        rows = np.flatnonzero(x == code)
+        firsts[rows[0]] = True
+        for label, members in enumerate(classes):
+            matches[label, rows] = np.searchsorted(rows[members[rows]], rows - delay)
+    totals = np.array([learned_before(members, delay) for members in classes], dtype=float)
+    return _category_term(matches, totals, learned_before(firsts, delay))
+
+
+def _add_up(terms: list[Floats], rows: int) -> Floats:
+    stacked = np.array(terms).reshape(len(terms), rows)
+    gaps = np.isnan(stacked)
+    stacked[gaps] = 0
+    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(stacked.sum(axis=0)))

@@ -1,0 +1,127 @@
+"""The one face that every kind of per-sensor model shows to the controller."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Floats, Ints, clip_log_ratios, logit, rarer_count
+from sensoradd._folds import Folds
+from sensoradd._readings import Readings
+
+
+class Scorer(Protocol):
+    """A trained per-sensor model."""
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        """Return each row's log-likelihood ratio, without the class prior; NaN to abstain."""
+
+
+@dataclass(frozen=True)
+class Abstainer:
+    """The model of a sensor that has not been read on both classes."""
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        return np.full(len(readings), np.nan)
+
+
+class Learner(ABC):
+    """Trains and validates one kind of model. Subclasses override the paths they can speed up."""
+
+    ready_made = False
+
+    @abstractmethod
+    def fit(self, readings: Readings, y: Bools) -> Scorer:
+        """Train on rows that all have a reading and that hold both classes."""
+
+    def train(self, readings: Readings, y: Bools) -> Scorer:
+        """Train on any rows."""
+        present = readings.present
+        if not rarer_count(y[present]):
+            return Abstainer()
+        return self.fit(readings if present.all() else readings.take(present), y[present])
+
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
+        """Score each row with a model that has not learned its label."""
+        if folds.delay is None:
+            return self.score_splits(readings, folds)
+        return self.score_stream(readings, folds)
+
+    def score_splits(self, readings: Readings, folds: Folds) -> Floats:
+        """Train afresh for each split."""
+        scores = (
+            self.train(readings.take(train), folds.y[train]).log_ratios(readings.take(test))
+            for train, test in folds.sensor_splits
+        )
+        return folds.gather(scores, folds.sensor_splits)
+
+    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
+        """Test, then train. A model that cannot learn by row is refreshed at each split."""
+        return self.score_splits(readings, folds)
+
+
+class Pretrained(Learner):
+    """A source of probabilities that needs no training.
+
+    Its mean probability stands for the share of positives that it was trained on.
+    """
+
+    @abstractmethod
+    def scorer(self, share: float) -> Scorer:
+        """Return the model that takes `share` as its prior."""
+
+    @abstractmethod
+    def probabilities(self, readings: Readings) -> Floats:
+        """Return each row's probability; NaN where there is no reading."""
+
+    def fit(self, readings: Readings, y: Bools) -> Scorer:
+        return self.train(readings, y)
+
+    def train(self, readings: Readings, y: Bools) -> Scorer:
+        return self.scorer(_mean_probability(self.probabilities(readings), 0.5))
+
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
+        p = self.probabilities(readings)
+        return without_prior(p, _mean_probability(p[folds.reference], folds.share))
+
+
+@dataclass(frozen=True)
+class GivenProbabilities:
+    """The model of a sensor whose one column is its probability."""
+
+    share: float
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        return without_prior(readings.values[0], self.share)
+
+
+class ReadyMade(Pretrained):
+    """Takes a sensor's one column as its probability."""
+
+    ready_made = True
+
+    def scorer(self, share: float) -> Scorer:
+        return GivenProbabilities(share)
+
+    def probabilities(self, readings: Readings) -> Floats:
+        return np.asarray(readings.values[0])
+
+
+def without_prior(p: Floats, share: float | Floats) -> Floats:
+    """Turn probabilities into log-likelihood ratios by taking out the training share.
+
+    Left in, the share differs by fold or over time, and passes for signal on clustered labels.
+    """
+    return clip_log_ratios(logit(p) - logit(share))
+
+
+def learned_before(teaches: Bools, delay: int) -> Ints:
+    """Count, for each row of a stream, the teaching rows whose labels have arrived by then."""
+    lag = np.zeros(delay + 1, dtype=np.intp)
+    return np.concatenate([lag, np.cumsum(teaches)])[: len(teaches)]
+
+
+def _mean_probability(p: Floats, default: float) -> float:
+    known = p[~np.isnan(p)]
+    return float(np.clip(known.mean(), 1e-300, 1 - 1e-12)) if len(known) else default

@@ -1,0 +1,117 @@
+"""The ramp discriminant, vectorised over folds and along streams."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Floats, Ints, chunks, clip_log_ratios
+from sensoradd._folds import Folds
+from sensoradd._moments import Moments
+from sensoradd._readings import Readings
+from sensoradd.models._basis import Basis
+from sensoradd.models._learner import Learner, Scorer, learned_before
+
+KNOT_ROWS = tuple(2**power for power in range(11))
+"""On a stream, the knots are placed anew after this many rows, and then stay."""
+
+
+@dataclass(frozen=True, eq=False)
+class RampScorer:
+    """A linear discriminant on ramp features."""
+
+    basis: Basis
+    weights: Floats
+    midpoint: Floats
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        scores = np.empty(len(readings))
+        for rows in chunks(len(readings), self.basis.width):
+            features = self.basis.expand(readings.values[:, rows])
+            scores[rows] = _score(features, self.weights[:, None], self.midpoint[:, None])
+        return scores
+
+
+class RampLearner(Learner):
+    """Trains `Ramp` from moments, which add up over folds and over time."""
+
+    def fit(self, readings: Readings, y: Bools) -> Scorer:
+        basis = Basis.fit(readings)
+        return RampScorer(basis, *ramp_moments(basis, readings, y).discriminant())
+
+    def score_splits(self, readings: Readings, folds: Folds) -> Floats:
+        everything = len(folds.reference) == len(readings)
+        basis = Basis.fit(readings if everything else readings.take(folds.reference))
+        layout, splits = folds.sensor_layout, folds.sensor_splits
+        parts = [
+            ramp_moments(basis, readings.take(layout.order[part]), layout.y[part])
+            for part in layout.parts
+        ]
+        moments = Moments(
+            layout.total([part.counts.sum() for part in parts]),
+            layout.total([part.sums.sum(axis=0) for part in parts]),
+            layout.total([part.products for part in parts]).sum(axis=1),
+        )[: len(splits)]
+        weights, midpoints = moments.discriminant()
+        weights[moments.size == 0] = np.nan
+        scores = (
+            RampScorer(basis, weights[i], midpoints[i]).log_ratios(readings.take(split.test))
+            for i, split in enumerate(splits)
+        )
+        return folds.gather(scores, splits)
+
+    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
+        teachers, y = readings.take(readings.present), folds.y[readings.present]
+        learned = learned_before(readings.present, folds.delay or 0)
+        scores = np.full(len(readings), np.nan)
+        for start, end in zip(KNOT_ROWS, [*KNOT_ROWS[1:], len(y) + 1], strict=True):
+            rows = np.flatnonzero((learned >= start) & (learned < end) & readings.present)
+            if len(rows):
+                basis = Basis.fit(teachers.take(slice(start)))
+                scores[rows] = _score_stage(basis, teachers, y, readings.take(rows), learned[rows])
+        return scores
+
+
+def ramp_moments(basis: Basis, readings: Readings, y: Bools) -> Moments:
+    """Sum up the features of the rows that have a reading."""
+    if not readings.present.all():
+        readings, y = readings.take(readings.present), y[readings.present]
+    total = Moments.of(np.empty((basis.width, 0)), y[:0])
+    for rows in chunks(len(y), basis.width):
+        total += Moments.of(basis.expand_filled(readings.values[:, rows]), y[rows])
+    return total
+
+
+def _score_stage(
+    basis: Basis, teachers: Readings, y: Bools, pupils: Readings, learned: Ints
+) -> Floats:
+    """Score pupil i with the model of the first `learned[i]` teachers, by prefix sums."""
+    first, last = int(learned[0]), int(learned[-1])
+    total = ramp_moments(basis, teachers.take(slice(first - 1)), y[: first - 1])
+    scores = np.empty(len(learned))
+    for chunk in chunks(last - first + 1, basis.width**2):
+        rows = slice(first - 1 + chunk.start, first - 1 + chunk.stop)
+        features = basis.expand_filled(teachers.values[:, rows]).T
+        classes = np.array([~y[rows], y[rows]], dtype=float).T
+        running = total + Moments(
+            classes.cumsum(axis=0),
+            (classes[:, :, None] * features[:, None, :]).cumsum(axis=0),
+            (features[:, :, None] * features[:, None, :]).cumsum(axis=0),
+        )
+        total = running[-1]
+        weights, midpoints = running.discriminant()
+        weights[running.size == 0] = np.nan
+        due = slice(*np.searchsorted(learned, [rows.start + 1, rows.stop + 1]))
+        models = learned[due] - rows.start - 1
+        features = basis.expand(pupils.values[:, due])
+        scores[due] = _score(features, weights[models].T, midpoints[models].T)
+    return scores
+
+
+def _score(features: Floats, weights: Floats, midpoint: Floats) -> Floats:
+    """Add up the features' terms. A missing cell adds nothing; a row of them abstains."""
+    terms = (features - midpoint) * weights
+    gaps = np.isnan(terms)
+    if not gaps.any() and len(terms):
+        return clip_log_ratios(terms.sum(axis=0))
+    terms[gaps] = 0
+    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(terms.sum(axis=0)))

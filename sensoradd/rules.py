@@ -1,0 +1,224 @@
+"""Stop rules: pure functions of the trace that return a reason to stop, or None.
+
+`a | b` stops when either does, and gives the first one's reason if both do.
+"""
+
+import math
+from dataclasses import dataclass
+
+from sensoradd._arrays import EPSILON
+from sensoradd._checks import check_count, check_number
+from sensoradd.protocols import Rule
+from sensoradd.trace import Trace
+
+__all__ = ["Budget", "Decline", "Never", "Plateau", "Target", "default"]
+
+
+class _Combinable:
+    """Gives a rule the `|` operator, with a plain function allowed on either side."""
+
+    def __call__(self, trace: Trace) -> str | None:
+        raise NotImplementedError
+
+    def __or__(self, other: Rule) -> "_Either":
+        return _Either(self, other) if _is_rule(other) else NotImplemented
+
+    def __ror__(self, other: Rule) -> "_Either":
+        return _Either(other, self) if _is_rule(other) else NotImplemented
+
+
+@dataclass(frozen=True, repr=False)
+class _Either(_Combinable):
+    first: Rule
+    second: Rule
+
+    def __call__(self, trace: Trace) -> str | None:
+        return self.first(trace) or self.second(trace)
+
+    def refuses(self, trace: Trace, cost: float) -> str | None:
+        return refusal(self.first, trace, cost) or refusal(self.second, trace, cost)
+
+    def __repr__(self) -> str:
+        return f"{self.first!r} | {self.second!r}"
+
+
+@dataclass(frozen=True)
+class Plateau(_Combinable):
+    """Stop when the last `window` sensors together have not lifted the best score by `min_gain`.
+
+    It also stops as soon as less than `min_gain` is left to gain, provided each class has 10
+    rows: fewer can be ranked perfectly by luck.
+
+    Parameters
+    ----------
+    window
+        By default 8, or the square root of the number of candidates if that is more.
+    min_gain
+        The gain required over the window, in units of the score.
+    caution
+        Paired standard errors added to the gain, so that noise alone does not stop a run.
+
+    Examples
+    --------
+    >>> rule = Plateau(window=1, min_gain=0.02)
+    >>> rule(Trace([0.40, 0.60])), rule(Trace([0.40, 0.60, 0.605]))
+    (None, 'plateau')
+    """
+
+    window: int | None = None
+    min_gain: float = 0.03
+    caution: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.window is not None:
+            check_count("Plateau: window", self.window)
+        check_number("Plateau: min_gain", self.min_gain, 0)
+        check_number("Plateau: caution", self.caution, 0)
+
+    def __call__(self, trace: Trace) -> str | None:
+        steps = _steps_to_judge(trace)
+        if not steps:
+            return None
+        best = trace.best(steps)
+        needed = max(self.min_gain - EPSILON, EPSILON)
+        if trace.ceiling - trace.scores[best] < needed and (trace.rarer or 10) >= 10:
+            return "plateau"
+        window = self.window or max(8, math.ceil(math.sqrt(trace.candidates or 0)))
+        if len(steps) <= window:
+            return None
+        earlier = trace.best(steps[:-window])
+        gain = trace.scores[best] - trace.scores[earlier]
+        if self.caution:
+            gain += self.caution * trace.stderr(best, earlier)
+        return "plateau" if gain < needed else None
+
+
+@dataclass(frozen=True)
+class Decline(_Combinable):
+    """Stop when the score has stayed clearly under its best for `patience` steps.
+
+    It matters most under fusions that cannot give a harmful sensor weight zero, such as `Mean`.
+
+    Parameters
+    ----------
+    patience
+        Steps in a row that must be under the best.
+    stderrs
+        By how many paired standard errors.
+
+    Examples
+    --------
+    >>> Decline(patience=2)(Trace([0.5, 0.7, 0.6, 0.55]))
+    'decline'
+    """
+
+    patience: int = 3
+    stderrs: float = 2.0
+
+    def __post_init__(self) -> None:
+        check_count("Decline: patience", self.patience)
+        check_number("Decline: stderrs", self.stderrs, 0)
+
+    def __call__(self, trace: Trace) -> str | None:
+        steps = _steps_to_judge(trace)
+        if len(steps) <= self.patience:
+            return None
+        best = trace.best(steps)
+        drops = ((step, trace.scores[best] - trace.scores[step]) for step in steps[::-1])
+        for _, (step, drop) in zip(range(self.patience), drops, strict=False):
+            if drop <= EPSILON or drop <= self.stderrs * trace.stderr(best, step):
+                return None
+        return "decline"
+
+
+@dataclass(frozen=True)
+class Budget(_Combinable):
+    """Stop at a total `cost` or a number of `sensors`, and refuse a sensor that would pass either.
+
+    A refused sensor is not acquired: its function is never called.
+
+    Examples
+    --------
+    >>> spent = Trace([0.4, 0.5], costs=[30, 50])
+    >>> Budget(100)(spent), Budget(100).refuses(spent, 25)
+    (None, 'budget')
+    """
+
+    cost: float | None = None
+    sensors: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.cost is None and self.sensors is None:
+            raise TypeError("Budget needs a limit: Budget(cost=100) or Budget(sensors=10).")
+        if self.cost is not None:
+            check_number("Budget: cost", self.cost, 0)
+        if self.sensors is not None:
+            check_count("Budget: sensors", self.sensors)
+
+    def __call__(self, trace: Trace) -> str | None:
+        used_up = self.cost is not None and trace.spent >= self.cost * (1 - EPSILON)
+        return "budget" if used_up else self.refuses(trace, 0)
+
+    def refuses(self, trace: Trace, cost: float) -> str | None:
+        """Return "budget" if one more sensor at `cost` would pass a limit."""
+        too_many = self.sensors is not None and len(trace) >= self.sensors
+        too_dear = self.cost is not None and trace.spent + cost > self.cost * (1 + EPSILON)
+        return "budget" if too_many or too_dear else None
+
+
+@dataclass(frozen=True)
+class Target(_Combinable):
+    """Stop once the score has reached `score`.
+
+    The score flatters a little, so check `result.estimate` against what you need.
+    """
+
+    score: float
+
+    def __post_init__(self) -> None:
+        check_number("Target: score", self.score, -1, 1)
+
+    def __call__(self, trace: Trace) -> str | None:
+        steps = _steps_to_judge(trace)
+        reached = steps and trace.scores[trace.best(steps)] >= self.score - EPSILON
+        return "target" if reached else None
+
+
+@dataclass(frozen=True)
+class Never(_Combinable):
+    """Never stop: try every sensor on offer."""
+
+    def __call__(self, trace: Trace) -> str | None:
+        return None
+
+
+def default() -> _Either:
+    """Return the rule that a controller follows unless given another."""
+    return Plateau() | Decline()
+
+
+def verdict(rule: Rule, trace: Trace) -> str | None:
+    """Return the reason to stop after the trace's last step: the rule's, or "exhausted"."""
+    reason = rule(trace)
+    if reason is not None and not isinstance(reason, str):
+        raise TypeError(
+            f"The rule {rule!r} returned {reason!r}. Return a reason as text, or None to go on."
+        )
+    exhausted = trace.candidates is not None and len(trace) >= trace.candidates
+    return reason or ("exhausted" if exhausted else None)
+
+
+def refusal(rule: Rule, trace: Trace, cost: float) -> str | None:
+    """Return the rule's reason not to buy a sensor at `cost`, if it has one."""
+    refuses = getattr(rule, "refuses", None)
+    return None if refuses is None else refuses(trace, cost)
+
+
+def _steps_to_judge(trace: Trace) -> list[int]:
+    """Return the steps that have a score, or none if the latest has not: NaN stops nothing."""
+    steps = trace.judged()
+    return steps if steps and steps[-1] == len(trace) - 1 else []
+
+
+def _is_rule(candidate: object) -> bool:
+    return callable(candidate) and not isinstance(candidate, type)

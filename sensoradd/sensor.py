@@ -1,0 +1,176 @@
+"""Sensors: named groups of columns with a price."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from reprlib import repr as brief
+from typing import Any
+
+import pandas as pd
+
+from sensoradd._checks import check_flag, check_number, check_part, listing, nearest
+from sensoradd._readings import Cells, Readings, column_name
+
+__all__ = ["Sensor", "split_sensors"]
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    """One sensor's readings for the labelled rows, and what they cost.
+
+    Parameters
+    ----------
+    name
+        Unique within a run.
+    data
+        A DataFrame, Series, array or list of dicts, or a function that returns one and is
+        called only when the readings are needed. Cells are numbers, booleans, categories or
+        missing. pandas objects are matched to the labels by index, the rest by position.
+    cost
+        Paid once, to try the sensor.
+    keep_cost
+        Paid for ever if it is kept: what the minimal set minimises.
+    required
+        Whether it must be kept.
+    model
+        A river or scikit-learn classifier for this sensor, in place of the controller's.
+
+    Examples
+    --------
+    >>> Sensor("thermometer", [36.6, 38.2, None, 39.1], cost=5)
+    Sensor(name='thermometer', cost=5, keep_cost=1, required=False, model=None)
+    """
+
+    name: str
+    data: Any = field(repr=False)
+    _: KW_ONLY
+    cost: float = 1
+    keep_cost: float = 1
+    required: bool = False
+    model: Any = None
+    _ready_made: bool = field(default=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f"A sensor's name must be text, got {brief(self.name)}.")
+        if not self.name.strip():
+            raise ValueError("A sensor's name must not be blank.")
+        owner = f"Sensor {self.name!r}:"
+        check_number(f"{owner} cost", self.cost, 0)
+        check_number(f"{owner} keep_cost", self.keep_cost, 0)
+        check_flag(f"{owner} required", self.required)
+        if self.model is not None and self._ready_made:
+            raise ValueError(f"{owner} ready-made probabilities take no model. Leave it out.")
+        if self.model is not None:
+            check_part(f"{owner} model", self.model, ["learn_one", "fit"], "models.Ramp()")
+
+    @classmethod
+    def from_probabilities(cls, name: str, p: Any, **options: Any) -> "Sensor":
+        """Make a sensor of ready-made probabilities of the positive class; nothing is trained.
+
+        They must come from a model that has not learned these rows' labels. Other scores, such
+        as log-odds or ranks, go in as ordinary readings. `options` are those of `Sensor`.
+        """
+        return cls(name, p, _ready_made=True, **options)
+
+
+def check_probabilities(cells: Cells, readings: Readings) -> None:
+    """Raise unless the readings are one column of numbers from 0 to 1."""
+    if len(readings.values) != 1:
+        raise ValueError(
+            f"{cells.owner} has {len(readings.values)} columns of probabilities. Pass only the "
+            "positive class's, such as predict_proba(X)[:, 1]."
+        )
+    outside = (readings.values[0] < 0) | (readings.values[0] > 1)
+    if outside.any():
+        cells.refuse(
+            readings.schema.columns[0],
+            int(outside.argmax()),
+            "is not a probability. Pass other scores as readings: Sensor(name, scores).",
+        )
+
+
+class Sensors(list[Sensor]):
+    """A list of sensors in which one can also be looked up by name."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        for sensor in self:
+            if sensor.name == key:
+                return sensor
+        raise KeyError(f"No sensor {key!r}.{nearest(key, (sensor.name for sensor in self))}")
+
+    def __contains__(self, key: object) -> bool:
+        return any(key is sensor or key == sensor.name for sensor in self)
+
+
+def split_sensors(frame: pd.DataFrame, sensors: Mapping[str, Any] | None = None) -> Sensors:
+    """Cut a wide table into sensors.
+
+    Parameters
+    ----------
+    frame
+        Columns called `<sensor>.<feature>`, or under one top level of a MultiIndex, form a
+        sensor. Any other column is a sensor of its own.
+    sensors
+        Maps sensor names to their columns, in place of the column names' own grouping. Each
+        column that it leaves out is a sensor of its own, after the named ones.
+
+    Returns
+    -------
+    A list of `Sensor`, which can also be indexed by name.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"pump.mean": [1, 2], "pump.peak": [3, 4], "flow": [5, 6]})
+    >>> [sensor.name for sensor in split_sensors(frame)]
+    ['pump', 'flow']
+    >>> list(split_sensors(frame)["pump"].data)
+    ['pump.mean', 'pump.peak']
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(f"frame must be a DataFrame, got {type(frame).__name__}.")
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"The table repeats the column {listing(repeated)}. Rename one.")
+    columns = _by_name(frame.columns) if sensors is None else _by_mapping(frame.columns, sensors)
+    return Sensors(Sensor(name, frame[labels]) for name, labels in columns.items())
+
+
+def _by_name(labels: Iterable[Hashable]) -> dict[str, list[Hashable]]:
+    columns: dict[str, list[Hashable]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            name = label.partition(".")[0] or label
+        else:
+            name = str(label[0] if isinstance(label, tuple) else label)
+        columns.setdefault(name, []).append(label)
+    return columns
+
+
+def _by_mapping(labels: pd.Index, sensors: Mapping[str, Any]) -> dict[str, list[Hashable]]:
+    if not isinstance(sensors, Mapping):
+        raise TypeError(f"sensors must map names to columns, got {brief(sensors)}.")
+    known = set(labels)
+    columns: dict[str, list[Hashable]] = {}
+    for name, wanted in sensors.items():
+        single = not pd.api.types.is_list_like(wanted) or (
+            isinstance(wanted, tuple) and wanted in known
+        )
+        columns[name] = [wanted] if single else list(wanted)
+        if not columns[name]:
+            raise ValueError(f"Sensor {name!r} has no columns. Name some, or leave it out.")
+        for label in columns[name]:
+            if label not in known:
+                raise ValueError(
+                    f"Sensor {name!r}: the table has no column {label!r}.{nearest(label, labels)}"
+                )
+    used = {label for group in columns.values() for label in group}
+    for label in (label for label in labels if label not in used):
+        if column_name(label) in columns:
+            raise ValueError(
+                f"Column {label!r} is in no sensor, but a sensor has its name. Add it to that "
+                "sensor, or rename one of them."
+            )
+        columns[column_name(label)] = [label]
+    return columns
