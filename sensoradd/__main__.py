@@ -1,0 +1,6 @@
+"""`python -m sensoradd`."""
+
+from sensoradd.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Signs that an answer should not be taken at face value."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from inspect import currentframe
+from pathlib import Path
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Ints, rarer_count
+from sensoradd._readings import Readings
+from sensoradd.estimate import Estimate
+
+
+class SensorWarning(UserWarning):
+    """A doubt about a result. `code` is stable; `message` says what to do."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
+
+    def __str__(self) -> str:
+        return f"[{self.code}] {self.message}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SensorWarning) and self.args == other.args
+
+    def __hash__(self) -> int:
+        return hash(self.args)
+
+
+def emit(doubts: Iterable[SensorWarning]) -> None:
+    """Raise each doubt as a Python warning, against the first line outside this package."""
+    package, frame, level = Path(__file__).parent, currentframe(), 1
+    for doubt in doubts:
+        while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(doubt, stacklevel=level)
+
+
+def doubt_labels(y: Bools, groups: Ints | None, scored: Ints) -> Iterator[SensorWarning]:
+    """Yield the doubts that the labels alone raise."""
+    rarer = rarer_count(y[scored])
+    if rarer < 40:
+        yield SensorWarning(
+            "few_positives",
+            f"The rarer class has only {rarer} scored rows, so scores are noisy and the first "
+            "sensors are kept without pruning. Label more rows: aim for 60 of each class.",
+        )
+    if groups is None and _is_serial(y):
+        yield SensorWarning(
+            "serial_labels",
+            f"The label changes only {np.count_nonzero(np.diff(y))} times in {len(y):,} rows. If "
+            "neighbouring rows come from one machine, patient or period, pass groups: without "
+            "them the intervals are too narrow. If the rows were merely sorted, shuffle them.",
+        )
+    if groups is not None:
+        count, *by_class = (len(np.unique(part)) for part in (groups, groups[y], groups[~y]))
+        if count < 10 or min(by_class) < 5:
+            yield SensorWarning(
+                "few_groups",
+                f"There are {count} groups, and one class occurs in only {min(by_class)}, so the "
+                "score and its interval are unreliable. Gather 10 groups or more, with each "
+                "class in at least 5.",
+            )
+
+
+def doubt_sensor(name: str, readings: Readings, y: Bools) -> Iterator[SensorWarning]:
+    """Yield the doubts that one sensor's readings raise."""
+    values = readings.values
+    if not (np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)).any():
+        state = "never changes" if readings.present.any() else "has no readings"
+        yield SensorWarning(
+            "stuck_sensor", f"Sensor {name!r} {state}, so it adds nothing. Check that it works."
+        )
+    gaps = np.isnan(values)
+    if gaps.any():
+        positive, negative, overall = (gaps[:, rows].mean(axis=1) for rows in (y, ~y, slice(None)))
+        variance = overall * (1 - overall) * (1 / y.sum() + 1 / (~y).sum())
+        z = np.abs(positive - negative) / np.sqrt(np.maximum(variance, 1e-300))
+        # Yates's correction, so that a gap or two among few positives raises no alarm.
+        z -= 0.5 * (1 / y.sum() + 1 / (~y).sum()) / np.sqrt(np.maximum(variance, 1e-300))
+        worst = int(z.argmax())
+        if z[worst] > 3.5:
+            yield SensorWarning(
+                "telling_gaps",
+                f"Sensor {name!r}: column {readings.schema.columns[worst]!r} is missing in "
+                f"{positive[worst]:.0%} of positives and {negative[worst]:.0%} of negatives. "
+                "Check that the outcome did not decide what was measured, or the score will not "
+                "hold on new rows.",
+            )
+
+
+def doubt_signal(
+    lead: float, stderr: float, chance: float, estimate: Callable[[], Estimate | None]
+) -> Iterator[SensorWarning]:
+    """Yield a doubt unless a score's `lead` over `chance` is more than choosing could produce.
+
+    Under 2.5 standard errors it is not, and over 6 it is. Only in between is the estimate, which
+    is slow, asked to settle it.
+    """
+    if lead > 6 * stderr:
+        return
+    honest = estimate() if lead > 2.5 * stderr else None
+    if lead <= 2.5 * stderr or (honest is not None and honest.low <= chance):
+        yield SensorWarning(
+            "no_signal",
+            "The kept sensors do not rank clearly better than chance. Do not buy on this result: "
+            "check the labels and the row order, label more rows, or try other sensors.",
+        )
+
+
+def _is_serial(y: Bools) -> bool:
+    """Apply the Wald-Wolfowitz runs test, asking for an effect that is large as well as real."""
+    expected = 2 * int(y.sum()) * int((~y).sum()) / len(y)
+    spread = math.sqrt(max(expected * (expected - 1), 0) / (len(y) - 1))
+    changes = np.count_nonzero(np.diff(y))
+    return bool(changes < 0.8 * expected and expected - changes > 4 * spread)

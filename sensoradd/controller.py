@@ -1,0 +1,229 @@
+"""Add sensors one at a time, and learn when to stop."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from reprlib import repr as brief
+from typing import Any
+
+import pandas as pd
+
+from sensoradd._checks import check_part
+from sensoradd._diagnostics import doubt_labels, doubt_sensor, emit
+from sensoradd._labels import Labels
+from sensoradd._outcome import describe_ranking, describe_run, describe_step
+from sensoradd._run import Method, Run, rank_sources
+from sensoradd._source import Source, read_sensor
+from sensoradd.fusion import Stack
+from sensoradd.models import Ramp
+from sensoradd.models._learner import Learner, ReadyMade
+from sensoradd.models._outside import as_learner
+from sensoradd.protocols import (
+    BatchModel,
+    Fusion,
+    IncrementalFusion,
+    IncrementalModel,
+    Measure,
+    Rule,
+    Selection,
+    Validation,
+)
+from sensoradd.result import Result, Step
+from sensoradd.sensor import Sensor
+from sensoradd.validation import CrossFit
+
+__all__ = ["Controller"]
+
+logger = logging.getLogger(__name__)
+
+
+class Controller:
+    """Judges sensors one at a time against a stream of labels, and says when to stop.
+
+    Parameters
+    ----------
+    y
+        The labels, in order of arrival. The index of a Series gives the rows their ids.
+    groups
+        The machine, patient or period of each row. Folds never divide a group, and standard
+        errors count groups, not rows.
+    pos_label
+        The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
+    candidates
+        How many sensors are on offer, if known. A long list widens the plateau's window.
+    model
+        The model of each sensor: `models.Ramp()` by default, or any river or scikit-learn
+        classifier. It is copied, never trained.
+    validation
+        Which rows teach and which are scored; `validation.CrossFit()` by default.
+    fusion
+        How sensors are fused; `fusion.Joint()` by default, or `fusion.Stack()` if `model` is given.
+    measure
+        What decides: "pem", "average_qrecall", "average_hit_rate", or a function of labels and
+        scores.
+    rule
+        When to stop; `rules.default()` by default.
+    selection
+        How the minimal set is chosen; `selection.Prune()` by default.
+    seed
+        Seeds the bootstrap, and outside models that have no seed of their own.
+
+    Examples
+    --------
+    >>> from sensoradd import Sensor, fusion
+    >>> controller = Controller([0, 0, 1, 1], fusion=fusion.Mean())
+    >>> controller.step(Sensor.from_probabilities("A", [0.1, 0.6, 0.5, 0.9])).pem
+    0.5
+    >>> controller.step(Sensor.from_probabilities("B", [0.6, 0.1, 0.9, 0.5])).pem
+    1.0
+    >>> controller.step(Sensor.from_probabilities("C", [1.0, 1.0, 0.0, 0.0])).pem
+    -1.0
+    >>> controller.result().sensors
+    ('A', 'B')
+    """
+
+    def __init__(
+        self,
+        y: Any,
+        *,
+        groups: Any = None,
+        pos_label: Any = None,
+        candidates: int | None = None,
+        model: IncrementalModel | BatchModel | None = None,
+        validation: Validation | None = None,
+        fusion: Fusion | IncrementalFusion | None = None,
+        measure: str | Measure = "pem",
+        rule: Rule | None = None,
+        selection: Selection | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        method = Method.of(
+            fusion=Stack() if fusion is None and model is not None else fusion,
+            measure=measure,
+            rule=rule,
+            selection=selection,
+            candidates=candidates,
+            seed=seed,
+        )
+        validation = CrossFit() if validation is None else validation
+        check_part("validation", validation, ["plan"], "validation.CrossFit()")
+
+        self._pos_label = pos_label
+        self._labels = labels = Labels.read(y, pos_label, groups)
+        self._learner = as_learner(Ramp() if model is None else model, method.seed, pos_label)
+        self._run = Run.start(method, validation.plan(labels.y, labels.groups))
+        self._reason: str | None = None
+        self._offer: tuple[Source, ...] = ()
+        self._doubts = tuple(doubt_labels(labels.y, labels.groups, self._run.folds.scored))
+        emit(self._doubts)
+
+    @property
+    def acquired(self) -> tuple[str, ...]:
+        """The names of the sensors tried, in order."""
+        return tuple(source.name for source in self._run.sources)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the latest verdict was to stop."""
+        return self._reason is not None
+
+    @property
+    def ranking(self) -> pd.Series:
+        """Each scored row's validated score from all sensors so far, best first."""
+        return describe_ranking(self._run, self._run.fused, self._labels.ids)
+
+    def step(self, new_sensor: Sensor) -> Step:
+        """Acquire one sensor, fuse it with the others, and say whether to stop.
+
+        After an exception the controller is as it was. Stepping on after a stop is allowed, and
+        judged afresh. A sensor that a `Budget` refuses is not acquired, and its function is not
+        called; the step is then a stop with the score unchanged.
+        """
+        self._check_new(new_sensor, self.acquired)
+        if reason := self._run.refusal(new_sensor.cost):
+            return self._refuse(new_sensor.name, reason)
+        return self._add(self._acquire(new_sensor))
+
+    def run(self, sensors: Iterable[Sensor]) -> Result:
+        """Step through `sensors` until a stop, pulling none past it, and return the result."""
+        for sensor in sensors:
+            if self.step(sensor).stop:
+                break
+        else:
+            self._reason = self._reason or "exhausted"
+        return self.result()
+
+    def result(self) -> Result:
+        """Choose the minimal set among the sensors so far. It is valid at any step."""
+        ids = self._labels.ids
+        result = describe_run(
+            self._run, self._reason, ids, self._pos_label, self._doubts, self._offer
+        )
+        emit(result.warnings)
+        return result
+
+    def __repr__(self) -> str:
+        state = f"stopped: {self._reason}" if self.stopped else "running"
+        return f"<Controller: {len(self._labels.y):,} rows, {len(self.acquired)} sensors, {state}>"
+
+    def _step_ranked(self, sensors: Iterable[Sensor]) -> Iterable[Step]:
+        """Read every sensor, order them by their own scores on these rows, and step to the stop.
+
+        It is for a fresh controller and a table at hand. The estimate learns the order again in
+        each fold, because an order learned from the same labels makes noise look useful.
+        """
+        offer: dict[str, Source] = {}
+        for sensor in sensors:
+            self._check_new(sensor, offer)
+            offer[sensor.name] = self._acquire(sensor)
+        self._offer = tuple(offer.values())
+        for source in rank_sources(self._run, self._offer):
+            reason = self._run.refusal(source.cost)
+            yield self._refuse(source.name, reason) if reason else self._add(source)
+            if self.stopped:
+                return
+        self._reason = "exhausted"
+
+    @staticmethod
+    def _check_new(sensor: Sensor, taken: Iterable[str]) -> None:
+        if not isinstance(sensor, Sensor):
+            raise TypeError(f"Expected a Sensor, got {brief(sensor)}. Use Sensor(name, readings).")
+        if sensor.name in taken:
+            raise ValueError(f"Sensor {sensor.name!r} was already acquired. Use another name.")
+
+    def _acquire(self, sensor: Sensor) -> Source:
+        learner = self._learner_for(sensor)  # First, so that a bad model costs no readings.
+        data = sensor.data() if callable(sensor.data) else sensor.data
+        readings = read_sensor(sensor, data, self._labels)
+        cost, keep_cost = float(sensor.cost), float(sensor.keep_cost)
+        return Source(sensor.name, readings, learner, cost, keep_cost, sensor.required)
+
+    def _learner_for(self, sensor: Sensor) -> Learner:
+        if sensor._ready_made:
+            return ReadyMade()
+        if sensor.model is None:
+            return self._learner
+        try:
+            return as_learner(sensor.model, self._run.method.seed, self._pos_label)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Sensor {sensor.name!r}: {error}") from error
+
+    def _add(self, source: Source) -> Step:
+        run = self._run.add(source)
+        doubts = tuple(doubt_sensor(source.name, source.readings, self._labels.y))
+        emit(doubts)  # Before any change, in case warnings are errors.
+        self._run, self._reason, self._doubts = run, run.reason, (*self._doubts, *doubts)
+        step = describe_step(run, len(run.sources) - 1)
+        logger.info("%s", step)
+        return step
+
+    def _refuse(self, name: str, reason: str) -> Step:
+        run = self._run
+        if run.sources:
+            last = describe_step(run, len(run.sources) - 1)
+        else:
+            last = Step(name, 0.0, run.trace.chance, 0.0, 0.0, 0.0, 0.0, False, None)
+        self._reason = reason
+        logger.info("Sensor %r refused: %s", name, reason)
+        unchanged: dict[str, Any] = {"gain": 0.0, "stderr": 0.0, "coverage": 0.0}
+        return replace(last, sensor=name, stop=True, reason=reason, **unchanged)

@@ -1,0 +1,54 @@
+"""A prior order of sensors, from a pilot table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from sensoradd._labels import Labels
+from sensoradd._run import Method, Run, rank_sources
+from sensoradd._source import Source, read_sensor
+from sensoradd.fusion import Mean
+from sensoradd.models._ramp import RampLearner
+from sensoradd.sensor import split_sensors
+from sensoradd.validation import CrossFit
+
+__all__ = ["prior_order"]
+
+
+def prior_order(
+    frame: pd.DataFrame,
+    y: Any,
+    sensors: Mapping[str, Any] | None = None,
+    *,
+    groups: Any = None,
+    pos_label: Any = None,
+) -> list[str]:
+    """Return the sensors' names, best first by their own cross-validated PEM on a pilot table.
+
+    Keep the pilot's rows out of the controller's stream. An order learned from the same labels
+    makes noise look useful, and `result.estimate` cannot know of it.
+
+    Parameters
+    ----------
+    frame, sensors
+        As for `split_sensors`.
+    y, groups, pos_label
+        As for `Controller`.
+
+    Examples
+    --------
+    >>> pilot = pd.DataFrame({"noise": [1, 2, 2, 1] * 10, "level": [1, 9, 2, 8] * 10})
+    >>> prior_order(pilot, [0, 1] * 20)
+    ['level', 'noise']
+    """
+    offer = split_sensors(frame, sensors)
+    labels = Labels.read(y, pos_label, groups)
+    if labels.index is None:  # The labels came with this very table, so they match by position.
+        labels = Labels(
+            labels.y, frame.index if len(frame) == len(labels.y) else None, labels.groups
+        )
+    folds = CrossFit().plan(labels.y, labels.groups)
+    run = Run.start(Method.of(fusion=Mean()), folds)
+    sources = (Source(s.name, read_sensor(s, s.data, labels), RampLearner()) for s in offer)
+    return [source.name for source in rank_sources(run, sources)]
