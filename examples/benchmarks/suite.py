@@ -1,0 +1,69 @@
+"""The real tables, and the splits that every benchmark makes of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedGroupKFold, train_test_split
+
+from sensoradd import Controller, Result, Sensor, prior_order, split_sensors
+
+TABLES = ["hydraulic", "room_occupancy", "ozone", "wall_robot", "sonar", "tennessee"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One split of a table: the stream for the controller, the test rows and the prior order."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    groups: pd.Series | None
+    X_test: pd.DataFrame
+    y_test: pd.Series
+    order: list[str]
+
+    def sensors(self) -> list[Sensor]:
+        """Return the stream's sensors in the prior order."""
+        sensors = split_sensors(self.X)
+        return [sensors[name] for name in self.order]
+
+    def run(self, **options) -> Result:
+        """Run a controller to its stop."""
+        controller = Controller(self.y, groups=self.groups, candidates=len(self.order), **options)
+        return controller.run(self.sensors())
+
+
+def load(folder: Path, name: str) -> pd.DataFrame:
+    """Read `<folder>/<name>/data.csv.gz`: sensor columns, `label`, and perhaps `group`."""
+    return pd.read_csv(folder / name / "data.csv.gz")
+
+
+def shuffled(table: pd.DataFrame, seed: int) -> Case:
+    """Shuffle, cap at 6,000 rows, and set 30% aside."""
+    rows = table.sample(frac=1, random_state=seed).head(6000).drop(columns="group", errors="ignore")
+    rest, test = train_test_split(rows, test_size=0.3, stratify=rows["label"], random_state=seed)
+    return _case(rest, test, seed)
+
+
+def held_out(table: pd.DataFrame, seed: int) -> Case:
+    """Set aside about 30% of whole groups or, short of five groups, each class's last 30%."""
+    y = table["label"]
+    if "group" in table and table["group"].nunique() >= 5:
+        splitter = StratifiedGroupKFold(3, shuffle=True, random_state=seed)
+        test = table.index.isin(table.index[next(splitter.split(table, y, table["group"]))[1]])
+    else:
+        table = table.drop(columns="group", errors="ignore")
+        test = (y.groupby(y).rank(method="first", pct=True) > 0.7).to_numpy()
+    return _case(table[~test], table[test], seed)
+
+
+def _case(rest: pd.DataFrame, test: pd.DataFrame, seed: int) -> Case:
+    size = min(150, len(rest) // 4)
+    _, pilot = train_test_split(rest, test_size=size, stratify=rest["label"], random_state=seed)
+    stream = rest[~np.isin(rest.index, pilot.index)]
+    columns = [column for column in rest if column not in ("label", "group")]
+    order = prior_order(pilot[columns], pilot["label"])
+    return Case(
+        stream[columns], stream["label"], stream.get("group"), test[columns], test["label"], order
+    )
