@@ -1,0 +1,9 @@
+"""Plots, and a page for whoever signs the order. They need `pip install "sensoradd[plot]"`.
+
+Each plot draws on the matplotlib `Axes` that it is given, or on a new figure, and returns it.
+"""
+
+from sensoradd.report._page import save
+from sensoradd.report._plots import plot_frontier, plot_qrecall, plot_steps
+
+__all__ = ["plot_frontier", "plot_qrecall", "plot_steps", "save"]

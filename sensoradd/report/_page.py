@@ -1,0 +1,62 @@
+"""One self-contained HTML page for a result."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from importlib.resources import files
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sensoradd.report import _words
+from sensoradd.report._canvas import SIZE, require
+from sensoradd.report._plots import plot_frontier, plot_qrecall, plot_steps
+from sensoradd.result import Result
+
+
+def save(result: Result, path: str | PathLike[str]) -> None:
+    """Write a page for whoever signs the order: the decision, warnings, plots and history.
+
+    The page is one HTML file that runs no script and fetches nothing. It holds no readings or
+    row ids. Writing it computes `result.estimate`, and leaves pyplot alone.
+    """
+    _words.check_result(result)
+    target, jinja = Path(path), require("jinja2")
+    environment = jinja.Environment(
+        autoescape=True, undefined=jinja.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(amount=_words.amount, decimal=_decimal)
+    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    page = template.render(
+        result=result,
+        plots=_draw_all(result),
+        headline=_words.headline(result),
+        doubtful=_words.is_doubtful(result),
+        findings=_words.findings(result),
+        measure=_words.measure_name(result),
+        history=result.history.to_dict("records"),
+    )
+    target.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _decimal(number: float, sign: str = "") -> str:
+    return f"{number:{sign}z.3f}" if number == number else ""
+
+
+def _draw_all(result: Result) -> dict[str, str]:
+    plots = {"steps": plot_steps, "qrecall": plot_qrecall, "frontier": plot_frontier}
+    return {name: _draw(plot, result) for name, plot in plots.items() if result.acquired}
+
+
+def _draw(plot: Callable[[Result, Any], Any], result: Result) -> str:
+    """Return a plot as the address of an SVG image, the same whatever the caller's style."""
+    image = BytesIO()
+    # Text is left to the browser, which has fonts for scripts that matplotlib's lacks.
+    style = ["default", {"svg.fonttype": "none", "svg.hashsalt": "sensoradd"}]
+    with require("matplotlib.style").context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = require("matplotlib.figure").Figure(SIZE, layout="constrained")
+        plot(result, figure.subplots())
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
