@@ -1,0 +1,128 @@
+"""Simulated sensors that load on the label, on shared factors and on noise of their own."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._arrays import Floats, Ints, logit
+from sensoradd._checks import check_count, check_flag, check_number
+from sensoradd.simulation._world import Draw, World
+
+MAX_CELLS = 100_000_000
+"""Sensors times rows, test rows included, in one replicate."""
+
+_RAW_COLUMNS = ("score", "time", "passed")
+
+
+class Loadings(NamedTuple):
+    """Sensor j's log-odds are a (b (D t + f) + c g + o t + sqrt(1 - b^2 - c^2) e) - 1.6.
+
+    t is the label less its mean; f and g are standard normal and shared; e is the sensor's own.
+    """
+
+    D: float = 1.3
+    a: Floats | float = 1.2
+    b: Floats | float = 0.0
+    c: Floats | float = 0.0
+    o: Floats | float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class FactorWorld(World):
+    """A simulated world. The docstring of `worlds` explains the settings."""
+
+    loadings: Callable[[int], Loadings] = field(repr=False)
+    rows: int
+    sensors: int = 40
+    share: float = 0.2
+    correlation: float = 0.0
+    order_noise: float = 0.0
+    costs: float | Sequence[float] = 1.0
+    raw: bool = False
+    test_rows: int = 5000
+    early_before: int | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        check_count("sensors", self.sensors)
+        check_number("share", self.share, 0, 1)
+        check_number("correlation", self.correlation, 0, 1)
+        check_number("order_noise", self.order_noise, 0)
+        check_flag("raw", self.raw)
+        for what, rows in (("rows", self.rows), ("test_rows", self.test_rows)):
+            check_count(what, rows)
+            if not 2 <= round(self.share * rows) <= rows - 2:
+                raise ValueError(
+                    f"{what}={rows} at share={self.share} leaves a class with under 2 rows. "
+                    "Raise the rows, or move the share towards 0.5."
+                )
+        if (cells := self.sensors * (self.rows + self.test_rows)) > MAX_CELLS:
+            raise ValueError(
+                f"sensors x (rows + test_rows) is {cells:,}; the limit is {MAX_CELLS:,}. "
+                "Simulate a smaller world."
+            )
+        costs = list(self.costs) if np.iterable(self.costs) else [self.costs] * self.sensors
+        if len(costs) != self.sensors:
+            raise ValueError(
+                f"costs has {len(costs)} values for {self.sensors} sensors. Pass one number, or "
+                "one for each sensor."
+            )
+        for cost in costs:
+            check_number("costs", cost, 0)
+        if np.iterable(self.costs):
+            object.__setattr__(self, "costs", tuple(costs))
+
+    def _draw(self, rng: np.random.Generator) -> Draw:
+        strengths = self._weights[:, 0] / self.loadings(self.sensors).D / self._weights[:, -1]
+        noise = self.order_noise * rng.standard_normal(self.sensors)
+        order = np.argsort(np.sort(-strengths) + noise, kind="stable")
+        names = self._names[order]
+        stream, test = (
+            self._sample(rng, rows, order, names) for rows in (self.rows, self.test_rows)
+        )
+        columns = {
+            name: [f"{name}.{column}" for column in _RAW_COLUMNS] if self.raw else [name]
+            for name in names.tolist()
+        }
+        costs = np.broadcast_to(self.costs, self.sensors)[order].tolist()
+        return Draw(*stream, *test, columns, costs, ready_made=not self.raw)
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        digits = len(str(self.sensors - 1))
+        return pd.Index([f"s{j:0{digits}}" for j in range(self.sensors)], dtype=object)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """Each sensor's weights on t, f, g, the noise that `correlation` shares, e; and its a."""
+        D, a, b, c, o = (np.broadcast_to(v, self.sensors) for v in self.loadings(self.sensors))
+        rest = a * np.sqrt(1 - b**2 - c**2)
+        shared, own = math.sqrt(self.correlation), math.sqrt(1 - self.correlation)
+        return np.column_stack([a * (b * D + o), a * b, a * c, rest * shared, rest * own, a])
+
+    def _sample(
+        self, rng: np.random.Generator, rows: int, order: Ints, names: pd.Index
+    ) -> tuple[pd.DataFrame, pd.Series]:
+        y = rng.permutation(rows) < round(self.share * rows)
+        weights = self._weights[order]
+        signal = rng.standard_normal((self.sensors, rows))
+        signal *= weights[:, 4:5]
+        signal += weights[:, :4] @ np.vstack([y - self.share, rng.standard_normal((3, rows))])
+        if self.raw:
+            return _as_readings(rng, names, signal), pd.Series(y)
+        odds_against = np.exp(1.6 + logit(0.2) - logit(self.share) - signal)
+        return pd.DataFrame((1 / (1 + odds_against)).T, columns=names, copy=False), pd.Series(y)
+
+
+def _as_readings(rng: np.random.Generator, names: pd.Index, signal: Floats) -> pd.DataFrame:
+    """Give each sensor its signal in other units, and a skewed and a binary echo of it."""
+    columns = {}
+    for name, values in zip(names, signal, strict=True):
+        echoes = values + 2 * rng.standard_normal((2, len(values)))
+        readings = (50 + 10 * values, 60 * np.exp(-echoes[0] / 4), echoes[1] > 0)
+        columns |= {f"{name}.{c}": cells for c, cells in zip(_RAW_COLUMNS, readings, strict=True)}
+    return pd.DataFrame(columns)

@@ -1,0 +1,187 @@
+"""Replicates of worlds, judged by every rule."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from reprlib import repr as brief
+from typing import Any
+
+import pandas as pd
+
+from sensoradd._checks import check_count, check_flag, check_number, check_part
+from sensoradd._run import Method
+from sensoradd.fusion import Stack
+from sensoradd.models import Ramp
+from sensoradd.models._outside import as_learner
+from sensoradd.protocols import (
+    BatchModel,
+    Fusion,
+    IncrementalFusion,
+    IncrementalModel,
+    Measure,
+    Rule,
+    Selection,
+    Validation,
+)
+from sensoradd.rules import Never, refusal, verdict
+from sensoradd.simulation._play import Parts, Play, RunPlay
+from sensoradd.simulation._summary import Simulation
+from sensoradd.simulation._world import World
+from sensoradd.trace import Trace
+from sensoradd.validation import CrossFit
+
+MAX_RUNS = 10_000_000
+"""Worlds times rules times replicates: the rows of the result table."""
+
+_COLUMNS = ["world", "rule", "replicate", "regret", "acquired", "kept", "reason"]
+_COLUMNS += ["cost", "pem", "early"]
+
+_EARLY_GAP = 0.05
+"""A stop is early if a longer prefix would have lifted the plain mean's test PEM by this much."""
+
+
+def simulate(
+    worlds: Mapping[str, World],
+    rules: Mapping[str, Rule],
+    *,
+    replicates: int = 100,
+    n_jobs: int | None = None,
+    seed: int | None = 0,
+    progress: bool = False,
+    model: IncrementalModel | BatchModel | None = None,
+    validation: Validation | None = None,
+    fusion: Fusion | IncrementalFusion | None = None,
+    measure: str | Measure = "pem",
+    selection: Selection | None = None,
+) -> Simulation:
+    """Play every rule on the same replicates of every world, as a `Controller` would.
+
+    Parameters
+    ----------
+    worlds, rules
+        Mappings from names to the worlds of `sensoradd.worlds`, and to stop rules.
+    replicates
+        Draws of each world. Each is stepped once, until its last rule has stopped.
+    n_jobs
+        joblib's number of workers; -1 for all cores. It never changes the numbers.
+    seed
+        Replicate r of a world is `world.draw(seed, r)`.
+    progress
+        Whether to show a progress bar on standard error.
+    model, validation, fusion, measure, selection
+        As for `Controller`, with the same defaults. Regret is in PEM whatever the measure.
+
+    Examples
+    --------
+    >>> from sensoradd import rules, worlds
+    >>> rivals = {"three": rules.Budget(sensors=3), "five": rules.Budget(sensors=5)}
+    >>> simulation = simulate({"copies": worlds.copies()}, rivals, replicates=2)
+    >>> simulation.summary()["acquired"].tolist()
+    [3.0, 5.0]
+    """
+    from joblib import Parallel, delayed
+
+    _check_names("worlds", worlds, "worlds.screening()")
+    _check_names("rules", rules, "rules.default()")
+    for name, world in worlds.items():
+        if not isinstance(world, World):
+            raise TypeError(
+                f"World {name!r} must be something like worlds.screening(), got {brief(world)}."
+            )
+    for name, rule in rules.items():
+        check_part(f"Rule {name!r}", rule, ["__call__"], "rules.Plateau()")
+        verdict(rule, Trace([0.5], [1.0], [0.5]))
+    check_count("replicates", replicates, 1, MAX_RUNS // (len(worlds) * len(rules)))
+    if n_jobs is not None:
+        check_count("n_jobs", n_jobs, -1024, 100_000)
+        if n_jobs == 0:
+            raise ValueError("n_jobs must not be 0. Pass a number of workers, or -1 for all cores.")
+    check_flag("progress", progress)
+    fusion = Stack() if fusion is None and model is not None else fusion
+    method = Method.of(fusion=fusion, measure=measure, rule=Never(), selection=selection, seed=seed)
+    validation = CrossFit() if validation is None else validation
+    check_part("validation", validation, ["plan"], "validation.CrossFit()")
+    parts = Parts(method, as_learner(Ramp() if model is None else model, method.seed), validation)
+
+    # Bound into the function, a world travels with its task. As an argument, Dask would keep
+    # it on one worker, and lose it if that worker died.
+    jobs = [delayed(partial(_replicate, *item, dict(rules), parts)) for item in worlds.items()]
+    tasks = (job(replicate) for job in jobs for replicate in range(replicates))
+    batches = Parallel(n_jobs, return_as="generator")(tasks)
+    if progress:
+        batches = _with_bar(batches, len(worlds) * replicates)
+    return Simulation(pd.DataFrame([run for batch in batches for run in batch], columns=_COLUMNS))
+
+
+def stopping_step(rule: Rule, curve: Iterable[float]) -> int | None:
+    """Return how many sensors `rule` buys on a plain list of scores, or None if it never stops.
+
+    The scores count as exact, and each sensor costs 1.
+
+    Examples
+    --------
+    >>> from sensoradd.rules import Plateau
+    >>> stopping_step(Plateau(window=1, min_gain=0.02), [0.40, 0.60, 0.605, 0.9])
+    3
+    """
+    check_part("rule", rule, ["__call__"], "rules.Plateau()")
+    if isinstance(curve, str | Mapping) or not isinstance(curve, Iterable):
+        raise TypeError(f"curve must be a list of scores, got {brief(curve)}.")
+    scores = list(curve)
+    for step, score in enumerate(scores):
+        if score == score:  # NaN is a step that could not be judged.
+            check_number(f"curve[{step}]", score)
+    trace = Trace(tuple(map(float, scores)))
+    acquired, reason = _stop(rule, trace.head, [1.0] * len(trace))
+    return acquired if reason else None
+
+
+def _stop(
+    rule: Rule, trace: Callable[[int], Trace], costs: Sequence[float]
+) -> tuple[int, str | None]:
+    """Return the sensors that `rule` acquires, and its reason to stop there."""
+    for acquired, cost in enumerate(costs):
+        if reason := refusal(rule, trace(acquired), cost):
+            return acquired, reason
+        if reason := verdict(rule, trace(acquired + 1)):
+            return acquired + 1, reason
+    return len(costs), None
+
+
+def _replicate(
+    name: str, world: World, rules: Mapping[str, Rule], parts: Parts, replicate: int
+) -> list[tuple[Any, ...]]:
+    """Return one row of `Simulation.runs` for each rule."""
+    draw = world.draw(parts.method.seed, replicate)
+    play: Play = RunPlay(draw, parts)
+    trace, outcome = cache(play.trace), cache(play.outcome)
+    hindsight = play.hindsight().tolist()
+    best, runs = max(hindsight), []
+    for rule_name, rule in rules.items():
+        acquired, reason = _stop(rule, trace, draw.costs)
+        kept, pem = outcome(acquired)
+        if world.early_before is None:
+            early = best - max(hindsight[:acquired], default=0) > _EARLY_GAP
+        else:
+            early = acquired < world.early_before
+        cost = math.fsum(draw.costs[:acquired])
+        runs.append(
+            (name, rule_name, replicate, best - pem, acquired, len(kept), reason, cost, pem, early)
+        )
+    return runs
+
+
+def _check_names(what: str, named: Any, example: str) -> None:
+    if not isinstance(named, Mapping) or not all(isinstance(name, str) for name in named):
+        raise TypeError(
+            f"{what} must map names to {what}, as in {{'mine': {example}}}; got {brief(named)}."
+        )
+    if not named:
+        raise ValueError(f"{what} is empty. Pass at least one, as in {{'mine': {example}}}.")
+
+
+def _with_bar(items: Iterable[Any], total: int) -> Iterable[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, "Simulating", total, console=Console(stderr=True))

@@ -1,0 +1,90 @@
+"""A simulation's runs, and what they say of each rule."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from sensoradd._arrays import EPSILON
+from sensoradd._checks import check_choice, check_flag
+
+_AVERAGED = ["regret", "pem", "acquired", "kept", "cost", "early"]
+_PAIRED = ["regret", "cost"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """What `simulate` found.
+
+    Attributes
+    ----------
+    runs
+        One row for each `world`, `rule` and `replicate`, with the sensors `acquired` and `kept`,
+        the `cost` of those acquired, the `reason` to stop, and:
+
+        - `pem`, the kept sensors' PEM on the test rows;
+        - `regret`, the test PEM of the best prefix under the plain mean, known only in
+          hindsight, less `pem`. A learned fusion can beat that, so regret can be negative;
+        - `early`, whether later sensors would have lifted the plain mean's test PEM by over
+          0.05; under `slow_gain`, whether fewer than half the sensors were acquired.
+    """
+
+    runs: pd.DataFrame
+
+    def summary(self, *, against: str | None = None, pooled: bool = False) -> pd.DataFrame:
+        """Return one row for each world and rule.
+
+        Parameters
+        ----------
+        against
+            The rule that the others are compared with; by default the first.
+        pooled
+            Whether to average over the worlds, and give one row for each rule.
+
+        Returns
+        -------
+        The means of `regret`, `pem`, `acquired`, `kept`, `cost` and `early`; `regret_p90`, the
+        90th percentile; `regret_diff` and `cost_diff`, this rule's less those of `against` on the
+        same replicates; each one's Monte Carlo standard error, as `<column>_se`; `efficient`,
+        true if no other rule has less regret at no more cost, or less cost at no more regret;
+        and the share of each reason, as `reason_<name>`.
+        """
+        names = self.runs["rule"].unique()
+        against = names[0] if against is None else against
+        check_choice("against", against, names)
+        check_flag("pooled", pooled)
+        keys = ["rule"] if pooled else ["world", "rule"]
+        runs = self.runs.set_index(["world", "replicate", "rule"])
+        rival = runs[_PAIRED].xs(against, level="rule").reindex(runs.index.droplevel("rule"))
+        differences = (runs[_PAIRED] - rival.to_numpy()).add_suffix("_diff")
+        figures = pd.concat([runs[_AVERAGED].astype(float), differences], axis=1)
+        # Worlds share their random numbers, so only whole replicates are independent.
+        replicates = figures.groupby([*keys, "replicate"], sort=False).mean()
+        means, errors = (replicates.groupby(keys, sort=False).agg(how) for how in ("mean", "sem"))
+        regrets = runs["regret"].groupby(keys, sort=False)
+        means.insert(1, "regret_p90", regrets.quantile(0.9))
+        # The quantiles one binomial deviation to either side are two standard errors apart.
+        errors.insert(1, "regret_p90", regrets.agg(_p90_error, self.runs["replicate"].nunique()))
+        table = means.join(errors.add_suffix("_se"))
+        table = table[[name + suffix for name in means for suffix in ("", "_se")]]
+        by_world = [means] if pooled else (part for _, part in means.groupby("world"))
+        table["efficient"] = pd.concat(map(_efficient, by_world))
+        reasons = pd.get_dummies(runs["reason"], prefix="reason")
+        return table.join(reasons.groupby(keys, sort=False).mean())
+
+    def __repr__(self) -> str:
+        shown = ["regret", "regret_se", "regret_p90", "acquired", "kept", "cost", "early"]
+        return str(self.summary()[[*shown, "efficient"]].round(3).to_string())
+
+
+def _p90_error(values: pd.Series, replicates: int) -> float:
+    spread = (0.9 * 0.1 / replicates) ** 0.5
+    low, high = 0.9 - spread, min(0.9 + spread, 1)
+    slope = (values.quantile(high) - values.quantile(low)) / (high - low)
+    return float(slope * spread) if replicates > 1 else float("nan")
+
+
+def _efficient(rules: pd.DataFrame) -> pd.Series:
+    points = rules[_PAIRED].to_numpy()
+    leads = points[:, None] - points  # How far each other rule is ahead of this one.
+    beaten = (leads >= -EPSILON).all(axis=2) & (leads > EPSILON).any(axis=2)
+    return pd.Series(~beaten.any(axis=1), rules.index)

@@ -1,0 +1,156 @@
+"""A user's own table, replayed under fresh splits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._arrays import Bools, Ints, rarer_count
+from sensoradd._checks import check_choice, check_count, check_number, listing
+from sensoradd._labels import Labels
+from sensoradd._source import read_sensor
+from sensoradd.ordering import prior_order
+from sensoradd.sensor import split_sensors
+from sensoradd.simulation._world import Draw, World
+
+_PILOT_ROWS = 150
+_ATTEMPTS = 200
+"""Random splits tried for one in which every part holds both classes."""
+
+
+def from_table(
+    frame: pd.DataFrame,
+    y: Any,
+    sensors: Mapping[str, Any] | None = None,
+    *,
+    groups: Any = None,
+    pos_label: Any = None,
+    order: Sequence[str] | None = None,
+    rows: int | None = None,
+    test_share: float = 0.3,
+    costs: float | Mapping[str, float] = 1.0,
+) -> World:
+    """Replay your own table: each replicate sets other rows, or other whole groups, aside to test.
+
+    Replicates share rows, so Monte Carlo errors speak of this table, not of new data.
+
+    Parameters
+    ----------
+    frame, sensors
+        As for `split_sensors`.
+    y, groups, pos_label
+        As for `Controller`.
+    order
+        The sensors to offer, in their prior order. By default each replicate ranks them all on
+        a pilot of 150 rows, or a quarter of those not under test, and leaves it out of the stream.
+    rows
+        Thin the stream to this many rows, to learn what fewer labels would do.
+    test_share
+        The share of rows, or of groups, to set aside.
+    costs
+        What every sensor costs to try, or a mapping from names to costs; 1 for the rest.
+    """
+    offer = split_sensors(frame, sensors)
+    labels = Labels.read(y, pos_label, groups)
+    places = labels.match("frame", len(frame), None if labels.index is None else frame.index)
+    if places is not None:
+        frame = frame.reindex(labels.ids)
+    columns = {sensor.name: list(sensor.data) for sensor in offer}
+    if order is not None:
+        columns = _in_order(columns, order)
+    if not columns:
+        raise ValueError("There are no sensors to offer. Pass a table, and an order, with some.")
+    for name in columns:  # Faults in the readings should show now, not in a worker.
+        read_sensor(offer[name], frame[columns[name]], Labels(labels.y, frame.index))
+    given = costs if isinstance(costs, Mapping) else dict.fromkeys(columns, costs)
+    for name, cost in given.items():
+        check_choice("A sensor in costs", name, (sensor.name for sensor in offer))
+        check_number(f"The cost of {name!r}", cost, 0)
+    check_number("test_share", test_share, 0.01, 0.99)
+    if rows is not None:
+        check_count("rows", rows, 4)
+    prices = {name: float(given.get(name, 1)) for name in columns}
+    frame = frame[list(dict.fromkeys(c for group in columns.values() for c in group))]
+    world = TableWorld(frame, labels, columns, prices, order is None, rows, test_share)
+    stream = world.split(np.random.default_rng(0))[0]
+    if rows is not None and labels.groups is None and len(stream) < rows:
+        raise ValueError(
+            f"rows={rows:,}, but the test rows and the pilot leave {len(stream):,}. Ask for fewer."
+        )
+    return world
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TableWorld(World):
+    """A table whose rows match `labels` by position."""
+
+    frame: pd.DataFrame
+    labels: Labels
+    columns: dict[str, list[Any]]
+    costs: dict[str, float]
+    needs_pilot: bool
+    rows: int | None
+    test_share: float
+
+    def split(self, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+        """Return the positions of the stream, the test rows and the pilot, in the table's order."""
+        y, groups = self.labels.y, self.labels.groups
+        for _ in range(_ATTEMPTS):
+            if groups is None:
+                test, rest = _deal(rng, y, np.arange(len(y)), round(self.test_share * len(y)))
+            else:
+                count = int(groups.max()) + 1
+                aside = (rng.permutation(count) < max(1, round(self.test_share * count)))[groups]
+                test, rest = np.flatnonzero(aside), np.flatnonzero(~aside)
+            pilot, rest = _deal(rng, y, rest, self.needs_pilot * min(_PILOT_ROWS, len(rest) // 4))
+            stream = _deal(rng, y, rest, self.rows or len(rest))[0]
+            parts = (stream, test, pilot) if self.needs_pilot else (stream, test)
+            foldable = groups is None or len(np.unique(groups[stream])) > 1
+            if foldable and all(rarer_count(y[part]) >= 2 for part in parts):
+                return stream, test, pilot
+        raise ValueError(
+            "The table cannot be split so that the stream, the test rows and the pilot each hold "
+            "2 rows of both classes, and the stream 2 groups. Pass more rows or groups, or an "
+            "order, which needs no pilot."
+        )
+
+    def _draw(self, rng: np.random.Generator) -> Draw:
+        stream, test, pilot = self.split(rng)
+        frame, groups, columns = self.frame, self.labels.groups, self.columns
+        y = pd.Series(self.labels.y, frame.index)
+        if self.needs_pilot:
+            columns = _in_order(columns, prior_order(frame.iloc[pilot], y.iloc[pilot], columns))
+        return Draw(
+            frame.iloc[stream],
+            y.iloc[stream],
+            frame.iloc[test],
+            y.iloc[test],
+            columns,
+            [self.costs[name] for name in columns],
+            None if groups is None else pd.Series(groups, frame.index).iloc[stream],
+        )
+
+    def __repr__(self) -> str:
+        return f"<World of a table: {len(self.columns)} sensors, {len(self.frame):,} rows>"
+
+
+def _in_order(columns: Mapping[str, list[Any]], order: Sequence[str]) -> dict[str, list[Any]]:
+    if isinstance(order, str) or not np.iterable(order):
+        raise TypeError(f"order must be a list of sensor names, got {brief(order)}.")
+    names = pd.Index(list(order))
+    for name in names:
+        check_choice("A sensor in order", name, columns)
+    if not names.is_unique:
+        raise ValueError(f"order repeats {listing(names[names.duplicated()])}. Name each once.")
+    return {name: columns[name] for name in names}
+
+
+def _deal(rng: np.random.Generator, y: Bools, rows: Ints, size: int) -> tuple[Ints, Ints]:
+    """Pick `size` of `rows` at random, keeping the share of positives. Return them and the rest."""
+    positives, negatives = (rng.permutation(rows[y[rows] == label]) for label in (True, False))
+    share = round(size * len(positives) / max(len(rows), 1))
+    picked = np.sort(np.concatenate([positives[:share], negatives[: size - share]]))
+    return picked, np.setdiff1d(rows, picked, assume_unique=True)

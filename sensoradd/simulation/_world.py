@@ -1,0 +1,67 @@
+"""What every world is, and what one replicate of it holds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._checks import check_count
+from sensoradd.sensor import Sensor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Draw:
+    """One replicate of a world: a stream for a controller, and test rows that it never sees.
+
+    Attributes
+    ----------
+    X, y, groups
+        The stream: a wide table of readings, boolean labels, and each row's group or None.
+    X_test, y_test
+        The test rows.
+    columns
+        Each sensor's columns, in the prior order.
+    costs
+        What each sensor costs to try, in the prior order.
+    ready_made
+        Whether each sensor is one column of probabilities, rather than raw readings.
+    """
+
+    X: pd.DataFrame
+    y: pd.Series
+    X_test: pd.DataFrame
+    y_test: pd.Series
+    columns: Mapping[str, list[Any]]
+    costs: Sequence[float]
+    groups: pd.Series | None = None
+    ready_made: bool = False
+
+    @property
+    def sensors(self) -> list[Sensor]:
+        """The stream's sensors in the prior order, ready for `Controller.run`."""
+        make = Sensor.from_probabilities if self.ready_made else Sensor
+        offer = zip(self.columns.items(), self.costs, strict=True)
+        return [make(name, self.X[columns], cost=cost) for (name, columns), cost in offer]
+
+    def __repr__(self) -> str:
+        rows = f"{len(self.y):,} rows, {len(self.y_test):,} test rows"
+        return f"<Draw: {len(self.columns)} sensors, {rows}>"
+
+
+class World(ABC):
+    """A source of replicates. Make one with a function of `worlds`."""
+
+    early_before: int | None = None
+    """If set, any stop before this many sensors counts as early."""
+
+    def draw(self, seed: int = 0, replicate: int = 0) -> Draw:
+        """Return the very replicate that `simulate` plays under this seed and number."""
+        check_count("seed", seed, 0)
+        check_count("replicate", replicate, 0)
+        return self._draw(np.random.default_rng([seed, replicate]))
+
+    @abstractmethod
+    def _draw(self, rng: np.random.Generator) -> Draw: ...
