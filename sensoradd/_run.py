@@ -12,8 +12,8 @@ from sensoradd._arrays import Floats, fill, rarer_count
 from sensoradd._checks import check_count, check_part
 from sensoradd._deployed import FusedModel, Member
 from sensoradd._source import Source
+from sensoradd.fusion._joint import Joint
 from sensoradd.fusion._refit import start_tally
-from sensoradd.fusion._stack import Stack
 from sensoradd.measures._ranking import Ranking
 from sensoradd.measures._yardstick import Yardstick, all_measures, as_measure
 from sensoradd.protocols import Evidence, Folds, Measure, Rule, Selection, Tally
@@ -45,7 +45,7 @@ class Method:
         seed: int | None = 0,
     ) -> "Method":
         """Check a caller's parts, and put the defaults in place of None."""
-        fusion = Stack() if fusion is None else fusion
+        fusion = Joint() if fusion is None else fusion
         rule = default() if rule is None else rule
         selection = Prune() if selection is None else selection
         seed = 0 if seed is None else seed

@@ -1,13 +1,14 @@
 """The ramp basis: bounded features on which a linear model can bend with each column."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from sensoradd._arrays import Floats, Ints, fill
+from sensoradd._arrays import Floats, fill
 from sensoradd._readings import Readings
 
-_QUANTILES = np.array([0.02, 0.2, 0.4, 0.6, 0.8, 0.98])
+_QUANTILES = (0.02, 0.2, 0.4, 0.6, 0.8, 0.98)
 _SAMPLE = 20_000
 """Knots come from at most this many evenly spaced rows."""
 
@@ -35,31 +36,28 @@ class Basis:
     def fit(cls, readings: Readings) -> "Basis":
         """Place the knots on the rows given. No label is involved."""
         categorical = tuple(categories is not None for categories in readings.schema.categories)
-        knots, centres = [], [np.zeros(0)]
-        for column, is_categorical in zip(readings.values, categorical, strict=True):
-            observed = column[~np.isnan(column)]
-            knots.append(np.unique(observed) if is_categorical else _knots(observed))
-            if len(observed):
-                features = _expand(_spaced(observed), knots[-1], is_categorical)
-                centres.append(features.mean(axis=1))
-        return cls(tuple(knots), categorical, np.concatenate(centres))
+        columns = [
+            cls.of_column(column[~np.isnan(column)], flag)
+            for column, flag in zip(readings.values, categorical, strict=True)
+        ]
+        centre = np.concatenate([np.zeros(0), *(column.centre for column in columns)])
+        return cls(tuple(column.knots[0] for column in columns), categorical, centre)
+
+    @classmethod
+    def of_column(
+        cls, observed: Floats, categorical: bool, quantiles: Sequence[float] = _QUANTILES
+    ) -> "Basis":
+        """Return the basis of one column, from its cells that are not missing."""
+        if not len(observed):
+            return cls((observed,), (categorical,), observed)
+        knots = np.unique(observed) if categorical else _knots(observed, quantiles)
+        centre = _expand(_spaced(observed), knots, categorical).mean(axis=1)
+        return cls((knots,), (categorical,), centre)
 
     @property
     def width(self) -> int:
         """The number of features."""
         return len(self.centre)
-
-    @property
-    def owners(self) -> Ints:
-        """The column that each feature comes from."""
-        pairs = zip(self.knots, self.categorical, strict=True)
-        widths = [len(knots) if flag else max(len(knots) - 1, 0) for knots, flag in pairs]
-        return np.repeat(np.arange(len(widths)), widths)
-
-    def select(self, columns: Ints) -> "Basis":
-        """Return the basis that gives features for these increasing `columns` only."""
-        knots = [k if i in columns else k[:0] for i, k in enumerate(self.knots)]
-        return replace(self, knots=tuple(knots), centre=self.centre[np.isin(self.owners, columns)])
 
     def expand(self, values: Floats) -> Floats:
         """Turn (columns, rows) into (features, rows). Missing cells and new categories give NaN."""
@@ -87,18 +85,18 @@ def _expand(column: Floats, knots: Floats, categorical: bool) -> Floats:
     return ramps
 
 
-def _knots(observed: Floats) -> Floats:
+def _knots(observed: Floats, quantiles: Sequence[float]) -> Floats:
     """Take knots from the readings themselves, so that they move with any unit or offset."""
-    if not len(observed):
-        return observed
-    knots = np.unique(_pick(np.sort(_spaced(observed)), _QUANTILES))
-    if len(knots) > 3:
+    knots = np.unique(_pick(np.sort(_spaced(observed)), np.array(quantiles)))
+    if 2 * len(knots) > len(quantiles):
         return knots
     distinct = np.unique(observed)
     if len(distinct) == 1:  # Stuck so far: be ready for a move either way.
         return distinct + np.array([-1e-12, 0, 1e-12]) * max(abs(distinct[0]), 1e-100)
     # A sparse column, whose quantiles coincide: spread knots over its distinct values.
-    return np.union1d(knots, _pick(distinct, np.linspace(0, 1, len(_QUANTILES) - len(knots))))
+    if len(quantiles) == 2:
+        return distinct[[0, -1]]
+    return np.union1d(knots, _pick(distinct, np.linspace(0, 1, len(quantiles) - len(knots))))
 
 
 def _pick(ordered: Floats, quantiles: Floats) -> Floats:

@@ -1,0 +1,136 @@
+"""A normal model of each class, and the linear and quadratic discriminants between the two.
+
+Leaving a block B of features out needs no refit. With the precision P and r = P(x - mean), the
+squared distance falls by r_B' inv(P_BB) r_B, and the log-determinant grows by that of P_BB.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from sensoradd._arrays import Floats, Ints
+from sensoradd.fusion._store import border
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """Each class's count (2,), mean (2, features) and scatter (2, features, features)."""
+
+    counts: Floats
+    means: Floats
+    scatter: Floats
+
+    @classmethod
+    def none(cls, counts: Floats) -> "Gaussians":
+        """Return the model of no features."""
+        return cls(counts, np.empty((2, 0)), np.empty((2, 0, 0)))
+
+    def extend(self, sums: Floats, products: Floats) -> "Gaussians":
+        """Add features, given their sums and their products with the old ones and themselves."""
+        means = np.hstack([self.means, sums / np.maximum(self.counts, 1)[:, None]])
+        edge = products - means[:, :, None] * sums[:, None, :]
+        return Gaussians(self.counts, means, border(self.scatter, edge))
+
+    def select(self, features: Ints) -> "Gaussians":
+        """Return the model of some of the features, given in increasing order."""
+        if len(features) == self.means.shape[1]:
+            return self
+        scatter = self.scatter.take(features, axis=1).take(features, axis=2)
+        return Gaussians(self.counts, self.means[:, features], scatter)
+
+    @property
+    def blind(self) -> bool:
+        """Whether there are too few rows, or no features, to tell the classes apart."""
+        return bool(self.counts.min() < 2 or not self.means.shape[1])
+
+
+class Linear:
+    """The discriminant for a shared covariance, with `Ramp`'s ridge."""
+
+    def __init__(self, model: Gaussians) -> None:
+        covariance = model.scatter.sum(axis=0) / (model.counts.sum() - 2)
+        self._factor = _cholesky(covariance, 2 * (1 / model.counts).sum() + 1e-4)
+        gap, self._midpoint = model.means[1] - model.means[0], model.means.mean(axis=0)
+        self._weights = scipy.linalg.cho_solve((self._factor, True), gap, check_finite=False)
+
+    def log_ratios(self, features: Floats) -> Floats:
+        """Score `features`, of shape (features, rows)."""
+        return np.asarray(self._weights @ features - self._weights @ self._midpoint)
+
+    def without_each(self, features: Floats, blocks: Floats) -> Floats:
+        """Score without each block in turn. `blocks` marks membership, shape (blocks, features)."""
+        weights = self._weights - (blocks * self._leverage(blocks)) @ self._precision
+        return np.asarray(weights @ features - (weights @ self._midpoint)[:, None])
+
+    def importance(self, blocks: Floats) -> Floats:
+        """Return the squared distance between the classes that each block alone accounts for."""
+        return np.asarray(blocks @ (self._weights * self._leverage(blocks)))
+
+    @cached_property
+    def _precision(self) -> Floats:
+        lower = scipy.linalg.lapack.dpotri(self._factor, lower=True)[0]
+        return np.asarray(lower + np.tril(lower, -1).T)
+
+    def _leverage(self, blocks: Floats) -> Floats:
+        """Return inv(P_BB) w_B for every block B, side by side."""
+        leverage = np.zeros(len(self._weights))
+        for own in (np.flatnonzero(block) for block in blocks if block.any()):
+            span = slice(own[0], own[-1] + 1)
+            leverage[span] = np.linalg.solve(self._precision[span, span], self._weights[span])
+        return leverage
+
+
+class Quadratic:
+    """The discriminant for a covariance to each class, for features of about this `variance`."""
+
+    def __init__(self, model: Gaussians, variance: float = 1.0) -> None:
+        self._means = model.means
+        self._covariances = model.scatter / (model.counts - 1)[:, None, None]
+        ridges = variance * (0.3 * model.means.shape[1] / model.counts + 1e-4)
+        factors = map(_cholesky, self._covariances.copy(), ridges)
+        self._whiteners = [scipy.linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]
+
+    def log_ratios(self, features: Floats) -> Floats:
+        """Score `features`, of shape (features, rows)."""
+        negative, positive = (
+            np.log(np.diag(whitener)).sum() - _squares(whitener, mean, features).sum(axis=0) / 2
+            for whitener, mean in zip(self._whiteners, self._means, strict=True)
+        )
+        return np.asarray(positive - negative)
+
+    def without_each(self, features: Floats, blocks: Floats) -> Floats:
+        """Score without each block in turn. `blocks` marks membership, shape (blocks, features)."""
+        conditionals = []
+        for whitener, mean in zip(self._whiteners, self._means, strict=True):
+            precision = whitener.T @ whitener
+            factor = _cholesky(precision * (blocks.T @ blocks), 0.0)
+            residual = scipy.linalg.solve_triangular(
+                factor, precision, lower=True, check_finite=False
+            )
+            distances = blocks @ _squares(residual, mean, features)
+            conditionals.append((blocks @ np.log(np.diag(factor)))[:, None] - distances / 2)
+        return np.asarray(self.log_ratios(features) - conditionals[1] + conditionals[0])
+
+    def importance(self, blocks: Floats) -> Floats:
+        """Return the divergence between the classes in each block's features, given the rest."""
+        gap, divergence = self._means[1] - self._means[0], -1.0
+        for whitener, other in zip(self._whiteners, self._covariances[::-1], strict=True):
+            precision = whitener.T @ whitener
+            surprise = ((precision @ other) * precision).sum(axis=1) + (precision @ gap) ** 2
+            divergence = divergence + surprise / np.diag(precision) / 2
+        return np.asarray(blocks @ np.log1p(np.maximum(divergence, 0)))
+
+
+def _cholesky(matrix: Floats, ridge: float) -> Floats:
+    """Factor `matrix` plus a ridge, overwriting it."""
+    np.einsum("ii->i", matrix)[...] += ridge
+    return np.asarray(scipy.linalg.cholesky(matrix.T, True, overwrite_a=True, check_finite=False))
+
+
+def _squares(transform: Floats, mean: Floats, features: Floats) -> Floats:
+    values = transform @ features
+    values -= (transform @ mean)[:, None]
+    values *= values
+    return values

@@ -1,0 +1,209 @@
+"""Joint's built-in members for every training set, extended by one border for each new sensor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sensoradd._arrays import Floats, Ints, fill, thin
+from sensoradd._folds import Folds, Layout, Split
+from sensoradd._readings import Readings, Schema
+from sensoradd.fusion._joint_gaussians import Gaussians
+from sensoradd.fusion._joint_members import LEVELS, RAMPS, Lens, Members, expand, owners
+from sensoradd.fusion._store import Store
+
+_MOST_ROWS = 100_000
+"""On a longer stream the members learn from a sample of this size, and score every row."""
+
+_KINDS = (RAMPS, LEVELS)
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminants:
+    """The members of each split, then of all rows, with the features that they share.
+
+    Past the limit on columns, each split keeps those most useful on its own training rows, so
+    that the choice has not seen the labels of the rows that it scores.
+
+    Attributes
+    ----------
+    sample, layout
+        The rows learned from, in increasing order, and their layout.
+    lenses, stores
+        The columns that some split may be using, and their features of each kind.
+    picks, members
+        For each split, the positions of its lenses, and its members.
+    crowded
+        Whether any column has been left out for the limit.
+    """
+
+    folds: Folds
+    max_columns: int
+    sample: Ints
+    layout: Layout
+    stores: tuple[Store, ...]
+    picks: tuple[Ints, ...]
+    members: tuple[Members, ...]
+    sensors: tuple[Readings | None, ...] = ()
+    lenses: tuple[Lens, ...] = ()
+    crowded: bool = False
+
+    @classmethod
+    def start(cls, folds: Folds, max_columns: int) -> "Discriminants":
+        """Return the state before any sensor."""
+        sample, layout = thin(folds.y, _MOST_ROWS), folds.layout
+        if len(sample) < len(folds.y) or folds.sensor_splits is not folds.splits:
+            splits = [*folds.sensor_splits, Split(sample, sample[:0])]
+            inside = [Split(*(np.flatnonzero(np.isin(sample, part)) for part in s)) for s in splits]
+            layout = Layout(folds.y[sample], inside)
+        return cls._empty(folds, max_columns, sample, layout)
+
+    @property
+    def idle(self) -> bool:
+        """Whether there is no column to learn from."""
+        return not any(map(len, self.picks))
+
+    def add(self, readings: Readings | None) -> "Discriminants":
+        """Return the state with one more sensor; None stands for one without raw columns."""
+        state = replace(self, sensors=(*self.sensors, readings))
+        return state._with_lenses(state._fit_lenses(len(self.sensors)))
+
+    def keep(self, sensors: Sequence[int]) -> "Discriminants":
+        """Return the state with only the sensors at these positions."""
+        kept = tuple(self.sensors[i] for i in sensors)
+        columns = sum(len(readings.values) for readings in kept if readings is not None)
+        if self.crowded and columns <= self.max_columns:  # There is room again for all.
+            state = self._empty(self.folds, self.max_columns, self.sample, self.layout)
+            state = replace(state, sensors=kept)
+            return state._with_lenses([k for i in range(len(kept)) for k in state._fit_lenses(i)])
+        places = {sensor: place for place, sensor in enumerate(sensors)}
+        lenses = tuple(replace(lens, sensor=places.get(lens.sensor, -1)) for lens in self.lenses)
+        wanted = np.array([lens.sensor >= 0 for lens in lenses], dtype=bool)
+        picks = tuple(pick[wanted[pick]] for pick in self.picks)
+        members = tuple(
+            Members(tuple(lenses[i] for i in new), old.select(np.flatnonzero(wanted[pick])).models)
+            for old, pick, new in zip(self.members, self.picks, picks, strict=True)
+        )
+        return replace(self, sensors=kept, lenses=lenses, picks=picks, members=members)
+
+    def scores(self) -> Floats:
+        """Return the members' validated scores, shape (members, rows); NaN where not scored."""
+        splits = self.folds.sensor_splits
+        if len(self.sample) == len(self.folds.y):
+            return self.layout.gather(
+                self.members[i].scores(self._test_features(i)) for i in range(len(splits))
+            )
+        scores = [
+            members.predict(self._readings(test), adapt=False)
+            for members, (_, test) in zip(self.members, splits, strict=False)
+        ]
+        return np.array([self.folds.gather((s[i] for s in scores), splits) for i in range(3)])
+
+    def without_each(self, weights: Floats) -> Floats:
+        """Return the weighted sum of `scores` on `sample` without each sensor in turn."""
+        return self.layout.gather(
+            self.members[i].without_each(self._test_features(i), len(self.sensors), weights)
+            for i in range(len(self.folds.splits))
+        )
+
+    def fit(self) -> Members:
+        """Return the members of all rows."""
+        return self.members[-1]
+
+    @classmethod
+    def _empty(cls, folds: Folds, limit: int, sample: Ints, layout: Layout) -> "Discriminants":
+        stores = tuple(Store.of(np.empty((0, len(sample)))) for _ in _KINDS)
+        members = tuple(Members((), (Gaussians.none(counts),) * 2) for counts in layout.counts)
+        return cls(folds, limit, sample, layout, stores, (np.arange(0),) * len(members), members)
+
+    def _fit_lenses(self, sensor: int) -> list[Lens]:
+        readings, rows = self.sensors[sensor], self.folds.reference
+        if readings is None:
+            return []
+        if len(rows) < len(readings):
+            readings = readings.take(rows)
+        lenses = (Lens.fit(sensor, column, readings) for column in range(len(readings.values)))
+        return [lens for lens in lenses if lens is not None]
+
+    def _with_lenses(self, lenses: Sequence[Lens]) -> "Discriminants":
+        """Add columns a batch at a time, so that a very wide sensor never sets the width."""
+        if not lenses:
+            return self
+        batches = np.cumsum([lens.width(RAMPS) for lens in lenses]) // (5 * self.max_columns + 1)
+        sensors = self._readings(self.sample[self.layout.order], {lens.sensor for lens in lenses})
+        state = self
+        for batch in np.unique(batches):
+            new = [lenses[i] for i in np.flatnonzero(batches == batch)]
+            state = state._extended(new, sensors)._within_limit()
+        return state
+
+    def _extended(self, new: Sequence[Lens], sensors: Sequence[Readings]) -> "Discriminants":
+        lenses = (*self.lenses, *new)
+        picks = tuple(np.r_[pick, len(self.lenses) : len(lenses)] for pick in self.picks)
+        stores, models = [], []
+        for kind in _KINDS:
+            features = fill(expand(new, kind, sensors))
+            stores.append(self.stores[kind].append(features))
+            sums = self.layout.sums(features)
+            products = self.layout.products(stores[-1].features, features)
+            owner = owners(lenses, kind)
+            models.append(
+                [
+                    old.models[kind].extend(sums[i], products[i][:, np.isin(owner, picks[i])])
+                    for i, old in enumerate(self.members)
+                ]
+            )
+        members = tuple(
+            Members((*old.lenses, *new), tuple(pair))
+            for old, *pair in zip(self.members, *models, strict=True)
+        )
+        return replace(self, lenses=lenses, stores=tuple(stores), picks=picks, members=members)
+
+    def _within_limit(self) -> "Discriminants":
+        bests = [_most_useful(members, self.max_columns) for members in self.members]
+        if all(len(best) == len(pick) for best, pick in zip(bests, self.picks, strict=True)):
+            return self
+        picks = [pick[best] for pick, best in zip(self.picks, bests, strict=True)]
+        used = np.unique(np.concatenate(picks))
+        return replace(
+            self,
+            lenses=tuple(self.lenses[i] for i in used),
+            stores=tuple(
+                Store.of(store.features[np.isin(owner, used)])
+                for store, owner in zip(self.stores, self._owners, strict=True)
+            ),
+            picks=tuple(np.searchsorted(used, pick) for pick in picks),
+            members=tuple(m.select(best) for m, best in zip(self.members, bests, strict=True)),
+            crowded=True,
+        )
+
+    @cached_property
+    def _owners(self) -> list[Ints]:
+        return [owners(self.lenses, kind) for kind in _KINDS]
+
+    def _test_features(self, split: int) -> list[Floats]:
+        features = [store.features[:, self.layout.tests[split]] for store in self.stores]
+        if len(self.picks[split]) == len(self.lenses):
+            return features
+        picked = (np.isin(owner, self.picks[split]) for owner in self._owners)
+        return [block[rows] for block, rows in zip(features, picked, strict=True)]
+
+    def _readings(self, rows: Ints, wanted: set[int] | None = None) -> list[Readings]:
+        """Return the `wanted` sensors' readings on `rows`, and no columns for the others."""
+        nothing = Readings(Schema(), np.empty((0, len(rows))))
+        wanted = {lens.sensor for lens in self.lenses} if wanted is None else wanted
+        return [
+            readings.take(rows) if readings is not None and i in wanted else nothing
+            for i, readings in enumerate(self.sensors)
+        ]
+
+
+def _most_useful(members: Members, limit: int) -> Ints:
+    """Return the positions of the best lenses within `limit` columns, of five features each."""
+    widths = np.array([max(lens.width(RAMPS), 5) for lens in members.lenses])
+    if widths.sum() <= 5 * limit:
+        return np.arange(len(widths))
+    order = np.argsort(-members.importance() / widths, kind="stable")
+    order = order[widths[order] <= 5 * limit]
+    return np.sort(order[widths[order].cumsum() <= 5 * limit])

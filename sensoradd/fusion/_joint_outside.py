@@ -1,0 +1,95 @@
+"""A river or scikit-learn classifier over all the columns, as Joint's member."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sensoradd._arrays import Floats, Ints, fill
+from sensoradd._folds import Folds
+from sensoradd._readings import Readings, Schema
+from sensoradd.models._learner import Learner, Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class OutsideMember:
+    """The classifier fitted on all rows, and the positions of the sensors that it reads."""
+
+    scorer: Scorer
+    sensors: tuple[int, ...]
+
+    def predict(self, sensors: Sequence[Readings]) -> Floats:
+        """Score readings; shape (1, rows)."""
+        return fill(self.scorer.log_ratios(side_by_side([sensors[i] for i in self.sensors])))[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Outside:
+    """The classifier for every training set. Unlike the built-in members it is fitted afresh."""
+
+    folds: Folds
+    learner: Learner
+    sensors: tuple[Readings | None, ...] = ()
+
+    @property
+    def sample(self) -> Ints:
+        """The rows learned from: all of them."""
+        return np.arange(len(self.folds.y))
+
+    @property
+    def idle(self) -> bool:
+        """Whether there is no column to learn from."""
+        return not self._raw
+
+    def add(self, readings: Readings | None) -> "Outside":
+        """Return the state with one more sensor; None stands for one without raw columns."""
+        return replace(self, sensors=(*self.sensors, readings))
+
+    def keep(self, sensors: Sequence[int]) -> "Outside":
+        """Return the state with only the sensors at these positions."""
+        return replace(self, sensors=tuple(self.sensors[i] for i in sensors))
+
+    def scores(self) -> Floats:
+        """Return the validated scores, shape (1, rows); NaN where not scored."""
+        return self._validated()[None]
+
+    def without_each(self, weights: Floats) -> Floats:
+        """Return the weighted scores with each sensor's rows shuffled in turn, without a refit."""
+        return np.array([weights[0] * fill(self._validated(i)) for i in range(len(self.sensors))])
+
+    def fit(self) -> OutsideMember:
+        """Return the classifier of all rows."""
+        return OutsideMember(self._train(self.sample), tuple(self._raw))
+
+    @cached_property
+    def _raw(self) -> dict[int, Readings]:
+        return {i: readings for i, readings in enumerate(self.sensors) if readings is not None}
+
+    @cached_property
+    def _scorers(self) -> list[Scorer]:
+        return [self._train(train) for train, _ in self.folds.sensor_splits]
+
+    def _train(self, rows: Ints) -> Scorer:
+        table = side_by_side([readings.take(rows) for readings in self._raw.values()])
+        return self.learner.train(table, self.folds.y[rows])
+
+    def _validated(self, shuffled: int | None = None) -> Floats:
+        rng, scores = np.random.default_rng(0), []
+        for scorer, (_, test) in zip(self._scorers, self.folds.sensor_splits, strict=True):
+            parts = [
+                readings.take(rng.permutation(test) if i == shuffled else test)
+                for i, readings in self._raw.items()
+            ]
+            scores.append(scorer.log_ratios(side_by_side(parts)))
+        return self.folds.gather(scores, self.folds.sensor_splits)
+
+
+def side_by_side(sensors: Sequence[Readings]) -> Readings:
+    """Join sensors into one table. A column name that repeats gets its position as a suffix."""
+    names: dict[str, None] = {}
+    for name in (name for readings in sensors for name in readings.schema.columns):
+        names[f"{name} ({len(names)})" if name in names else name] = None
+    categories = tuple(kind for readings in sensors for kind in readings.schema.categories)
+    values = np.concatenate([readings.values for readings in sensors])
+    return Readings(Schema(tuple(names), categories), values)
