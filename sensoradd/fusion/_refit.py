@@ -7,10 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from sensoradd._arrays import Floats, Ints, fill, rarer_count
+from sensoradd._arrays import Floats, Ints, fill, rarer_count, thin
+from sensoradd._checks import check_part
 from sensoradd._moments import separation
 from sensoradd.fusion._mean import MeanFuser
 from sensoradd.protocols import Evidence, Folds, Fuser, Fusion, IncrementalFusion, Panel, Tally
+
+_ROWS_FOR_USEFULNESS = 2_000
+"""Usefulness takes a prediction for each sensor, so it is judged on a sample this large."""
 
 
 def start_tally(fusion: Fusion | IncrementalFusion, folds: Folds) -> Tally:
@@ -33,16 +37,25 @@ class RefitTally:
         return replace(self, members=tuple(self.members[i] for i in sensors))
 
     def scores(self) -> Floats:
-        return self._predict(self.members)
+        return self._scores
 
     def usefulness(self) -> Floats:
         """Return what is lost when each sensor drops out of the fits as they are."""
-        y, members = self.folds.y[self.folds.scored], self.members
-        without = [
-            separation(y, self._predict((*members[:i], member.silenced(), *members[i + 1 :])))
-            for i, member in enumerate(members)
+        folds = self.folds
+        sample = folds.scored[thin(folds.y[folds.scored], _ROWS_FOR_USEFULNESS)]
+        tests = [np.intersect1d(test, sample, assume_unique=True) for _, test in folds.splits]
+        fits = [
+            (fuser, Panel(self.members).take(test))
+            for fuser, test in zip(self._fusers, tests, strict=True)
+            if len(test)
         ]
-        return separation(y, self.scores()) - np.array(without)
+        y = folds.y[np.concatenate(tests)]
+
+        def without(sensor: int | None) -> Floats:
+            p = [_predict(fuser, _silence(panel, sensor)) for fuser, panel in fits]
+            return separation(y, fill(np.concatenate(p), folds.share))
+
+        return without(None) - np.array([without(i) for i in range(len(self.members))])
 
     def fit(self) -> Fuser:
         return self._fit(np.arange(len(self.folds.y)))
@@ -51,21 +64,33 @@ class RefitTally:
     def _fusers(self) -> list[Fuser]:
         return [self._fit(train) for train, _ in self.folds.splits]
 
+    @cached_property
+    def _scores(self) -> Floats:
+        scores = (
+            _predict(fuser, Panel(self.members).take(test))
+            for fuser, (_, test) in zip(self._fusers, self.folds.splits, strict=True)
+        )
+        return fill(self.folds.gather(scores)[self.folds.scored], self.folds.share)
+
     def _fit(self, rows: Ints) -> Fuser:
-        if not rarer_count(self.folds.y[rows]):
+        if not rarer_count(self.folds.y[rows]) and getattr(self.fusion, "_learns", True):
             return MeanFuser()
         panel = Panel(self.members, self.folds.groups).take(rows)
         # A copy, in case `fit` returns the fusion itself in scikit-learn's manner.
-        return copy.deepcopy(self.fusion).fit(panel, self.folds.y[rows])
+        fuser = copy.deepcopy(self.fusion).fit(panel, self.folds.y[rows])
+        check_part(f"What {type(self.fusion).__name__}.fit returns", fuser, ["predict"], "a Fuser")
+        return fuser
 
-    def _predict(self, members: tuple[Evidence, ...]) -> Floats:
-        scores = []
-        for fuser, (_, test) in zip(self._fusers, self.folds.splits, strict=True):
-            p = np.asarray(fuser.predict(Panel(members).take(test)), dtype=float)
-            if p.shape != test.shape or np.isinf(p).any():
-                raise ValueError(
-                    f"{type(fuser).__name__}.predict must return one finite number for each of "
-                    f"{len(test)} rows; it returned shape {p.shape}."
-                )
-            scores.append(p)
-        return fill(self.folds.gather(scores)[self.folds.scored], self.folds.share)
+
+def _silence(panel: Panel, sensor: int | None) -> Panel:
+    return Panel(tuple(m.silenced() if i == sensor else m for i, m in enumerate(panel.members)))
+
+
+def _predict(fuser: Fuser, panel: Panel) -> Floats:
+    p = np.asarray(fuser.predict(panel), dtype=float)
+    if p.shape != (len(panel),) or np.isinf(p).any():
+        raise ValueError(
+            f"{type(fuser).__name__}.predict must return one finite number for each of "
+            f"{len(panel)} rows; it returned shape {p.shape}."
+        )
+    return p

@@ -1,0 +1,142 @@
+"""Fusions by second-level models: the combiner and the arbiter tree of Chan and Stolfo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Floats, expit, fill, logit
+from sensoradd._readings import Readings, Schema
+from sensoradd.fusion._tree import TreeLearner
+from sensoradd.fusion._voting import vote
+from sensoradd.models._learner import Learner, Scorer
+from sensoradd.models._outside import as_learner
+from sensoradd.protocols import Evidence, Panel
+
+
+@dataclass(frozen=True)
+class _SecondLevel:
+    estimator: Any = None
+
+    def __post_init__(self) -> None:
+        try:
+            self._learner()
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{type(self).__name__}: {error}") from error
+
+    def _learner(self) -> Learner:
+        return TreeLearner() if self.estimator is None else as_learner(self.estimator)
+
+
+@dataclass(frozen=True)
+class Combiner(_SecondLevel):
+    """Stacking: a second-level model learns from the sensors' out-of-fold probabilities.
+
+    A sensor that abstains shows it the share of positives.
+
+    Parameters
+    ----------
+    estimator
+        Any scikit-learn or river classifier; an entropy tree by default.
+    """
+
+    def fit(self, panel: Panel, y: Bools) -> "CombinerFuser":
+        """Train the second-level model."""
+        return CombinerFuser(self._learner().train(_opinions(panel), y))
+
+
+@dataclass(frozen=True)
+class Arbiter(_SecondLevel):
+    """An arbiter tree: sensors are paired in order, then the pairs are paired, and so on.
+
+    A pair on the same side of 0.5 gives its mean. Elsewhere an arbiter decides, which has learned
+    the rows that the pair disputes, from the readings of all the sensors beneath it.
+
+    Parameters
+    ----------
+    estimator
+        The arbiter: any scikit-learn or river classifier; an entropy tree by default.
+    """
+
+    def fit(self, panel: Panel, y: Bools) -> "ArbiterFuser":
+        """Train the arbiters, from the bottom up."""
+        learner, p, share = self._learner(), panel.probabilities.copy(), y.mean()
+        rulings: list[Ruling | None] = []
+        for first, second, beneath in _bracket(len(panel.members)):
+            rows, ruling = _disputed(p[:, first], p[:, second]), None
+            readings = side_by_side(panel.members[beneath]).take(rows)
+            if rows.any():
+                odds = logit((y[rows].sum() + share) / (rows.sum() + 1)) - logit(share)
+                ruling = Ruling(learner.train(readings, y[rows]), float(odds))
+            p[:, first] = _settle(p[:, [first, second]], ruling, readings, panel.share)
+            rulings.append(ruling)
+        return ArbiterFuser(tuple(rulings))
+
+
+@dataclass(frozen=True, eq=False)
+class CombinerFuser:
+    """`Combiner`, ready to predict."""
+
+    scorer: Scorer
+
+    def predict(self, panel: Panel) -> Floats:
+        return np.asarray(expit(self.scorer.log_ratios(_opinions(panel)) + logit(panel.share)))
+
+
+@dataclass(frozen=True, eq=False)
+class Ruling:
+    """A trained arbiter. `log_ratio` is the evidence in the mere fact of a dispute."""
+
+    scorer: Scorer
+    log_ratio: float
+
+
+@dataclass(frozen=True, eq=False)
+class ArbiterFuser:
+    """`Arbiter`, ready to predict. A pair that never disagreed has None for its ruling."""
+
+    rulings: tuple[Ruling | None, ...]
+
+    def predict(self, panel: Panel) -> Floats:
+        p, bracket = panel.probabilities.copy(), _bracket(len(panel.members))
+        for (first, second, beneath), ruling in zip(bracket, self.rulings, strict=True):
+            rows = _disputed(p[:, first], p[:, second])
+            readings = side_by_side(panel.members[beneath]).take(rows)
+            p[:, first] = _settle(p[:, [first, second]], ruling, readings, panel.share)
+        return p[:, 0]
+
+
+def side_by_side(members: Sequence[Evidence]) -> Readings:
+    """Return the sensors' readings as one block, with numbers for column names."""
+    kinds = tuple(kind for member in members for kind in member.readings.schema.categories)
+    values = np.vstack([member.readings.values for member in members])
+    return Readings(Schema(tuple(map(str, range(len(kinds)))), kinds), values)
+
+
+def _opinions(panel: Panel) -> Readings:
+    p = panel.probabilities.T
+    values = np.where(np.isnan(p).all(axis=0), np.nan, fill(p, panel.share))
+    return Readings(Schema(tuple(map(str, range(len(p)))), (None,) * len(p)), values)
+
+
+def _bracket(sensors: int) -> list[tuple[int, int, slice]]:
+    """List the pairs from the bottom up. A pair's verdict takes the place of its first member."""
+    steps = [2**level for level in range(sensors.bit_length())]
+    return [
+        (first, first + step, slice(first, first + 2 * step))
+        for step in steps
+        for first in range(0, sensors - step, 2 * step)
+    ]
+
+
+def _disputed(first: Floats, second: Floats) -> Bools:
+    return (np.minimum(first, second) <= 0.5) & (np.maximum(first, second) > 0.5)
+
+
+def _settle(pair: Floats, ruling: Ruling | None, disputes: Readings, share: float) -> Floats:
+    p = vote(pair, 1.0, np.nan)
+    if ruling is not None and len(disputes):
+        evidence = fill(ruling.scorer.log_ratios(disputes)) + ruling.log_ratio
+        p[_disputed(*pair.T)] = expit(evidence + logit(share))
+    return p

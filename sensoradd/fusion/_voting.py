@@ -1,0 +1,140 @@
+"""The fixed rules and the weighted vote of Rokach, Maimon and Arbel (2006)."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from sensoradd._arrays import Bools, Floats, expit, fill, logit
+from sensoradd._checks import check_choice, check_flag
+from sensoradd.fusion._calibration import Calibration
+from sensoradd.fusion._mean import Votes
+from sensoradd.measures._yardstick import MEASURES
+from sensoradd.protocols import Panel
+
+
+@dataclass(frozen=True)
+class Majority:
+    """The share of sensors whose probability is above 0.5, among those with a reading.
+
+    K sensors give only K + 1 distinct scores, and few of them vote for a rare class.
+    """
+
+    _learns = False
+
+    def fit(self, panel: Panel, y: Bools) -> "MajorityFuser":
+        """Return the fuser; there is nothing to learn."""
+        return MajorityFuser()
+
+
+@dataclass(frozen=True)
+class Bayes:
+    """The product of the sensors' likelihood ratios, times the prior odds once.
+
+    It is the right rule if sensors are independent within each class. Copies count twice.
+    """
+
+    _learns = False
+
+    def fit(self, panel: Panel, y: Bools) -> "BayesFuser":
+        """Return the fuser; there is nothing to learn."""
+        return BayesFuser()
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """The mean of the sensors' probabilities, each weighted by its own validated mark.
+
+    Parameters
+    ----------
+    by
+        "pem", "average_qrecall" or "average_hit_rate", scaled so that chance is 0. Or
+        "confidence": on each row, the probability that a sensor gives to its likelier class.
+    keep_negative
+        Whether a sensor with a mark below zero votes, with its evidence reversed. By default it
+        is dropped.
+
+    Examples
+    --------
+    >>> from sensoradd import Controller, Sensor
+    >>> controller = Controller([0, 0, 1, 1], fusion=Weighted())
+    >>> controller.step(Sensor.from_probabilities("right", [0.4, 0.3, 0.6, 0.7])).pem
+    1.0
+    >>> controller.step(Sensor.from_probabilities("wrong", [1.0, 1.0, 0.0, 0.0])).pem
+    1.0
+    """
+
+    by: str = "pem"
+    _: KW_ONLY
+    keep_negative: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("Weighted: by", self.by, [*MEASURES, "confidence"])
+        check_flag("Weighted: keep_negative", self.keep_negative)
+        if self.keep_negative and self.by == "confidence":
+            raise ValueError("Weighted: a confidence is never negative. Leave keep_negative out.")
+
+    @property
+    def _learns(self) -> bool:
+        return self.by != "confidence"
+
+    def fit(self, panel: Panel, y: Bools) -> "WeightedFuser | ConfidenceFuser":
+        """Mark each sensor on these rows."""
+        if self.by == "confidence":
+            return ConfidenceFuser()
+        weights = marks(panel, y, self.by)
+        return WeightedFuser(weights if self.keep_negative else np.maximum(weights, 0))
+
+
+@dataclass(frozen=True)
+class MajorityFuser:
+    """`Majority`, ready to predict."""
+
+    def predict(self, panel: Panel) -> Floats:
+        p = panel.probabilities
+        return vote(np.where(np.isnan(p), np.nan, p > 0.5), 1.0, panel.share)
+
+
+@dataclass(frozen=True)
+class BayesFuser:
+    """`Bayes`, ready to predict."""
+
+    def predict(self, panel: Panel) -> Floats:
+        total = fill(panel.log_ratios).sum(axis=1).round(10)  # Ties survive any order of terms.
+        return Calibration(1.0, float(logit(panel.share)))(total)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedFuser:
+    """`Weighted` by a measure, ready to predict."""
+
+    weights: Floats
+
+    def predict(self, panel: Panel) -> Floats:
+        p = panel.probabilities
+        if (self.weights < 0).any():
+            p = np.where(self.weights < 0, expit(logit(panel.share) - panel.log_ratios), p)
+        return vote(p, np.abs(self.weights), panel.share)
+
+
+@dataclass(frozen=True)
+class ConfidenceFuser:
+    """`Weighted` by confidence, ready to predict."""
+
+    def predict(self, panel: Panel) -> Floats:
+        p = panel.probabilities
+        return vote(p, np.maximum(p, 1 - p), panel.share)
+
+
+def marks(panel: Panel, y: Bools, by: str = "pem") -> Floats:
+    """Return each sensor's own score by the measure named, from 0 for chance to 1."""
+    measure = MEASURES[by]
+    chance = measure(y, np.zeros(len(y)))
+    scores = np.array([measure(y, p) for p in fill(panel.probabilities, panel.share).T])
+    return (scores - chance) / (1 - chance)
+
+
+def vote(p: Floats, weights: Floats | float, neutral: float) -> Floats:
+    """Return each row's weighted mean of `p`, where NaN abstains, or `neutral` for no weight."""
+    weights = np.where(np.isnan(p), 0.0, weights)
+    total = (weights * fill(p)).sum(axis=1)
+    return Votes(total, np.zeros(len(p)), weights.sum(axis=1)).mean(neutral)
