@@ -1,0 +1,280 @@
+"""The controller as a scikit-learn classifier and selector, and the measures as scorers."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from reprlib import repr as brief
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.metrics import make_scorer
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from sensoradd._arrays import Bools, Floats
+from sensoradd._checks import listing, nearest, plain
+from sensoradd._labels import as_vector
+from sensoradd.controller import Controller
+from sensoradd.measures._yardstick import as_measure
+from sensoradd.protocols import Measure
+from sensoradd.sensor import Sensor, split_sensors
+
+__all__ = ["SensorSelector", "scorer"]
+
+_PARTS = ("model", "validation", "fusion", "measure", "rule", "selection", "seed")
+
+
+class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
+    """Runs a `Controller` over a table, then classifies from the kept sensors or selects them.
+
+    `X` is an array of numbers, whose columns are called `x0`, `x1` and so on, or a DataFrame,
+    which may also hold categories. Either may have gaps. Rows match `y` by position.
+
+    Parameters
+    ----------
+    sensors
+        Maps sensor names to their columns, by name or position. See `split_sensors`.
+    order
+        The names of the sensors to try, in order. By default `fit` ranks them all by their own
+        scores, and `result_.estimate` allows for that.
+    cost, keep_cost
+        As for `Sensor`: one number for all, or a mapping from names, in which the default is 1.
+    required
+        The names of sensors that must be kept. They are tried first.
+    pos_label
+        The class to rank first; `classes_[1]` by default.
+    model, validation, fusion, measure, rule, selection, seed
+        As for `Controller`.
+
+    Attributes
+    ----------
+    result_
+        The run's `Result`. Its `model` needs the kept columns only.
+    classes_, n_features_in_, feature_names_in_
+        As throughout scikit-learn.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"noise": [1, 2, 2, 1] * 25, "level": [1, 9, 2, 8] * 25})
+    >>> selector = SensorSelector().fit(X, ["fine", "worn"] * 50)
+    >>> selector.get_feature_names_out().tolist(), selector.predict(X[:2]).tolist()
+    (['level'], ['fine', 'worn'])
+    """
+
+    # Like a group splitter, it asks for groups unbidden: ignoring them would flatter the result.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        sensors: Mapping[str, Any] | None = None,
+        order: Collection[str | int] | None = None,
+        *,
+        cost: float | Mapping[str, float] = 1,
+        keep_cost: float | Mapping[str, float] = 1,
+        required: Collection[str | int] = (),
+        pos_label: Any = None,
+        model: Any = None,
+        validation: Any = None,
+        fusion: Any = None,
+        measure: str | Measure = "pem",
+        rule: Any = None,
+        selection: Any = None,
+        seed: int | None = 0,
+    ) -> None:
+        self.sensors = sensors
+        self.order = order
+        self.cost = cost
+        self.keep_cost = keep_cost
+        self.required = required
+        self.pos_label = pos_label
+        self.model = model
+        self.validation = validation
+        self.fusion = fusion
+        self.measure = measure
+        self.rule = rule
+        self.selection = selection
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Add sensors up to the stop, and train on the minimal set. Folds never divide a group."""
+        table = self._table(X, reset=True)
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(table, y)
+        classes = _two_classes(y)
+        pos_label = plain(classes[1] if self.pos_label is None else self.pos_label)
+        offer = self._offer(table)
+        controller = Controller(
+            pd.Series(y, table.index),
+            groups=None if groups is None else as_vector("groups", groups),
+            pos_label=pos_label,
+            candidates=len(offer),
+            **{part: getattr(self, part) for part in _PARTS},
+        )
+        if self.order is None:
+            list(controller._step_ranked(offer))
+        result = controller.result() if self.order is None else controller.run(offer)
+        kept = {label for sensor in offer if sensor.name in result.sensors for label in sensor.data}
+        self._model, self._flipped = result.model, bool(pos_label == classes[0])
+        self._columns, self._support = table.columns, np.array([c in kept for c in table])
+        self.classes_, self.result_ = classes, result
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probabilities, in the order of `classes_`."""
+        table = self._table(X, reset=False)
+        p = self._model.predict_proba(table)
+        return p[:, ::-1] if self._flipped else p
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's likelier class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def transform(self, X: Any) -> Any:
+        """Return the kept sensors' columns."""
+        if not isinstance(X, pd.DataFrame):
+            return super().transform(X)
+        # The mixin converts every column before it selects, and fails on some mixes of types. So
+        # it gets a row of zeros, which is enough to learn what `set_output` asked for.
+        kept = self._table(X, reset=False).iloc[:, self._support]
+        if not isinstance(super().transform(pd.DataFrame(0.0, [0], X.columns)), np.ndarray):
+            return kept
+        values = kept.to_numpy()
+        if values.dtype != object:
+            return values
+        numeric = all(dtype.kind in "biuf" for dtype in kept.dtypes)
+        return np.where(kept.isna(), np.nan, values).astype(float if numeric else object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self, "result_")
+        return self._support.copy()
+
+    def _table(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Check `X`, and name its columns as in `fit`. A DataFrame's cells stay as they are."""
+        if not reset:
+            check_is_fitted(self, "result_")
+        framed = isinstance(X, pd.DataFrame) and not X.empty
+        X = validate_data(
+            self, X, reset=reset, skip_check_array=framed, ensure_all_finite="allow-nan"
+        )
+        if not reset:
+            return pd.DataFrame(X).set_axis(self._columns, axis="columns")
+        unnamed = [f"x{i}" for i in range(self.n_features_in_)]
+        return X if framed else pd.DataFrame(X, columns=getattr(self, "feature_names_in_", unnamed))
+
+    def _offer(self, table: pd.DataFrame) -> list[Sensor]:
+        """Return the sensors to try, priced, with the required ones first."""
+        columns = self.sensors
+        if isinstance(columns, Mapping):
+            columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
+        known = {sensor.name: sensor for sensor in split_sensors(table, columns)}
+        names = partial(_names, table=table, known=known)
+        required = names("required", self.required)
+        order = list(known) if self.order is None else names("order", self.order)
+        if not (order or required):
+            raise ValueError("order is empty. Name some sensors, or pass None to learn the order.")
+        prices = {what: getattr(self, what) for what in ("cost", "keep_cost")}
+        for what, price in prices.items():
+            if hasattr(price, "items"):
+                price = dict(price.items())
+                prices[what] = dict(zip(names(what, price), price.values(), strict=True))
+            else:
+                prices[what] = dict.fromkeys(known, price)
+        return [
+            replace(
+                known[name],
+                cost=prices["cost"].get(name, 1),
+                keep_cost=prices["keep_cost"].get(name, 1),
+                required=name in required,
+            )
+            for name in dict.fromkeys(required + order)
+        ]
+
+
+def scorer(measure: str | Measure = "pem", *, pos_label: Any = None) -> Callable[..., float]:
+    """Return a measure as a `scoring` argument, for any binary classifier.
+
+    `measure` is "pem", "average_qrecall", "average_hit_rate", or a function of labels and scores.
+    The positive class is `pos_label`, or else that of a `SensorSelector` within the estimator,
+    or else `classes_[1]`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = [[1], [3], [2], [4]], [0, 0, 1, 1]
+    >>> scorer("pem")(LogisticRegression().fit(X, y), X, y)
+    0.5
+    """
+    return partial(_score, as_measure(measure), pos_label)
+
+
+def _score(measure: Measure, pos_label: Any, estimator: Any, X: Any, y: Any) -> float:
+    if pos_label is None:
+        parts = [estimator, *estimator.get_params().values()]
+        labels = (part.pos_label for part in parts if isinstance(part, SensorSelector))
+        pos_label = next((label for label in labels if label is not None), estimator.classes_[1])
+    score = make_scorer(
+        lambda y, scores, pos_label: measure(as_vector("y", y) == pos_label, scores),
+        response_method=("decision_function", "predict_proba"),
+        pos_label=pos_label,
+    )
+    return float(score(estimator, X, y))
+
+
+def _two_classes(y: Any) -> Any:
+    if pd.isna(y).any():
+        raise ValueError("y contains NaN or None. Leave out the rows that have no label.")
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    classes = np.unique(y)
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported. y has the labels {listing(classes)}: pass "
+            "a comparison such as y == value, or use OneVsRestClassifier."
+        )
+    if len(classes) < 2:
+        raise ValueError(f"y has one class only, {listing(classes)}. A ranking needs two.")
+    return classes
+
+
+def _by_label(table: pd.DataFrame, columns: Any) -> Any:
+    """Replace positions by the labels of their columns, unless the labels are numbers too."""
+    if isinstance(columns, Integral) and table.columns.dtype.kind not in "iu":
+        return table.columns[columns] if 0 <= int(columns) < table.shape[1] else columns
+    if not pd.api.types.is_list_like(columns) or (isinstance(columns, tuple) and columns in table):
+        return columns
+    return [_by_label(table, column) for column in columns]
+
+
+def _names(
+    what: str, given: Iterable[Any], table: pd.DataFrame, known: Collection[str]
+) -> list[str]:
+    """Check a list of sensors' names, in which a one-column sensor may go by its position."""
+    if not pd.api.types.is_list_like(given) or iter(given) is given:
+        raise TypeError(f"{what} must be a list of sensor names, got {brief(given)}.")
+    names = [str(_by_label(table, name)) for name in given]
+    for name in names:
+        if name not in known:
+            hint = nearest(name, known) or f" The sensors are {listing(known)}."
+            raise ValueError(f"{what} names {name!r}, which is not a sensor.{hint}")
+    if len(set(names)) < len(names):
+        repeated = pd.Index(names)[pd.Index(names).duplicated()].unique()
+        raise ValueError(f"{what} repeats {listing(repeated)}. Name each sensor once.")
+    return names
