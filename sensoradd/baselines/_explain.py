@@ -1,0 +1,181 @@
+"""Why this set: how the sensors differ, what each kept one adds, and what could replace it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._arrays import Bools, Floats, Ints, fill, thin
+from sensoradd._checks import check_count
+from sensoradd._run import Run
+from sensoradd.baselines._surrogate import imitate
+from sensoradd.fusion._joint import JointFuser
+from sensoradd.fusion._refit import start_tally
+from sensoradd.fusion._stack import StackFuser
+from sensoradd.fusion._voting import WeightedFuser, vote
+from sensoradd.measures._yardstick import Yardstick
+from sensoradd.protocols import Fuser, Panel
+from sensoradd.result import Result
+
+_MOST_ROWS = 10_000
+"""A longer stream is explained on a sample of about this many scored rows."""
+
+_SWAPS = 60
+"""Refits spent on the search for stand-ins, though each kept sensor gets at least two."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """Why a result kept the sensors that it did. Get one from `explain`.
+
+    Attributes
+    ----------
+    sensors
+        A row for each kept sensor. `adds` is the validated score lost by refitting without it,
+        and `stderr` the paired error of that. `stand_in` is the dropped sensor that best takes
+        its place, or None if none wins back half the loss; `swap_loss` is what that swap loses.
+    yules_q
+        For each pair of acquired sensors: 1 if they err on the same rows, 0 if independently, -1
+        if never together, NaN if undefined. A sensor is right when its probability is on the
+        label's side of the share of positives.
+    ambiguity
+        The mean squared gap between the acquired sensors' probabilities and their fusion's,
+        weighted as the fusion weighs them, or else equally.
+    rules
+        The leaves of a tree that imitates `result.model`, likeliest first: the `rule`, the
+        `share` of rows that it covers, and its `probability`.
+    fidelity
+        The share of the variance in the model's probabilities that the rules explain, on rows
+        that the tree has not seen. At 1 they are the model.
+    """
+
+    sensors: pd.DataFrame
+    yules_q: pd.DataFrame
+    ambiguity: float
+    rules: pd.DataFrame
+    fidelity: float
+
+    def __repr__(self) -> str:
+        rules = (f"{p:.3f} on {share:4.0%} of rows: {rule}" for rule, share, p in self.rules.values)
+        return "\n".join(
+            [
+                self.sensors.fillna(np.nan).to_string(float_format="{:.3f}".format, na_rep="-"),
+                f"Ambiguity {self.ambiguity:.3f}. Rules, with fidelity {self.fidelity:.2f}:",
+                *rules,
+            ]
+        )
+
+
+def explain(result: Result, *, depth: int = 3) -> Explanation:
+    """Say why a controller's result kept the sensors that it did.
+
+    Like `result.score`, the figures come from the rows that chose the set, so they flatter it.
+    Past 10,000 rows they come from a sample. Among many dropped sensors, only those whose scores
+    are most like a kept sensor's are tried in its place.
+
+    Parameters
+    ----------
+    result
+        From a `Controller` that has kept at least one sensor.
+    depth
+        The most conditions in one rule.
+
+    Examples
+    --------
+    >>> from sensoradd import Controller, Sensor
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.random(400) < 0.5
+    >>> level = 2 * y + rng.normal(size=400)
+    >>> sensors = [Sensor("gauge", level), Sensor("spare", 10 * level, keep_cost=5)]
+    >>> explain(Controller(y).run(sensors)).sensors["stand_in"].to_dict()
+    {'gauge': 'spare'}
+    """
+    if not isinstance(result, Result):
+        raise TypeError(f"explain needs controller.result(), got {type(result).__name__}.")
+    check_count("depth", depth, 1, 8)
+    if result._run is None:
+        raise ValueError("A live result holds no readings to explain. Use a Controller's result.")
+    if not result.sensors:
+        raise ValueError("The result keeps no sensor, so there is nothing to explain. Step first.")
+    bench, names = _Bench(result._run), pd.Index(result.acquired, name="sensor")
+    panel, kept = bench.panel, result._run.choice.kept
+    readings = {names[i]: panel.members[i].readings for i in kept}
+    p = result.model._predict(list(readings.values()), len(panel))
+    return Explanation(
+        pd.DataFrame(
+            [bench.worth(sensor, kept) for sensor in kept],
+            index=names[list(kept)],
+            columns=["adds", "stderr", "stand_in", "swap_loss"],
+            dtype=object,
+        ).astype({"adds": float, "stderr": float, "swap_loss": float}),
+        pd.DataFrame(_yules_q(panel, bench.stick.y), index=names, columns=names),
+        _ambiguity(panel, bench.tally.fit()),
+        *imitate(readings, p, depth),
+    )
+
+
+class _Bench:
+    """A run's sensors on a bounded number of rows, to be fused in other sets."""
+
+    def __init__(self, run: Run) -> None:
+        folds, panel, self.tally, rows = run.folds, Panel(run.evidence), run.tally, _sample(run)
+        if len(rows) < len(folds.y):
+            folds, panel = folds.restrict(rows), panel.take(rows)
+            empty = start_tally(run.method.fusion, folds)
+            self.tally = reduce(lambda tally, member: tally.add(member), panel.members, empty)
+        self.panel = panel.take(folds.scored)
+        groups = None if folds.groups is None else folds.groups[folds.scored]
+        self.stick = Yardstick(run.method.measure, folds.y[folds.scored], groups, run.method.seed)
+        self._fused = self._fuse(run.choice.kept)
+        self._score = self.stick.score(self._fused)
+        self._deviation = self.stick.deviation(self._fused)
+
+    def worth(self, sensor: int, kept: Sequence[int]) -> tuple[float, float, str | None, float]:
+        """Return a kept sensor's row of `Explanation.sensors`."""
+        others = [i for i in kept if i != sensor]
+        without = self._fuse(others)
+        adds = self._score - self.stick.score(without)
+        stderr = float(np.linalg.norm(self._deviation - self.stick.deviation(without)))
+        dropped = [i for i in self._most_like(sensor) if i not in kept]
+        losses = {
+            self.panel.members[i].name: self._score - self.stick.score(self._fuse([*others, i]))
+            for i in dropped[: max(2, _SWAPS // len(kept))]
+        }
+        best = min(losses, key=losses.__getitem__, default=None)
+        if best is None or adds <= 0 or losses[best] > adds / 2:
+            return adds, stderr, None, np.nan
+        return adds, stderr, best, losses[best]
+
+    def _fuse(self, sensors: Sequence[int]) -> Floats:
+        return self.tally.keep(sorted(sensors)).scores() if sensors else np.zeros(len(self.panel))
+
+    def _most_like(self, sensor: int) -> list[int]:
+        scores = fill(self.panel.log_ratios)
+        scores = scores - scores.mean(axis=0)
+        likeness = np.abs(scores[:, sensor] @ scores) / (np.linalg.norm(scores, axis=0) + 1e-12)
+        return np.argsort(-likeness, kind="stable").tolist()
+
+
+def _sample(run: Run) -> Ints:
+    """Thin the scored rows and the others apart, so that a short warm-up or holdout stays whole."""
+    y, scored = run.folds.y, run.folds.scored
+    parts = scored, np.setdiff1d(np.arange(len(y)), scored, assume_unique=True)
+    return np.sort(np.concatenate([rows[thin(y[rows], _MOST_ROWS)] for rows in parts]))
+
+
+def _yules_q(panel: Panel, y: Bools) -> Floats:
+    p = panel.probabilities
+    right = ((p > panel.share) == y[:, None]) * (1.0 - np.isnan(p))
+    wrong = 1.0 - np.isnan(p) - right
+    alike, unlike = (right.T @ right) * (wrong.T @ wrong), (right.T @ wrong) * (wrong.T @ right)
+    return np.asarray((alike - unlike) / np.where(alike + unlike > 0, alike + unlike, np.nan))
+
+
+def _ambiguity(panel: Panel, fuser: Fuser) -> float:
+    weights = np.zeros(len(panel.members))
+    if isinstance(fuser, JointFuser | StackFuser | WeightedFuser):
+        weights = np.abs(fuser.weights[: len(weights)])
+    gaps = (panel.probabilities - fill(fuser.predict(panel), panel.share)[:, None]) ** 2
+    return float(vote(gaps, weights if weights.any() else 1.0, 0.0).mean())
