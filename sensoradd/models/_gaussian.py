@@ -26,21 +26,26 @@ class GaussianScorer:
     statistics: tuple[Floats, ...] = ()
     categorical: tuple[bool, ...] = ()
 
-    def updated(self, readings: Readings, y: Bools) -> "GaussianScorer":
-        """Return the model with these rows added. They may bring new columns and categories."""
+    def updated(
+        self, readings: Readings, y: Bools, left: float, weights: Floats
+    ) -> "GaussianScorer":
+        """Return the model with these rows added. They may bring new columns and categories.
+
+        The rows count by their `weights`, and the earlier ones keep the share `left` of theirs.
+        """
         statistics = []
         for i, categories in enumerate(readings.schema.categories):
             column = readings.values[i]
-            classes = [column[~np.isnan(column) & (y == label)] for label in (False, True)]
-            old = self.statistics[i] if i < len(self.statistics) else None
+            masks = [~np.isnan(column) & (y == label) for label in (False, True)]
+            classes = [(column[rows], weights[rows]) for rows in masks]
+            old = self.statistics[i] if i < len(self.statistics) else np.zeros((2, 0))
             if categories is None:
-                old = np.zeros((2, 3)) if old is None else old
-                new = np.array([_merge(*pair) for pair in zip(old, classes, strict=True)])
+                old = old * [left, 1, left] if old.size else np.zeros((2, 3))
+                new = np.array([_merge(old[label], *classes[label]) for label in (0, 1)])
             else:
                 size = len(categories)
-                new = np.array([np.bincount(c.astype(int), minlength=size) for c in classes], float)
-                if old is not None:
-                    new[:, : old.shape[1]] += old
+                new = np.array([np.bincount(c.astype(int), w, size) for c, w in classes], float)
+                new[:, : old.shape[1]] += left * old
             statistics.append(new)
         kinds = tuple(categories is not None for categories in readings.schema.categories)
         return GaussianScorer(tuple(statistics), kinds)
@@ -54,7 +59,7 @@ class GaussianScorer:
                 totals = table.sum(axis=1, keepdims=True)
                 terms.append(_category_term(matches, totals, int(table.any(axis=0).sum())))
             else:
-                terms.append(_gaussian_term(x, table[0], table[1]))
+                terms.append(gaussian_term(x, table[0], table[1]))
         return _add_up(terms, len(readings))
 
 
@@ -62,7 +67,7 @@ class GaussianLearner(Learner):
     """Trains `GaussianNB`."""
 
     def fit(self, readings: Readings, y: Bools) -> Scorer:
-        return GaussianScorer().updated(readings, y)
+        return GaussianScorer().updated(readings, y, 1.0, np.ones(len(y)))
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
         terms = []
@@ -74,20 +79,21 @@ class GaussianLearner(Learner):
                     _running(x[rows]).take(learned_before(rows, folds.delay or 0), axis=1)
                     for rows in classes
                 ]
-                terms.append(_gaussian_term(x, *running))
+                terms.append(gaussian_term(x, *running))
             else:
                 terms.append(_category_stream(x, classes, folds.delay or 0))
         return _add_up(terms, len(readings))
 
 
-def _merge(old: Floats, values: Floats) -> Floats:
-    """Add values to a count, mean and sum of squared deviations, by Chan's formula."""
-    if not len(values):
+def _merge(old: Floats, values: Floats, weights: Floats) -> Floats:
+    """Add weighted values to a count, mean and sum of squared deviations, by Chan's formula."""
+    added = weights.sum()
+    if not added:
         return old
-    count, mean = old[0] + len(values), values[0] + (values - values[0]).mean()
-    gap, weight = mean - old[1], len(values) / count
-    squares = old[2] + ((values - mean) ** 2).sum() + gap * gap * old[0] * weight
-    return np.array([count, old[1] + gap * weight, squares])
+    count, mean = old[0] + added, values[0] + weights @ (values - values[0]) / added
+    gap, share = mean - old[1], added / count
+    squares = old[2] + weights @ (values - mean) ** 2 + gap * gap * old[0] * share
+    return np.array([count, old[1] + gap * share, squares])
 
 
 def _running(values: Floats) -> Floats:
@@ -106,7 +112,7 @@ def _running(values: Floats) -> Floats:
     return running
 
 
-def _gaussian_term(x: Floats, negative: Floats, positive: Floats) -> Floats:
+def gaussian_term(x: Floats, negative: Floats, positive: Floats) -> Floats:
     """Return one column's log-likelihood ratio; NaN until each class has two readings."""
     (count0, mean0, squares0), (count1, mean1, squares1) = negative, positive
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

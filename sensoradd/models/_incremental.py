@@ -1,34 +1,34 @@
 """The built-in models as river classifiers."""
 
-from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from river import base
 
-from sensoradd._arrays import Bools, Floats, expit, fill, logit
+from sensoradd._arrays import Bools, Floats, expit, fill, logit, rarer_count
+from sensoradd._checks import check_number
+from sensoradd._folds import Folds
 from sensoradd._labels import as_binary, join
-from sensoradd._moments import Moments
 from sensoradd._readings import Cells, Readings, Schema
-from sensoradd.models._basis import Basis
-from sensoradd.models._gaussian import GaussianScorer
-from sensoradd.models._learner import Scorer
-from sensoradd.models._ramp import KNOT_ROWS, RampScorer, ramp_moments
+from sensoradd.models._learner import Learner, Scorer, learned_before
+from sensoradd.models._streams import GaussianStream, RampStream, Stream, fading
 
 
 class _Incremental(base.MiniBatchClassifier):
     """river's interface around a model of readings. A row without readings teaches nothing."""
 
-    def __init__(self) -> None:
+    _new_stream: Callable[[float | None], Stream]
+
+    def __init__(self, half_life: float | None = None) -> None:
+        if half_life is not None:
+            check_number(f"{type(self).__name__}: half_life", half_life, 10)
+        self.half_life = half_life
+        self._stream = self._untrained()
         self._schema = Schema()
         self._counts = np.zeros(2)
-
-    @abstractmethod
-    def _learn(self, readings: Readings, y: Bools) -> None: ...
-
-    @abstractmethod
-    def _scorer(self) -> Scorer: ...
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         """Learn one row. The label is a boolean, 0/1 or -1/1."""
@@ -44,9 +44,10 @@ class _Incremental(base.MiniBatchClassifier):
             raise ValueError(f"{cells.owner} got {len(readings)} rows but {len(labels)} labels.")
         labels = labels[readings.present]
         if len(labels):
-            self._learn(readings.take(readings.present), labels)
+            self._stream = self._stream.updated(readings.take(readings.present), labels)
             self._schema = readings.schema
-            self._counts = self._counts + np.bincount(labels, minlength=2)
+            left, weights = fading(len(labels), self.half_life)
+            self._counts = left * self._counts + np.bincount(labels, weights, minlength=2)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Map False and True to their probabilities. Without readings, these are the prior."""
@@ -59,6 +60,9 @@ class _Incremental(base.MiniBatchClassifier):
         p = self._probabilities(cells)
         return pd.DataFrame({False: 1 - p, True: p}, index=cells.index)
 
+    def _untrained(self) -> Stream:
+        return self._new_stream(self.half_life)
+
     def _cells(self, X: Any) -> Cells:
         return Cells.of("x", X, type(self).__name__)
 
@@ -67,7 +71,7 @@ class _Incremental(base.MiniBatchClassifier):
         if not self._counts.all():
             return np.full(len(readings), (self._counts[1] + 0.5) / (self._counts.sum() + 1))
         prior = logit(self._counts[1] / self._counts.sum())
-        return np.asarray(expit(fill(self._scorer().log_ratios(readings)) + prior))
+        return np.asarray(expit(fill(self._stream.scorer().log_ratios(readings)) + prior))
 
 
 class Ramp(_Incremental):
@@ -79,6 +83,12 @@ class Ramp(_Incremental):
     On a stream it holds its first 1,024 rows, and places its knots anew whenever their number
     doubles. After that it holds only sums, and ignores columns and categories that it has not met.
 
+    Parameters
+    ----------
+    half_life
+        Forget: a row counts half after this many later ones. The knots then follow the readings
+        too, by a review every 1,024 rows. By default nothing is forgotten.
+
     Examples
     --------
     >>> model = Ramp()
@@ -88,32 +98,16 @@ class Ramp(_Incremental):
     [False, True, False]
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._held: tuple[Floats, Bools] | None = (np.empty((0, 0)), np.empty(0, dtype=bool))
-        self._basis = Basis((), (), np.empty(0))
-        self._moments = Moments.of(np.empty((0, 0)), np.empty(0, dtype=bool))
-
-    def _learn(self, readings: Readings, y: Bools) -> None:
-        if self._held is not None:
-            values, labels = self._held
-            new_columns = np.full((len(readings.values) - len(values), len(labels)), np.nan)
-            seen = np.hstack([np.vstack([values, new_columns]), readings.values])
-            stage = max(rows for rows in KNOT_ROWS if rows <= len(labels) + len(y))
-            self._held = None if stage == KNOT_ROWS[-1] else (seen, np.concatenate([labels, y]))
-            if stage > len(labels):
-                readings, y = Readings(readings.schema, seen), np.concatenate([labels, y])
-                self._basis = Basis.fit(readings.take(slice(stage)))
-                self._moments = ramp_moments(self._basis, readings, y)
-                return
-        self._moments += ramp_moments(self._basis, readings, y)
-
-    def _scorer(self) -> Scorer:
-        return RampScorer(self._basis, *self._moments.discriminant())
+    _new_stream = RampStream
 
 
 class GaussianNB(_Incremental):
     """Naive Bayes: a normal density for each numeric column and class, and counts for categories.
+
+    Parameters
+    ----------
+    half_life
+        Forget: a row counts half after this many later ones. By default nothing is forgotten.
 
     Examples
     --------
@@ -123,12 +117,25 @@ class GaussianNB(_Incremental):
     {False: 0.5, True: 0.5}
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._statistics = GaussianScorer()
+    _new_stream = GaussianStream
 
-    def _learn(self, readings: Readings, y: Bools) -> None:
-        self._statistics = self._statistics.updated(readings, y)
 
-    def _scorer(self) -> Scorer:
-        return self._statistics
+@dataclass(frozen=True, eq=False)
+class ForgettingLearner(Learner):
+    """Trains a built-in model that has a half-life: rows count by their place in the stream."""
+
+    untrained: Stream
+
+    def fit(self, readings: Readings, y: Bools) -> Scorer:
+        return self.untrained.updated(readings, y).scorer()
+
+    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
+        teachers, y = readings.take(readings.present), folds.y[readings.present]
+        learned = learned_before(readings.present, folds.delay or 0)
+        first_of_each = max(y.argmax(), y.argmin()) if rarer_count(y) else len(y)
+        stream, taught, scores = self.untrained, 0, np.full(len(readings), np.nan)
+        for row in np.flatnonzero(readings.present & (learned > first_of_each)):
+            lesson, taught = slice(taught, learned[row]), learned[row]
+            stream = stream.updated(teachers.take(lesson), y[lesson])
+            scores[row] = stream.scorer().log_ratios(readings.take(slice(row, row + 1)))[0]
+        return scores
