@@ -1,0 +1,184 @@
+"""PEM as river metrics, exact under ties."""
+
+import math
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import deque
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+from river import base
+from river.metrics.base import BinaryMetric
+
+from sensoradd._checks import check_count
+
+_SORT_AFRESH = 200
+"""With more unsorted rows than this, one sort is quicker than inserting each."""
+
+
+class _Pairs:
+    """Each class's scores in order, and the rightly ordered pairs less the wrongly ordered."""
+
+    def __init__(self) -> None:
+        self.scores = [array("d"), array("d")]
+        self.lead = 0
+
+    def add(self, label: bool, score: float) -> None:
+        own = self.scores[label]
+        own.insert(bisect_right(own, score), score)
+        self.lead += self._lead_of(label, score)
+
+    def add_many(self, more: list["array[float]"]) -> None:
+        ordered = [np.sort(old + new) for old, new in zip(self.scores, more, strict=True)]
+        negatives, positives = ordered
+        places = sum(int(negatives.searchsorted(positives, s).sum()) for s in ("left", "right"))
+        self.lead = places - len(negatives) * len(positives)
+        self.scores = [array("d", scores.tobytes()) for scores in ordered]
+
+    def remove(self, label: bool, score: float) -> None:
+        own = self.scores[label]
+        place = bisect_right(own, score) - 1
+        if place < 0 or own[place] != score:
+            raise ValueError(f"No row with that label and the score {score} is there to revert.")
+        del own[place]
+        self.lead -= self._lead_of(label, score)
+
+    def pem(self) -> float:
+        pairs = len(self.scores[0]) * len(self.scores[1])
+        return self.lead / pairs if pairs else math.nan
+
+    def _lead_of(self, label: bool, score: float) -> int:
+        others = self.scores[not label]
+        under = up_to = bisect_left(others, score)
+        if under < len(others) and others[under] == score:
+            up_to = bisect_right(others, score, under)
+        lead = under + up_to - len(others)
+        return lead if label else -lead
+
+
+class _RankingMetric(BinaryMetric):
+    """A river metric that takes scores, not predicted labels."""
+
+    def __init__(self, pos_val: Any) -> None:
+        self.pos_val = pos_val
+        self._pairs = _Pairs()
+
+    @property
+    def requires_labels(self) -> bool:
+        return False
+
+    @property
+    def works_with_weights(self) -> bool:
+        return False
+
+    def works_with(self, model: Any) -> bool:
+        return isinstance(model, base.Classifier | base.AnomalyDetector)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}: {self.get():.4f}"
+
+    def _read(self, y_true: Any, y_pred: Any, w: float) -> tuple[bool, float]:
+        if w != 1:
+            raise ValueError(f"{type(self).__name__} takes no weights, got w={w}.")
+        label = bool(y_true == self.pos_val)
+        if not label and (y_true not in (0, -1) if self.pos_val is True else y_true != y_true):
+            raise ValueError(f"Got the label {brief(y_true)}. Say which is positive with pos_val.")
+        if isinstance(y_pred, dict):
+            y_pred = y_pred[self.pos_val] if self.pos_val in y_pred else y_pred.get(True, 0.0)
+        score = float(y_pred)
+        if score != score:
+            raise ValueError("The score is NaN. Give the row a neutral one, or leave it out.")
+        return label, score
+
+
+class PEM(_RankingMetric):
+    """PEM of all rows so far, as a river metric. It is NaN until both classes have come.
+
+    Being exact, it holds 8 bytes a row: on an endless stream use `RollingPEM`.
+
+    Parameters
+    ----------
+    pos_val
+        The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
+
+    Examples
+    --------
+    >>> metric = PEM()
+    >>> for label, score in [(0, 0.2), (0, 0.5), (1, 0.5), (1, 0.8)]:
+    ...     metric.update(label, score)
+    >>> metric  # Three pairs in order and one tied.
+    PEM: 0.7500
+    """
+
+    def __init__(self, pos_val: Any = True) -> None:
+        super().__init__(pos_val)
+        self._unsorted = [array("d"), array("d")]
+
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Add a row. `y_pred` is a score, or a dict of probabilities."""
+        label, score = self._read(y_true, y_pred, w)
+        self._unsorted[label].append(score)
+
+    def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Take back a row that was added."""
+        self._sorted().remove(*self._read(y_true, y_pred, w))
+
+    def get(self) -> float:
+        """Return PEM."""
+        return self._sorted().pem()
+
+    def _sorted(self) -> _Pairs:
+        if sum(map(len, self._unsorted)) > _SORT_AFRESH:
+            self._pairs.add_many(self._unsorted)
+        else:
+            for label in (False, True):
+                for score in self._unsorted[label]:
+                    self._pairs.add(label, score)
+        self._unsorted = [array("d"), array("d")]
+        return self._pairs
+
+
+class RollingPEM(_RankingMetric):
+    """PEM of the latest rows, as a river metric. It is NaN while they hold one class.
+
+    Parameters
+    ----------
+    window
+        How many rows count.
+    pos_val
+        The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
+
+    Examples
+    --------
+    >>> metric = RollingPEM(3)
+    >>> for label, score in [(1, 0.1), (0, 0.2), (0, 0.5), (1, 0.5)]:
+    ...     metric.update(label, score)
+    >>> metric  # The first row has left: one pair is in order and one tied.
+    RollingPEM: 0.5000
+    """
+
+    def __init__(self, window: int, pos_val: Any = True) -> None:
+        check_count("RollingPEM: window", window, 2)
+        super().__init__(pos_val)
+        self.window = window
+        self._rows: deque[tuple[bool, float]] = deque()
+
+    def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Add a row. `y_pred` is a score, or a dict of probabilities."""
+        row = self._read(y_true, y_pred, w)
+        if len(self._rows) == self.window:
+            self._pairs.remove(*self._rows.popleft())
+        self._rows.append(row)
+        self._pairs.add(*row)
+
+    def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Take back the latest such row in the window. Rows that it pushed out stay out."""
+        row = self._read(y_true, y_pred, w)
+        self._pairs.remove(*row)
+        place = next(i for i, other in enumerate(reversed(self._rows)) if other == row)
+        del self._rows[-1 - place]
+
+    def get(self) -> float:
+        """Return PEM."""
+        return self._pairs.pem()
