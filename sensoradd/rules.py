@@ -5,13 +5,25 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from sensoradd._arrays import EPSILON
 from sensoradd._checks import check_count, check_number
 from sensoradd.protocols import Rule
 from sensoradd.trace import Trace
 
-__all__ = ["Budget", "Decline", "Never", "Plateau", "Target", "default"]
+__all__ = [
+    "Budget",
+    "Cusum",
+    "Decline",
+    "LeastMark",
+    "Never",
+    "Plateau",
+    "Target",
+    "cautious",
+    "default",
+    "eager",
+]
 
 
 class _Combinable:
@@ -192,9 +204,76 @@ class Never(_Combinable):
         return None
 
 
+@dataclass(frozen=True)
+class Cusum(_Combinable):
+    """Stop once the steps' shortfalls from `min_gain` have piled up past `threshold`.
+
+    This is Page's one-sided CUSUM: a step that gains more pays the pile off, but not below zero.
+
+    Examples
+    --------
+    >>> rule = Cusum(min_gain=0.02, threshold=0.03)
+    >>> rule(Trace([0.4, 0.4])), rule(Trace([0.4, 0.4, 0.4]))
+    (None, 'plateau')
+    """
+
+    min_gain: float = 0.005
+    threshold: float = 0.04
+
+    def __post_init__(self) -> None:
+        check_number("Cusum: min_gain", self.min_gain, 0)
+        check_number("Cusum: threshold", self.threshold, 0)
+
+    def __call__(self, trace: Trace) -> str | None:
+        pile = 0.0
+        for before, after in pairwise(trace.scores[step] for step in _steps_to_judge(trace)):
+            pile = max(0.0, pile + self.min_gain - (after - before))
+        return "plateau" if pile > self.threshold + EPSILON else None
+
+
+@dataclass(frozen=True)
+class LeastMark(_Combinable):
+    """Stop when `patience` sensors in a row each score, alone, under `mark` above chance.
+
+    It is the published rule. It trusts the prior order, and cannot tell a copy from news.
+
+    Examples
+    --------
+    >>> LeastMark(0.18)(Trace([0.4, 0.5], marks=[0.4, 0.1]))
+    'plateau'
+    """
+
+    mark: float = 0.18
+    patience: int = 1
+
+    def __post_init__(self) -> None:
+        check_number("LeastMark: mark", self.mark, -1, 1)
+        check_count("LeastMark: patience", self.patience)
+
+    def __call__(self, trace: Trace) -> str | None:
+        if len(trace.marks) < len(trace):
+            raise ValueError(
+                "LeastMark reads each sensor's own score, which this trace lacks. Use it in a "
+                "Controller or in simulate, or give the Trace its marks."
+            )
+        last = _steps_to_judge(trace)[-self.patience :]
+        weak = all(trace.marks[step] - trace.chance < self.mark - EPSILON for step in last)
+        return "plateau" if weak and len(last) == self.patience else None
+
+
+def eager() -> _Either:
+    """Return a rule for dear sensors: it buys fewer than the default, and gives up some score."""
+    return Plateau(window=4) | Decline()
+
+
 def default() -> _Either:
     """Return the rule that a controller follows unless given another."""
     return Plateau() | Decline()
+
+
+def cautious() -> _Either:
+    """Return a rule for cheap sensors: it buys more than the default, and misses less."""
+    return Plateau(caution=1.64) | Decline()
 
 
 def verdict(rule: Rule, trace: Trace) -> str | None:

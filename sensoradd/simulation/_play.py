@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from sensoradd._arrays import Floats, expit, logit
 from sensoradd._labels import Labels
 from sensoradd._readings import Cells
 from sensoradd._run import Method, Run
-from sensoradd._source import Source, read_sensor
+from sensoradd._source import Source
 from sensoradd.measures._ranking import sorted_pem
 from sensoradd.models._learner import Learner, ReadyMade
 from sensoradd.protocols import Validation
@@ -47,7 +47,8 @@ class RunPlay:
 
     def __init__(self, draw: Draw, parts: Parts) -> None:
         self._draw, self._y_test = draw, draw.y_test.to_numpy()
-        self._labels = labels = Labels.read(draw.y, groups=draw.groups)
+        self._names, self._source = list(draw.columns), cache(self._read)
+        labels = Labels.read(draw.y, groups=draw.groups)
         self._learner = ReadyMade() if draw.ready_made else parts.learner
         self._folds = parts.validation.plan(labels.y, labels.groups)
         self._runs = [Run.start(replace(parts.method, candidates=len(draw.columns)), self._folds)]
@@ -65,21 +66,20 @@ class RunPlay:
         p = draw.X_test.to_numpy().T if draw.ready_made else np.array(list(self._opinions()))
         return pems(self._y_test, running_means(p, self._folds.share))
 
-    @cached_property
-    def _sources(self) -> list[Source]:
-        return [
-            Source(s.name, read_sensor(s, s.data, self._labels), self._learner, float(s.cost))
-            for s in self._draw.sensors
-        ]
+    def _read(self, position: int) -> Source:
+        draw, name = self._draw, self._names[position]
+        table = draw.X[name] if draw.ready_made else draw.X[draw.columns[name]]
+        readings = Cells.of(name, table).read()
+        return Source(name, readings, self._learner, float(draw.costs[position]))
 
     def _run(self, acquired: int) -> Run:
-        for source in self._sources[len(self._runs) - 1 : acquired]:
-            self._runs.append(self._runs[-1].add(source))
+        for position in range(len(self._runs) - 1, acquired):
+            self._runs.append(self._runs[-1].add(self._source(position)))
         return self._runs[acquired]
 
     def _opinions(self) -> Iterator[Floats]:
         """Yield each sensor's probabilities for the test rows."""
-        for source in self._sources:
+        for source in map(self._source, range(len(self._names))):
             cells = Cells.of(source.name, self._draw.X_test[self._draw.columns[source.name]])
             log_ratios = source.train(self._folds).log_ratios(cells.conform(source.readings.schema))
             yield expit(log_ratios + logit(self._folds.share))

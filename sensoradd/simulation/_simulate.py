@@ -24,6 +24,7 @@ from sensoradd.protocols import (
     Validation,
 )
 from sensoradd.rules import Never, refusal, verdict
+from sensoradd.simulation._mean_play import MeanPlay
 from sensoradd.simulation._play import Parts, Play, RunPlay
 from sensoradd.simulation._summary import Simulation
 from sensoradd.simulation._world import World
@@ -153,7 +154,7 @@ def _replicate(
 ) -> list[tuple[Any, ...]]:
     """Return one row of `Simulation.runs` for each rule."""
     draw = world.draw(parts.method.seed, replicate)
-    play: Play = RunPlay(draw, parts)
+    play: Play = (MeanPlay if MeanPlay.suits(draw, parts) else RunPlay)(draw, parts)
     trace, outcome = cache(play.trace), cache(play.outcome)
     hindsight = play.hindsight().tolist()
     best, runs = max(hindsight), []

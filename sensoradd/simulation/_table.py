@@ -11,7 +11,7 @@ import pandas as pd
 from sensoradd._arrays import Bools, Ints, rarer_count
 from sensoradd._checks import check_choice, check_count, check_number, listing
 from sensoradd._labels import Labels
-from sensoradd._source import read_sensor
+from sensoradd._readings import Cells
 from sensoradd.ordering import prior_order
 from sensoradd.sensor import split_sensors
 from sensoradd.simulation._world import Draw, World
@@ -64,7 +64,7 @@ def from_table(
     if not columns:
         raise ValueError("There are no sensors to offer. Pass a table, and an order, with some.")
     for name in columns:  # Faults in the readings should show now, not in a worker.
-        read_sensor(offer[name], frame[columns[name]], Labels(labels.y, frame.index))
+        Cells.of(name, frame[columns[name]]).read()
     given = costs if isinstance(costs, Mapping) else dict.fromkeys(columns, costs)
     for name, cost in given.items():
         check_choice("A sensor in costs", name, (sensor.name for sensor in offer))

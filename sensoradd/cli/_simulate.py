@@ -1,0 +1,155 @@
+"""`sensoradd simulate`: compare stop rules before paying for sensors."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+import typer
+
+from sensoradd import fusion as fusions
+from sensoradd import rules
+from sensoradd._checks import check_count
+from sensoradd.cli._options import choice, option
+from sensoradd.cli._output import JsonFlag, console, printable, show_facts
+from sensoradd.protocols import Rule
+from sensoradd.simulation import simulate as run_simulation
+from sensoradd.simulation import worlds
+from sensoradd.tables import Reader, Roles, read_study
+
+_WORLDS = [name for name in worlds.__all__ if name.islower() and name != "from_table"]
+_FUSIONS = {name.lower(): getattr(fusions, name) for name in fusions.__all__}
+_RULES: dict[str, Rule] = {
+    "default": rules.default(),
+    "eager": rules.eager(),
+    "cautious": rules.cautious(),
+    "first_small_gain": rules.Plateau(window=1, min_gain=0.005),
+    "patience": rules.Plateau(window=3, min_gain=0),
+    "cusum": rules.Cusum(),
+    "least_mark": rules.LeastMark(),
+    "never": rules.Never(),
+}
+
+
+def simulate(
+    world: Annotated[
+        list[str] | None,
+        option("NAME", f"{', '.join(_WORLDS)} or all; screening by default. Repeatable."),
+    ] = None,
+    rule: Annotated[
+        list[str] | None,
+        option("NAME", f"{', '.join(_RULES)} or a count of sensors. Repeatable."),
+    ] = None,
+    rows: Annotated[
+        list[int] | None, option("N", "Labelled rows; 300 by default. Repeatable.")
+    ] = None,
+    sensors: Annotated[int | None, option("N", "Sensors on offer; 52 or 40 by default.")] = None,
+    share: Annotated[float | None, option("P", "The share of positives; 0.2 by default.")] = None,
+    correlation: Annotated[
+        float | None, option("R", "The part of their own noise that sensors share instead.")
+    ] = None,
+    order_noise: Annotated[float | None, option("SD", "Noise in the prior order.")] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Raw readings, not ready-made scores.")
+    ] = False,
+    table: Annotated[
+        Path | None, option("FILE", "Replay this labelled table, in place of a simulated world.")
+    ] = None,
+    label: Annotated[str | None, option("COLUMN", "The table's labels.")] = None,
+    positive: Annotated[list[str] | None, option("VALUE", "The label to look for.")] = None,
+    group: Annotated[str | None, option("COLUMN", "The table's groups; splits keep them.")] = None,
+    ignore: Annotated[list[str] | None, option("COLUMNS", "Columns to leave out.")] = None,
+    fusion: Annotated[str, option("NAME", f"One of {', '.join(_FUSIONS)}.")] = "joint",
+    replicates: Annotated[int, option("N", "Draws of each world.")] = 50,
+    jobs: Annotated[
+        int, option("N", "Worker processes; -1 for all cores.", "--jobs", "--n-jobs")
+    ] = 1,
+    seed: Annotated[int, option("N", "Seeds the draws.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compare stop rules on simulated worlds, or on your own table.
+
+    Regret is the test PEM given up against the best plain mean of the first sensors, known only
+    in hindsight. The rules are default, eager and cautious unless you name others.
+
+    \b
+    Example:
+      sensoradd simulate --world slow-gain --rows 300 --rows 1000 --rule default --rule 16
+    """
+    rivals = dict(map(_rule, rule or ["default", "eager", "cautious"]))
+    fuser = _FUSIONS[choice("--fusion", fusion, _FUSIONS)]()
+    given = {"sensors": sensors, "share": share, "correlation": correlation, "raw": raw or None}
+    settings = {k: v for k, v in (given | {"order_noise": order_noise}).items() if v is not None}
+    if table is None:
+        if label or positive or group or ignore:
+            raise ValueError("--label, --positive, --group and --ignore need --table.")
+        stage = _simulated(world or ["screening"], rows or [300], settings)
+    elif label is None:
+        raise ValueError("--table needs --label, to say which column holds the labels.")
+    elif world or settings:
+        extra = "world" if world else next(iter(settings)).replace("_", "-")
+        raise ValueError(f"--{extra} describes a simulated world. Leave it out with --table.")
+    else:
+        roles = Roles(label=label, positive=positive or (), group=group, ignore=ignore or ())
+        stage = _replayed(table, roles, rows or [])
+    progress = console(stderr=True).is_terminal
+    summary = run_simulation(
+        stage,
+        rivals,
+        replicates=replicates,
+        n_jobs=jobs,
+        seed=seed,
+        fusion=fuser,
+        progress=progress,
+    ).summary()
+    if as_json:
+        records = summary.reset_index().to_json(orient="records")
+        typer.echo(f'{{"replicates": {replicates}, "seed": {seed}, "summary": {records}}}')
+    else:
+        _show(summary, f"{replicates:,} {'splits' if table else 'simulated replicates'}")
+
+
+def _rule(name: str) -> tuple[str, Rule]:
+    if name.isdecimal():
+        check_count("--rule, as a count of sensors,", int(name))
+        return f"first {int(name)}", rules.Budget(sensors=int(name))
+    name = choice("--rule", name, _RULES)
+    return name, _RULES[name]
+
+
+def _simulated(
+    names: list[str], sizes: list[int], settings: dict[str, Any]
+) -> dict[str, worlds.World]:
+    names = [choice("--world", name, [*_WORLDS, "all"]) for name in names]
+    return {
+        f"{name}, {rows} rows": getattr(worlds, name)(rows, **settings)
+        for name in (_WORLDS if "all" in names else names)
+        for rows in sizes
+    }
+
+
+def _replayed(path: Path, roles: Roles, sizes: list[int]) -> dict[str, worlds.World]:
+    study = read_study(path, roles, Reader())
+    facts = [fact for fact in study.account if fact[0] != "Order"]
+    show_facts(facts + [("Warning", doubt.message) for doubt in study.doubts], console(stderr=True))
+    frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
+    columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
+    named = {f"{path.name}, {rows} rows": rows for rows in sizes}
+    return {
+        name: worlds.from_table(frame, study.y, columns, groups=study.groups, rows=rows)
+        for name, rows in (named or {path.name: None}).items()
+    }
+
+
+def _show(summary: pd.DataFrame, basis: str) -> None:
+    out = console(stderr=False)
+    titles = ("regret", "error", "90th", "test PEM", "acquired", "kept", "early")
+    for world, table in summary.groupby("world", sort=False):
+        out.print(f"{printable(world)}: {basis}", style="bold")
+        out.print(f"  {'rule':<16}" + "".join(f"{title:>9}" for title in titles))
+        for row in table.itertuples():
+            scores = (row.regret, row.regret_se, row.regret_p90, row.pem)
+            figures = "".join(f"{score:z9.3f}" for score in scores)
+            counts = f"{row.acquired:9.1f}{row.kept:9.1f}{row.early:9.0%}"
+            out.print(f"{'*' if row.efficient else ' '} {row.Index[1]:<16}{figures}{counts}")
+        out.print()
+    out.print("* No other rule beats it on both regret and cost.")
