@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._arrays import Floats, fill, rarer_count
+from sensoradd._arrays import Bools, Floats, fill, rarer_count
 from sensoradd._checks import check_count, check_part
 from sensoradd._moments import separation
 from sensoradd.fusion._calibration import Calibration
-from sensoradd.fusion._joint_members import Members
+from sensoradd.fusion._joint_members import STEADY, Members
 from sensoradd.fusion._joint_moments import Discriminants
 from sensoradd.fusion._joint_outside import Outside, OutsideMember
 from sensoradd.fusion._stack import Stack, StackTally, weighted_sum
@@ -67,52 +67,83 @@ class Joint:
 
 @dataclass(frozen=True, eq=False)
 class JointFuser:
-    """`Joint`, ready to predict. The weights are the sensors', then the members'."""
+    """`Joint`, ready to predict.
+
+    Attributes
+    ----------
+    weights
+        The sensors', then the members'.
+    calibration, dropouts
+        For a whole row, and for one without each sensor. Of several, the flattest applies.
+    """
 
     members: Members | OutsideMember
     weights: Floats
     calibration: Calibration
+    dropouts: tuple[Calibration, ...]
 
     def predict(self, panel: Panel) -> Floats:
-        joint = self.members.predict([member.readings for member in panel.members])
-        return self.calibration(weighted_sum(self.weights, [*fill(panel.log_ratios.T), *joint]))
+        sensors = [member.readings for member in panel.members]
+        members = self.members.predict(sensors)
+        scores = weighted_sum(self.weights, [*fill(panel.log_ratios.T), *members])
+        p = self.calibration(scores)
+        pairs = zip(self.dropouts, sensors, strict=True)
+        for calibration, readings in sorted(pairs, key=lambda pair: -pair[0].slope):
+            if calibration != self.calibration and not readings.present.all():
+                p = np.where(readings.present, p, calibration(scores))
+        return p
 
 
 @dataclass(frozen=True, eq=False)
 class JointTally:
-    """The sensors' own scores, and the joint members."""
+    """The sensors' own scores, the joint members, and which sensors were hardly ever missing."""
 
     own: StackTally
     joint: Discriminants | Outside
+    steady: tuple[bool, ...] = ()
 
     def add(self, evidence: Evidence) -> "JointTally":
-        readings = None if evidence.ready_made else evidence.readings
-        return JointTally(self.own.add(evidence), self.joint.add(readings))
+        joint = self.joint.add(None if evidence.ready_made else evidence.readings)
+        steady = bool(evidence.readings.present.mean() >= STEADY)
+        return JointTally(self.own.add(evidence), joint, (*self.steady, steady))
 
     def keep(self, sensors: Sequence[int]) -> "JointTally":
-        return JointTally(self.own.keep(sensors), self.joint.keep(sensors))
+        steady = tuple(self.steady[i] for i in sensors)
+        return JointTally(self.own.keep(sensors), self.joint.keep(sensors), steady)
 
     def scores(self) -> Floats:
         return self._blend.scores()
 
     def usefulness(self) -> Floats:
         """Return how far the classes' separation falls without each sensor, at fixed weights."""
-        folds, sample = self.own.folds, self.joint.sample
-        judged = np.isin(sample, folds.scored)
-        y = folds.y[sample[judged]]
-        if self.joint.idle or not rarer_count(y):
+        if self.joint.idle or self._ablation is None:
             return self.own.usefulness()
-        scores = self._blend.features[:, np.argsort(folds.layout.order)[sample[judged]]]
-        weights, sensors = self._blend.weights[-1], len(self.own.in_use)
-        own = weights[:sensors, None] * scores[:sensors]
-        without = own.sum(axis=0) - own + self.joint.without_each(weights[sensors:])[:, judged]
-        return np.round(separation(y, weights @ scores) - separation(y, without), 8)
+        y, whole, without = self._ablation
+        return np.round(separation(y, whole) - separation(y, without), 6)
 
     def fit(self) -> Fuser:
         blend = self._blend.fit()
         if self.joint.idle:
             return blend
-        return JointFuser(self.joint.fit(), blend.weights, blend.calibration)
+        dropouts = [blend.calibration] * len(self.steady)
+        if self._ablation is not None:
+            y, _, without = self._ablation
+            for sensor in np.flatnonzero(self.steady).tolist():
+                dropouts[sensor] = Calibration.fit(without[sensor], y)
+        return JointFuser(self.joint.fit(), blend.weights, blend.calibration, tuple(dropouts))
+
+    @cached_property
+    def _ablation(self) -> tuple[Bools, Floats, Floats] | None:
+        """Labels, validated scores, and the scores without each sensor, on the sampled rows."""
+        folds, sample = self.own.folds, self.joint.sample
+        judged = np.isin(sample, folds.scored)
+        if not rarer_count(folds.y[sample[judged]]):
+            return None
+        scores = self._blend.features[:, np.argsort(folds.layout.order)[sample[judged]]]
+        weights, sensors = self._blend.weights[-1], len(self.steady)
+        own = weights[:sensors, None] * scores[:sensors]
+        without = own.sum(axis=0) - own + self.joint.without_each(weights[sensors:])[:, judged]
+        return folds.y[sample[judged]], weights @ scores, without
 
     @cached_property
     def _blend(self) -> StackTally:

@@ -37,7 +37,10 @@ class Gaussians:
         """Return the model of some of the features, given in increasing order."""
         if len(features) == self.means.shape[1]:
             return self
-        scatter = self.scatter.take(features, axis=1).take(features, axis=2)
+        if len(features) and features[-1] == len(features) - 1:
+            scatter = self.scatter[:, : len(features), : len(features)]
+        else:
+            scatter = self.scatter.take(features, axis=1).take(features, axis=2)
         return Gaussians(self.counts, self.means[:, features], scatter)
 
     @property
@@ -59,9 +62,9 @@ class Linear:
         """Score `features`, of shape (features, rows)."""
         return np.asarray(self._weights @ features - self._weights @ self._midpoint)
 
-    def without_each(self, features: Floats, blocks: Floats) -> Floats:
-        """Score without each block in turn. `blocks` marks membership, shape (blocks, features)."""
-        weights = self._weights - (blocks * self._leverage(blocks)) @ self._precision
+    def contributions(self, features: Floats, blocks: Floats) -> Floats:
+        """Return what each block adds to each row's score. `blocks` has a 0/1 row for each."""
+        weights = (blocks * self._leverage(blocks)) @ self._precision
         return np.asarray(weights @ features - (weights @ self._midpoint)[:, None])
 
     def importance(self, blocks: Floats) -> Floats:
@@ -89,29 +92,35 @@ class Quadratic:
         self._means = model.means
         self._covariances = model.scatter / (model.counts - 1)[:, None, None]
         ridges = variance * (0.3 * model.means.shape[1] / model.counts + 1e-4)
-        factors = map(_cholesky, self._covariances.copy(), ridges)
-        self._whiteners = [scipy.linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]
+        self._whiteners = list(map(_whitener, self._covariances.copy(), ridges))
 
     def log_ratios(self, features: Floats) -> Floats:
         """Score `features`, of shape (features, rows)."""
-        negative, positive = (
-            np.log(np.diag(whitener)).sum() - _squares(whitener, mean, features).sum(axis=0) / 2
-            for whitener, mean in zip(self._whiteners, self._means, strict=True)
-        )
-        return np.asarray(positive - negative)
+        densities = []
+        for whitener, mean in zip(self._whiteners, self._means, strict=True):
+            centred = (features - mean[:, None]).T
+            white = scipy.linalg.blas.dtrmm(
+                1.0, whitener, centred, side=1, lower=1, trans_a=1, overwrite_b=1
+            )
+            distances = np.einsum("ij,ij->i", white, white)
+            densities.append(np.log(np.diag(whitener)).sum() - distances / 2)
+        return np.asarray(densities[1] - densities[0])
 
-    def without_each(self, features: Floats, blocks: Floats) -> Floats:
-        """Score without each block in turn. `blocks` marks membership, shape (blocks, features)."""
-        conditionals = []
+    def contributions(self, features: Floats, blocks: Floats) -> Floats:
+        """Return what each block adds to each row's score. `blocks` has a 0/1 row for each.
+
+        It only orders sensors for pruning, so single precision, at twice the speed, will do.
+        """
+        conditionals, same_block, narrow = [], blocks.T @ blocks, features.astype(np.float32)
         for whitener, mean in zip(self._whiteners, self._means, strict=True):
             precision = whitener.T @ whitener
-            factor = _cholesky(precision * (blocks.T @ blocks), 0.0)
-            residual = scipy.linalg.solve_triangular(
-                factor, precision, lower=True, check_finite=False
-            )
-            distances = blocks @ _squares(residual, mean, features)
-            conditionals.append((blocks @ np.log(np.diag(factor)))[:, None] - distances / 2)
-        return np.asarray(self.log_ratios(features) - conditionals[1] + conditionals[0])
+            local = _whitener(precision * same_block, 0.0)
+            transform = local @ precision
+            residuals = transform.astype(np.float32) @ narrow
+            residuals -= (transform @ mean).astype(np.float32)[:, None]
+            distances = blocks.astype(np.float32) @ np.square(residuals, out=residuals)
+            conditionals.append(-(blocks @ np.log(np.diag(local)))[:, None] - distances / 2)
+        return np.asarray(conditionals[1] - conditionals[0])
 
     def importance(self, blocks: Floats) -> Floats:
         """Return the divergence between the classes in each block's features, given the rest."""
@@ -129,8 +138,8 @@ def _cholesky(matrix: Floats, ridge: float) -> Floats:
     return np.asarray(scipy.linalg.cholesky(matrix.T, True, overwrite_a=True, check_finite=False))
 
 
-def _squares(transform: Floats, mean: Floats, features: Floats) -> Floats:
-    values = transform @ features
-    values -= (transform @ mean)[:, None]
-    values *= values
-    return values
+def _whitener(matrix: Floats, ridge: float) -> Floats:
+    """Return the inverse of `_cholesky`."""
+    return np.asarray(
+        scipy.linalg.lapack.dtrtri(_cholesky(matrix, ridge), lower=1, overwrite_c=1)[0]
+    )

@@ -19,6 +19,9 @@ _BENT_FEATURES = 120
 
 _RAMP_VARIANCE = 0.16
 
+STEADY = 0.95
+"""Readings with this coverage count as always there: training says nothing of their absence."""
+
 
 @dataclass(frozen=True, eq=False)
 class Lens:
@@ -54,7 +57,7 @@ class Lens:
         if not categorical:
             level = Basis.of_column(observed, False, (0.005, 0.995))
             scale = 1 / float(level.expand(observed[None]).std())
-        return cls(sensor, column, ramps, level, scale, len(observed) >= 0.95 * len(values))
+        return cls(sensor, column, ramps, level, scale, len(observed) >= STEADY * len(values))
 
     def width(self, kind: int) -> int:
         """Return the number of its features of one kind."""
@@ -79,6 +82,11 @@ def owners(lenses: Sequence[Lens], kind: int) -> Ints:
     return np.repeat(np.arange(len(lenses)), [lens.width(kind) for lens in lenses]).astype(np.intp)
 
 
+def features_of(lenses: Ints, owner: Ints) -> Ints:
+    """Return the positions of the features whose `owner` is among the increasing `lenses`."""
+    return np.flatnonzero(lenses.searchsorted(owner, "right") > lenses.searchsorted(owner))
+
+
 @dataclass(frozen=True, eq=False)
 class Members:
     """Three discriminants: linear in the ramps, quadratic in the levels, quadratic in the ramps.
@@ -93,8 +101,8 @@ class Members:
     def select(self, columns: Ints) -> "Members":
         """Return the members on the lenses at these increasing positions."""
         models = tuple(
-            model.select(np.flatnonzero(np.isin(self._owners[kind], columns)))
-            for kind, model in enumerate(self.models)
+            model.select(features_of(columns, owner))
+            for model, owner in zip(self.models, self._owners, strict=True)
         )
         return Members(tuple(self.lenses[i] for i in columns), models)
 
@@ -104,16 +112,19 @@ class Members:
         for i, (member, kind, width) in self._members.items():
             for rows in chunks(scores.shape[1], width):
                 scores[i, rows] = member.log_ratios(features[kind][:width, rows])
-        return _soften(scores)
+        return np.round(_soften(scores), 9)  # So that equal rows tie, however BLAS rounds them.
 
-    def without_each(self, features: Sequence[Floats], sensors: int, weights: Floats) -> Floats:
+    def without_each(
+        self, features: Sequence[Floats], scores: Floats, sensors: int, weights: Floats
+    ) -> Floats:
         """Return the weighted sum of `scores` without each sensor in turn; (sensors, rows)."""
-        total = np.zeros((sensors, features[RAMPS].shape[1]))
+        total = np.zeros((sensors, scores.shape[1]))
         sensor_of = np.array([lens.sensor for lens in self.lenses], dtype=np.intp)
         for i, (member, kind, width) in self._members.items():
             if weights[i]:
                 blocks = _blocks(sensor_of[self._owners[kind][:width]], sensors)
-                total += weights[i] * _soften(member.without_each(features[kind][:width], blocks))
+                parts = member.contributions(features[kind][:width], blocks)
+                total += weights[i] * _soften(2 * np.sinh(scores[i] / 2) - parts)
         return total
 
     def importance(self) -> Floats:
@@ -176,5 +187,5 @@ def _blocks(owner: Ints, count: int) -> Floats:
 
 
 def _soften(log_ratios: Floats) -> Floats:
-    """Tame the normal model's overconfidence, and round so that equal rows tie exactly."""
-    return np.round(2 * np.arcsinh(log_ratios / 2), 9)
+    """Tame the normal model's overconfidence."""
+    return np.asarray(2 * np.arcsinh(log_ratios / 2))

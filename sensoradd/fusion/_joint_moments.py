@@ -10,7 +10,15 @@ from sensoradd._arrays import Floats, Ints, fill, thin
 from sensoradd._folds import Folds, Layout, Split
 from sensoradd._readings import Readings, Schema
 from sensoradd.fusion._joint_gaussians import Gaussians
-from sensoradd.fusion._joint_members import LEVELS, RAMPS, Lens, Members, expand, owners
+from sensoradd.fusion._joint_members import (
+    LEVELS,
+    RAMPS,
+    Lens,
+    Members,
+    expand,
+    features_of,
+    owners,
+)
 from sensoradd.fusion._store import Store
 
 _MOST_ROWS = 100_000
@@ -91,9 +99,7 @@ class Discriminants:
         """Return the members' validated scores, shape (members, rows); NaN where not scored."""
         splits = self.folds.sensor_splits
         if len(self.sample) == len(self.folds.y):
-            return self.layout.gather(
-                self.members[i].scores(self._test_features(i)) for i in range(len(splits))
-            )
+            return self.layout.gather(self._test_scores)
         scores = [
             members.predict(self._readings(test), adapt=False)
             for members, (_, test) in zip(self.members, splits, strict=False)
@@ -103,8 +109,8 @@ class Discriminants:
     def without_each(self, weights: Floats) -> Floats:
         """Return the weighted sum of `scores` on `sample` without each sensor in turn."""
         return self.layout.gather(
-            self.members[i].without_each(self._test_features(i), len(self.sensors), weights)
-            for i in range(len(self.folds.splits))
+            self.members[i].without_each(self._test_features(i), scores, len(self.sensors), weights)
+            for i, scores in enumerate(self._test_scores[: len(self.folds.splits)])
         )
 
     def fit(self) -> Members:
@@ -150,7 +156,7 @@ class Discriminants:
             owner = owners(lenses, kind)
             models.append(
                 [
-                    old.models[kind].extend(sums[i], products[i][:, np.isin(owner, picks[i])])
+                    old.models[kind].extend(sums[i], products[i][:, features_of(picks[i], owner)])
                     for i, old in enumerate(self.members)
                 ]
             )
@@ -170,7 +176,7 @@ class Discriminants:
             self,
             lenses=tuple(self.lenses[i] for i in used),
             stores=tuple(
-                Store.of(store.features[np.isin(owner, used)])
+                Store.of(store.features[features_of(used, owner)])
                 for store, owner in zip(self.stores, self._owners, strict=True)
             ),
             picks=tuple(np.searchsorted(used, pick) for pick in picks),
@@ -182,11 +188,15 @@ class Discriminants:
     def _owners(self) -> list[Ints]:
         return [owners(self.lenses, kind) for kind in _KINDS]
 
+    @cached_property
+    def _test_scores(self) -> list[Floats]:
+        return [m.scores(self._test_features(i)) for i, m in enumerate(self.members[:-1])]
+
     def _test_features(self, split: int) -> list[Floats]:
         features = [store.features[:, self.layout.tests[split]] for store in self.stores]
         if len(self.picks[split]) == len(self.lenses):
             return features
-        picked = (np.isin(owner, self.picks[split]) for owner in self._owners)
+        picked = (features_of(self.picks[split], owner) for owner in self._owners)
         return [block[rows] for block, rows in zip(features, picked, strict=True)]
 
     def _readings(self, rows: Ints, wanted: set[int] | None = None) -> list[Readings]:
