@@ -20,6 +20,10 @@ _STALE = 0.25
 class Stream(Protocol):
     """A per-sensor model part of the way through a stream."""
 
+    @property
+    def half_life(self) -> float | None:
+        """After how many rows a row counts half; None if nothing is forgotten."""
+
     def updated(self, readings: Readings, y: Bools) -> "Stream":
         """Return the model after these rows, which all have a reading."""
 
@@ -117,9 +121,8 @@ class RampStream:
 
     def _is_stale(self, values: Floats) -> bool:
         """Tell whether the readings have left the knots behind, or many have no feature at all."""
-        features = self.basis.expand(values)
-        known = ~np.isnan(features)
-        moved = np.abs(np.nansum(features, axis=1)) > _STALE * known.sum(axis=1)
-        unread = (~np.isnan(values)).mean(axis=1)
-        unread[self.basis.owners] -= known.mean(axis=1)
-        return bool(moved.any() or (unread > _STALE).any())
+        features, unread = self.basis.expand(values), ~np.isnan(values)
+        moved = np.abs(np.nansum(features, axis=1)) > _STALE * (~np.isnan(features)).sum(axis=1)
+        for i, knots in enumerate(self.basis.knots):
+            unread[i] &= ~np.isin(values[i], knots) if self.basis.categorical[i] else not len(knots)
+        return bool(moved.any() or (unread.mean(axis=1) > _STALE).any())

@@ -1,0 +1,275 @@
+"""Try sensors one at a time on a running stream."""
+
+import inspect
+import logging
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+from river import base
+
+from sensoradd._checks import check_count, check_flag, check_number, plain
+from sensoradd._diagnostics import SensorWarning, emit
+from sensoradd.fusion import Mean, Stack
+from sensoradd.live import _doubts, _saved
+from sensoradd.live._channel import untrained
+from sensoradd.live._inputs import (
+    check_id,
+    check_optional,
+    read_blend,
+    read_label,
+    read_row,
+    read_search,
+)
+from sensoradd.live._ledger import MAX_PENDING, Ledger
+from sensoradd.live._outcome import describe_state, describe_trials
+from sensoradd.live._search import DEFAULT_RULE, Offer, Trial
+from sensoradd.live._state import Policy, State
+from sensoradd.live._watch import default_detector
+from sensoradd.models import Ramp
+from sensoradd.protocols import IncrementalModel, Rule
+from sensoradd.result import Result
+from sensoradd.storage._files import PathLike
+
+logger = logging.getLogger(__name__)
+
+
+class LiveController(base.Classifier):
+    """A river classifier that switches sensors on one at a time, and keeps those that prove a gain.
+
+    For each row, read the sensors in `wanted`, predict, and learn when the label comes. After the
+    stop it goes on learning and predicting, and watches for a fall in PEM.
+
+    Parameters
+    ----------
+    sensors
+        Maps each sensor's name to its columns, in prior order.
+    required
+        Sensors that are in use from the start, without a trial.
+    costs
+        Maps names to the cost of a trial, for `rules.Budget`. The default is 1.
+    pos_label
+        The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
+    model
+        The model of each sensor: `models.Ramp()` by default, or any river classifier.
+    fusion
+        `fusion.Stack()`, the default, or `fusion.Mean()`.
+    rule
+        When to stop. By default, after three trials in a row without a keep.
+    warmup
+        Labelled rows that a candidate's model learns before it is judged.
+    min_gain
+        The least gain in PEM worth having. A candidate that cannot reach it is dropped.
+    max_rows
+        Labelled rows after the warm-up at which a trial ends as inconclusive.
+    max_pending
+        How many rows may await their labels, up to a million. Past it the oldest expires.
+    detector
+        A river drift detector, fed the PEM of each block of rows. Page-Hinkley by default.
+    auto_reopen
+        Whether a drift also calls `reopen()`, which spends money.
+    on_trial, on_drift
+        Called with each finished `Trial`, and with the row count at each drift.
+    seed
+        Seeds a river model that has no seed of its own.
+
+    Examples
+    --------
+    >>> import random
+    >>> rng = random.Random(0)
+    >>> controller = LiveController({"heat": ["t"], "hum": ["h"]})
+    >>> while not controller.stopped:
+    ...     y = rng.random() < 0.2
+    ...     controller.learn_one({"t": rng.gauss(y, 1), "h": rng.gauss(0, 1)}, y)
+    >>> controller.history["verdict"].tolist(), controller.wanted
+    (['keep', 'drop'], ('heat',))
+    """
+
+    def __init__(
+        self,
+        sensors: Mapping[str, Any],
+        *,
+        required: Iterable[str] | None = None,
+        costs: Mapping[str, float] | None = None,
+        pos_label: Any = None,
+        model: IncrementalModel | None = None,
+        fusion: Stack | Mean | None = None,
+        rule: Rule | None = None,
+        warmup: int = 300,
+        min_gain: float = 0.02,
+        max_rows: int = 5_000,
+        max_pending: int = 10_000,
+        detector: base.DriftDetector | None = None,
+        auto_reopen: bool = False,
+        on_trial: Callable[[Trial], Any] | None = None,
+        on_drift: Callable[[int], Any] | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        check_count("warmup", warmup)
+        check_number("min_gain", min_gain, 0, 1)
+        check_count("max_rows", max_rows)
+        check_count("max_pending", max_pending, 1, MAX_PENDING)
+        check_flag("auto_reopen", auto_reopen)
+        check_count("seed", 0 if seed is None else seed, 0)
+        check_optional("rule", rule, "__call__", "rules.Plateau()")
+        check_optional("detector", detector, "update", "river.drift.ADWIN()")
+        check_optional("on_trial", on_trial, "__call__", "print")
+        check_optional("on_drift", on_drift, "__call__", "print")
+        names = (
+            [required] if isinstance(required, str) else [*(() if required is None else required)]
+        )
+        search = read_search(sensors, names, {} if costs is None else costs)
+        self._policy = policy = Policy(
+            untrained(Ramp() if model is None else model, seed or 0),
+            DEFAULT_RULE if rule is None else rule,
+            default_detector() if detector is None else detector,
+            warmup,
+            min_gain,
+            max_rows,
+            auto_reopen,
+        )
+        blend = read_blend(fusion, len(search.required), policy.model.half_life)
+
+        # river reads the settings back under their own names, to clone and to print.
+        self.sensors = {name: list(offer.keys) for name, offer in search.offers.items()}
+        self.required, self.costs = names or None, dict(costs) if costs else None
+        self.pos_label, self.model, self.fusion, self.rule = pos_label, model, fusion, rule
+        self.warmup, self.min_gain, self.max_rows = warmup, min_gain, max_rows
+        self.max_pending, self.detector, self.auto_reopen = max_pending, detector, auto_reopen
+        self.on_trial, self.on_drift, self.seed = on_trial, on_drift, seed
+
+        self._state = State(search, Ledger(max_pending), blend)
+        self._state.start(policy)
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        """The sensors to read for the next row: those in use, then the one on trial."""
+        return self._state.bank.names
+
+    @property
+    def acquired(self) -> tuple[str, ...]:
+        """The sensors that have ever been switched on, in order."""
+        return self._state.acquired
+
+    @property
+    def stopped(self) -> bool:
+        """Whether no trial is running, because the rule said stop or the list ran out."""
+        return self._state.candidate is None
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each finished trial: the fields of `Trial`, `keep_cost` and `kept`."""
+        return describe_trials(self._state.search.trials)
+
+    @property
+    def drifts(self) -> tuple[int, ...]:
+        """The row counts at which PEM was found to have fallen; the latest 1,000."""
+        return tuple(self._state.drifts)
+
+    def predict_proba_one(
+        self, x: dict[Any, Any], id: Hashable | None = None, **kwargs: Any
+    ) -> dict[Any, float]:
+        """Map False and True to their probabilities, True being the positive label.
+
+        They come from the sensors in use or, until one is kept, from the candidate. An absent
+        column abstains. With an `id`, the row and its scores are held for its label; without
+        one, nothing changes.
+        """
+        check_id(id)
+        row = self._state.score(read_row(x), id, id is not None, self._policy)
+        if id is not None:
+            self._state.ledger.enter(row, id)
+        p = self._state.probability(row)
+        return {False: 1 - p, True: p}
+
+    def learn_one(self, x: dict[Any, Any], y: Any, id: Hashable | None = None) -> None:
+        """Learn a row's label.
+
+        With an `id`, the label meets the readings and scores held since the prediction, and `x`
+        is not read; an id that is not pending gives an `unknown_id` warning. Without one, the
+        row is scored now and then learned.
+        """
+        state, ledger = self._state, self._state.ledger
+        check_id(id)
+        positive = read_label(y, self.pos_label, state.negative)
+        if id is None:
+            row = state.score(read_row(x), None, True, self._policy)
+            ledger.enter(row, None)
+        elif id in ledger.pending:
+            row = ledger.pending.pop(id)
+        else:
+            ledger.strays += 1
+            emit([_doubts.stray(id, ledger.strays)])
+            return
+        if not positive:
+            state.negative = plain(y)
+        ledger.label(row, positive)
+        for due in ledger.release():
+            for event in list(state.learn(due, self._policy)):
+                self._announce(event)
+
+    def propose(self, name: str, columns: Any, *, cost: float = 1) -> None:
+        """Offer one more sensor, to be tried after the others.
+
+        After a stop it is tried at once, unless a `Budget` refuses it, and the rule judges afresh.
+        """
+        offer, search = Offer.of(name, columns, cost), self._state.search
+        if name in search.offers:
+            raise ValueError(f"Sensor {name!r} is on offer already. Use another name.")
+        search.offers[name] = offer
+        search.queue.insert(0 if self.stopped else len(search.queue), name)
+        self._state.try_next(self._policy)
+
+    def reopen(self) -> None:
+        """Try again, in prior order, the sensors that are off. A `Budget` counts all trials."""
+        self._state.reopen(self._policy)
+
+    def result(self) -> Result:
+        """Return the sensors in use, with the evidence for them. It is valid at any row."""
+        result = describe_state(self._state, self.pos_label, self.auto_reopen)
+        emit(result.warnings)
+        return result
+
+    def save(self, path: PathLike) -> None:
+        """Write the whole run, atomically and as plain data. It needs a built-in model."""
+        names = inspect.signature(LiveController).parameters
+        _saved.save(path, {name: getattr(self, name) for name in names}, self._state)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        rule: Rule | None = None,
+        detector: base.DriftDetector | None = None,
+        on_trial: Callable[[Trial], Any] | None = None,
+        on_drift: Callable[[int], Any] | None = None,
+    ) -> "LiveController":
+        """Resume a saved run at the row where it was saved.
+
+        The file holds no code, so pass any callback, detector or rule of your own again. A rule
+        given here replaces the saved one.
+        """
+        parts = {"rule": rule, "detector": detector, "on_trial": on_trial, "on_drift": on_drift}
+        settings, state = _saved.load(path, parts)
+        controller = cls(**settings)
+        controller._state = state
+        state.watch.start(controller._policy.detector)
+        return controller
+
+    def _announce(self, event: Trial | SensorWarning | int) -> None:
+        logger.info("%s", f"Drift by row {event}" if isinstance(event, int) else event)
+        if isinstance(event, SensorWarning):
+            emit([event])
+        elif isinstance(event, Trial):
+            if self.on_trial is not None:
+                self.on_trial(event)
+        else:
+            if self.on_drift is not None:
+                self.on_drift(event)
+            emit([_doubts.drift(event, self.auto_reopen)])
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        sensors = {"form": ["empty_server_form_handler", "popup_window"], "site": ["https"]}
+        yield {"sensors": sensors, "warmup": 30}

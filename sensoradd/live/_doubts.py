@@ -1,0 +1,60 @@
+"""Signs that a live run needs a look."""
+
+from collections.abc import Hashable, Iterable
+from reprlib import repr as brief
+from typing import Any
+
+from sensoradd._checks import listing
+from sensoradd._diagnostics import SensorWarning
+
+_NAMED_STRAYS = 100
+"""Python remembers every distinct warning for good, so later strays go unnamed."""
+
+NO_SIGNAL = SensorWarning(
+    "no_signal",
+    "The sensors in use, if any, do not rank the latest rows clearly better than chance. Do not "
+    "buy on this result: check the labels, let more rows pass, or try other sensors.",
+)
+SERIAL_LABELS = SensorWarning(
+    "serial_labels",
+    "Labels come in long runs. A trial's bounds hold only if its blocks of rows are independent, "
+    "so a useless sensor may have been kept. Pass on fewer rows, such as one from each run.",
+)
+
+
+def silence(name: str, keys: Iterable[Hashable]) -> SensorWarning:
+    """Return the doubt about a sensor that was never read during its warm-up."""
+    return SensorWarning(
+        "stuck_sensor",
+        f"Sensor {name!r} has had no readings since it was switched on. Check that it works, and "
+        f"that rows hold {listing(keys)} whenever `wanted` names it.",
+    )
+
+
+def stray(id: Any, count: int) -> SensorWarning:
+    """Return the doubt about the `count`-th label that found no pending row."""
+    which = f"the id {brief(id)}" if count <= _NAMED_STRAYS else "yet another id"
+    return SensorWarning(
+        "unknown_id",
+        f"A label for {which} was ignored: that row was never predicted, has a label already, or "
+        "has expired. Pass the same id to predict_proba_one, or raise max_pending.",
+    )
+
+
+def strays(count: int) -> SensorWarning:
+    """Return the doubt about all the labels that found no pending row."""
+    return SensorWarning(
+        "unknown_id",
+        f"Labels that matched no pending row were ignored: {count:,} so far. Check the ids, or "
+        "raise max_pending.",
+    )
+
+
+def drift(row: int, reopen: bool) -> SensorWarning:
+    """Return the alert that PEM has fallen."""
+    advice = (
+        "Sensors that are off will be tried again, as far as the rule allows."
+        if reopen
+        else "Check them, or call reopen() to pay for trying the other sensors again."
+    )
+    return SensorWarning("drift", f"By row {row:,} the PEM of the sensors in use fell. {advice}")

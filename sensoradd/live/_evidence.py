@@ -1,0 +1,145 @@
+"""The evidence on one candidate: blocks of rows, and bounds that may be read after every block."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy
+
+from sensoradd._arrays import Floats
+from sensoradd.measures._ranking import sorted_pem
+
+FEWEST_BLOCKS = 5
+_EACH_CLASS = 10
+_MOST_OF_A_CLASS = 1_000
+"""A block forgets older rows than these, so that a long run of one label costs no memory."""
+
+_RECENT_ROWS = 5_000
+_ALPHA = 0.05
+"""The chance that one bound is ever on the wrong side of the truth."""
+
+_MIXTURE = 3.2
+"""The mixture's weight, in blocks, that makes the bounds tightest near 20 blocks."""
+
+_LEAST_SPREAD = 0.05
+"""Counted as one more deviation, so that a few equal blocks do not pass for certainty."""
+
+
+@dataclass(eq=False)
+class Block:
+    """Neighbouring rows, gathered until there are 10 of each class.
+
+    Rows are compared only within a block. Pooled over a longer time, any score that follows the
+    class share would rank well without telling one row from its neighbour.
+    """
+
+    negatives: list[tuple[float, ...]] = field(default_factory=list)
+    positives: list[tuple[float, ...]] = field(default_factory=list)
+
+    def add(self, y: bool, scores: tuple[float, ...]) -> bool:
+        """Add a row's scores under one or more rankings, and tell whether the block is full."""
+        rows = self.positives if y else self.negatives
+        rows.append(scores)
+        del rows[:-_MOST_OF_A_CLASS]
+        return min(len(self.negatives), len(self.positives)) >= _EACH_CLASS
+
+    def close(self) -> tuple[int, list[float]]:
+        """Return the number of rows and each ranking's PEM, and start afresh."""
+        scores = np.array(self.negatives + self.positives)
+        y = np.arange(len(scores)) >= len(self.negatives)
+        self.negatives, self.positives = [], []
+        return len(y), [sorted_pem(y, ranking) for ranking in scores.T]
+
+
+@dataclass(eq=False)
+class Recent:
+    """The latest labelled rows, with the scores that they were given before their labels came."""
+
+    ids: list[Any] = field(default_factory=list)
+    y: list[bool] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+
+    def add(self, id: Any, y: bool, score: float) -> None:
+        self.ids.append(id)
+        self.y.append(y)
+        self.scores.append(score)
+        if len(self.y) > _RECENT_ROWS:
+            self.keep(_RECENT_ROWS)
+
+    def keep(self, rows: int) -> None:
+        """Forget all but the latest `rows`."""
+        del self.ids[:-rows], self.y[:-rows], self.scores[:-rows]
+
+
+@dataclass(eq=False)
+class Comparison:
+    """The fused ranking without and with a candidate, block by block.
+
+    Attributes
+    ----------
+    rows, heard
+        Labelled rows since it was switched on, and those of them on which it had a reading.
+    judged
+        Rows in closed blocks.
+    without, with_it
+        Each block's PEM. A block in which the candidate never spoke is an outage, and left out.
+    recent
+        The rows as scored with the candidate.
+    """
+
+    rows: int = 0
+    heard: int = 0
+    judged: int = 0
+    spoke: bool = False
+    block: Block = field(default_factory=Block)
+    without: list[float] = field(default_factory=list)
+    with_it: list[float] = field(default_factory=list)
+    recent: Recent = field(default_factory=Recent)
+
+    def add(self, y: bool, pair: tuple[float, float], spoke: bool) -> bool:
+        """Add a row's scores without and with the candidate; tell whether a block has closed."""
+        self.spoke |= spoke
+        if not self.block.add(y, pair):
+            return False
+        rows, (without, with_it) = self.block.close()
+        if self.spoke:
+            self.without.append(without)
+            self.with_it.append(with_it)
+        self.judged, self.spoke = self.judged + rows, False
+        return True
+
+    def gain(self) -> tuple[float, float, float, float]:
+        """Return the mean gain in PEM, its standard error and its bounds; NaN if too early."""
+        return bound_mean(np.subtract(self.with_it, self.without))
+
+    def verdict(self, min_gain: float, max_rows: int) -> str | None:
+        """Return "keep", "drop" or "inconclusive", or None to go on."""
+        *_, low, high = self.gain()
+        if low > 0:
+            return "keep"
+        if high < min_gain:
+            return "drop"
+        return "inconclusive" if self.judged >= max_rows else None
+
+
+def bound_mean(values: Floats) -> tuple[float, float, float, float]:
+    """Return the mean, its standard error, and a confidence sequence's bounds for it.
+
+    The sequence is Robbins's normal mixture, with its quantile moved to Student's t because the
+    spread is estimated. Unlike a plain interval, it allows for being read after every value.
+    """
+    n = len(values)
+    if n < FEWEST_BLOCKS:
+        return math.nan, math.nan, math.nan, math.nan
+    centre = float(values.mean())
+    stderr = math.sqrt((n * values.var() + _LEAST_SPREAD**2) / (n - 1) / n)
+    z = math.sqrt((1 + _MIXTURE / n) * math.log((1 + n / _MIXTURE) / (2 * _ALPHA) ** 2))
+    radius = -float(scipy.special.stdtrit(n - 1, scipy.special.ndtr(-z))) * stderr
+    return centre, stderr, centre - radius, centre + radius
+
+
+def mean_pem(blocks: Sequence[float]) -> float:
+    """Return the mean of the blocks' PEM, or NaN if they are too few to judge by."""
+    return math.fsum(blocks) / len(blocks) if len(blocks) >= FEWEST_BLOCKS else math.nan

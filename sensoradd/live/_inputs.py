@@ -1,0 +1,85 @@
+"""Checks on what a caller hands to a live controller."""
+
+from collections.abc import Mapping
+from reprlib import repr as brief
+from typing import Any
+
+import pandas as pd
+
+from sensoradd._checks import check_choice, check_part, listing, plain
+from sensoradd.fusion import Mean, Stack
+from sensoradd.live._blend import Blend, MeanBlend, StackBlend
+from sensoradd.live._search import Offer, Search
+from sensoradd.models._streams import empty_moments
+
+_BLEND_HALF_LIFE = 2_000.0
+"""The fusion always forgets, because the opinions that it weighs improve as the models learn."""
+
+
+def read_search(sensors: Any, required: list[str], costs: Any) -> Search:
+    """Return the search before any sensor is switched on."""
+    if not isinstance(sensors, Mapping):
+        raise TypeError(
+            f'sensors must map names to columns, as in {{"pump": ["flow", "heat"]}}; got '
+            f"{brief(sensors)}."
+        )
+    if not isinstance(costs, Mapping):
+        raise TypeError(f"costs must map sensor names to numbers, got {brief(costs)}.")
+    offers = {name: Offer.of(name, keys, costs.get(name, 1)) for name, keys in sensors.items()}
+    for what, names in (("A required sensor", required), ("A name in costs", costs)):
+        for name in names:
+            if not isinstance(name, str) or name not in offers:
+                check_choice(what, name, offers)
+    in_use = tuple(name for name in offers if name in required)
+    return Search(offers, in_use, [name for name in offers if name not in required])
+
+
+def read_blend(fusion: Any, sensors: int, half_life: float | None) -> Blend:
+    """Return the untrained blend of so many sensors, whose models have this `half_life`."""
+    if fusion is not None and type(fusion) not in (Stack, Mean):
+        raise TypeError(
+            f"On a live stream, fusion must be fusion.Stack() or fusion.Mean(); got "
+            f"{brief(fusion)}. The others need all rows at hand: use them with Controller."
+        )
+    kind = MeanBlend if type(fusion) is Mean else StackBlend
+    return kind(min(half_life or _BLEND_HALF_LIFE, _BLEND_HALF_LIFE), empty_moments(sensors))
+
+
+def check_optional(what: str, part: Any, method: str, example: str) -> None:
+    """Raise unless `part` is None or has `method`."""
+    if part is not None:
+        check_part(what, part, [method], example)
+
+
+def read_row(x: Any) -> Mapping[Any, Any]:
+    """Return a row as a mapping from column to cell."""
+    if isinstance(x, Mapping):
+        return x
+    if isinstance(x, pd.Series):
+        return dict(x)
+    raise TypeError(f"x must be a dict from column to reading, got {brief(x)}.")
+
+
+def check_id(id: Any) -> None:
+    """Raise unless `id` can be looked up again."""
+    if not pd.api.types.is_hashable(id) or id != id:
+        raise TypeError(f"id must be a number, text, time or tuple of those; got {brief(id)}.")
+
+
+def read_label(y: Any, pos_label: Any, negative: Any) -> bool:
+    """Tell whether a label is positive. `negative` is the other label, if one has come."""
+    if y is True or y is False:
+        if pos_label is None:
+            return y
+    elif not pd.api.types.is_hashable(y) or pd.isna(y):
+        raise ValueError(f"y must be one label, got {brief(y)}. Skip a row that has none.")
+    if pos_label is None:
+        if y not in (1, 0, -1):
+            raise ValueError(f"y is {brief(plain(y))}. Say which label is positive with pos_label.")
+        return bool(y == 1)
+    if y != pos_label and negative is not None and y != negative:
+        raise ValueError(
+            f"The labels {listing([negative, y])} both differ from pos_label={pos_label!r}, but y "
+            "must be binary. Check pos_label, or pass a comparison such as y == value."
+        )
+    return bool(y == pos_label)

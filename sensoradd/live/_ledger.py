@@ -1,0 +1,97 @@
+"""Rows between their prediction and their lesson."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sensoradd._arrays import Floats
+
+MAX_PENDING = 1_000_000
+_LEAST_WAIT = 32
+_DELAY_DECAY = 0.999
+"""For each label, so that one straggler does not slow all later learning."""
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """A row as it was scored, before its label was known.
+
+    Attributes
+    ----------
+    serials, values, log_ratios
+        The sensors that were on, their readings side by side, and their opinions.
+    kept, score
+        How many of them were in use, and the fused score of those.
+    pair
+        The fused scores without and with the candidate, once that is warm.
+    number
+        The row's place in the stream, from 0.
+    """
+
+    serials: tuple[int, ...]
+    values: Floats
+    log_ratios: Floats
+    kept: int
+    score: float
+    pair: tuple[float, float] | None
+    number: int = 0
+    id: Any = None
+    y: bool = False
+
+
+@dataclass(eq=False)
+class Ledger:
+    """Holds rows until their labels come, and hands the labelled ones on in row order.
+
+    A label that never comes must not hold up the rest. So a labelled row waits for earlier ones
+    only until it is twice as old as the slowest recent label was. A label later than that still
+    counts, out of turn.
+
+    Attributes
+    ----------
+    rows, expired, strays
+        Counts of all rows, of those that expired unlabelled, and of labels for unknown ids.
+    turn
+        The number of the row that is next in order.
+    """
+
+    max_pending: int
+    rows: int = 0
+    expired: int = 0
+    strays: int = 0
+    turn: int = 0
+    delay: float = 0.0
+    pending: dict[Hashable, Row] = field(default_factory=dict)
+    labelled: list[tuple[int, Row]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.pending = OrderedDict(self.pending)  # A plain dict is slow to find its oldest.
+
+    def enter(self, row: Row, id: Hashable | None) -> None:
+        """Give a row its number and, if it has an id, keep it for its label."""
+        if id in self.pending:  # Predicted again, as on a retry.
+            row.number = self.pending[id].number
+        else:
+            row.number, self.rows = self.rows, self.rows + 1
+        row.id = row.number if id is None else id
+        if id is not None:
+            self.pending[id] = row
+            if len(self.pending) > self.max_pending:
+                del self.pending[next(iter(self.pending))]
+                self.expired += 1
+
+    def label(self, row: Row, y: bool) -> None:
+        """Queue a row, now that its label is known."""
+        row.y = y
+        self.delay = max(self.rows - row.number, self.delay * _DELAY_DECAY)
+        heapq.heappush(self.labelled, (row.number, row))
+
+    def release(self) -> Iterator[Row]:
+        """Yield the labelled rows whose turn has come."""
+        wait = min(max(2 * self.delay, _LEAST_WAIT), self.max_pending)
+        while self.labelled and self.labelled[0][0] <= max(self.turn, self.rows - wait):
+            number, row = heapq.heappop(self.labelled)
+            self.turn = max(self.turn, number + 1)
+            yield row

@@ -1,0 +1,105 @@
+"""A live run, written up as a history and a result."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._arrays import Bools, Floats, rarer_count
+from sensoradd._diagnostics import SensorWarning, doubt_labels
+from sensoradd.estimate import Estimate, Rerun
+from sensoradd.live import _doubts
+from sensoradd.live._search import Trial
+from sensoradd.live._state import State
+from sensoradd.measures import pem
+from sensoradd.measures._yardstick import Yardstick
+from sensoradd.result import Result
+
+_T = TypeVar("_T")
+_FEWEST_ROWS = 10
+_STRETCHES = 10
+"""Where labels come in runs, the estimate's error counts this many stretches instead of rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Ready(Generic[_T]):
+    """Hands over what was worked out at once, because the run moves on."""
+
+    value: _T
+
+    def __call__(self) -> _T:
+        return self.value
+
+
+def describe_trials(trials: list[Trial]) -> pd.DataFrame:
+    """Return a row for each finished trial."""
+    index = pd.RangeIndex(1, len(trials) + 1, name="step")
+    history = pd.DataFrame(map(asdict, trials), index, [field.name for field in fields(Trial)])
+    history["reason"] = pd.Series([trial.reason for trial in trials], index, dtype=object)
+    return history.assign(keep_cost=1.0, kept=history["verdict"] == "keep")
+
+
+def describe_state(state: State, pos_label: Any, reopen: bool) -> Result:
+    """Return the `Result`. Its score, estimate and ranking are those of the latest rows."""
+    recent, search = state.watch.recent, state.search
+    y, scores = np.array(recent.y, dtype=bool), np.array(recent.scores, dtype=float)
+    serial = rarer_count(y) > 0 and any(
+        doubt.code == "serial_labels" for doubt in doubt_labels(y, None, np.arange(len(y)))
+    )
+    score, estimate = pem(y, scores), _estimate(y, scores, serial)
+    ranking = pd.Series(scores, pd.Index(recent.ids, tupleize_cols=False), name="score")
+    running = [search.offers[state.bank.names[-1]].cost] if state.candidate else []
+    return Result(
+        sensors=state.kept,
+        acquired=state.acquired,
+        reason=search.reason,
+        score=score,
+        measure="pem",
+        spent=math.fsum(search.costs() + running),
+        keep_cost=float(len(state.kept)),
+        history=describe_trials(search.trials),
+        frontier=_frontier(state, score),
+        ranking=ranking.sort_values(ascending=False, kind="stable"),
+        warnings=tuple(_warnings(state, estimate, serial, reopen)),
+        _deploy=_Ready(state.model()),
+        _rerun=_Ready(Rerun(estimate, {})),
+        _measure=pem,
+        _pos_label=pos_label,
+    )
+
+
+def _estimate(y: Bools, scores: Floats, serial: bool) -> Estimate | None:
+    if rarer_count(y) < _FEWEST_ROWS:
+        return None
+    groups = np.arange(len(y)) * _STRETCHES // len(y) if serial else None
+    return Estimate(*Yardstick(pem, y, groups).interval(scores))
+
+
+def _frontier(state: State, score: float) -> pd.DataFrame:
+    """List the sets that have been in use, each scored as today's less the gains proven since."""
+    gains, kept = [trial.gain for trial in state.search.trials if trial.kept], state.kept
+    rows = [
+        (kept[:size], size, float(size), score - math.fsum(gains[i:]), size == len(kept))
+        for i, size in enumerate(range(len(state.search.required), len(kept) + 1))
+        if size
+    ]
+    return pd.DataFrame(rows, columns=["sensors", "size", "cost", "score", "chosen"])
+
+
+def _warnings(
+    state: State, estimate: Estimate | None, serial: bool, reopen: bool
+) -> Iterator[SensorWarning]:
+    trials = state.search.trials
+    if (trials or state.kept) and (not state.kept or (estimate and estimate.low <= 0)):
+        yield _doubts.NO_SIGNAL
+    if serial:
+        yield _doubts.SERIAL_LABELS
+    for name in dict.fromkeys(trial.sensor for trial in trials if not trial.coverage):
+        yield _doubts.silence(name, state.search.offers[name].keys)
+    if state.ledger.strays:
+        yield _doubts.strays(state.ledger.strays)
+    if state.drifts:
+        yield _doubts.drift(state.drifts[-1], reopen)

@@ -1,0 +1,100 @@
+"""The file of a live run. Its names, and its classes' field names, stay for good."""
+
+from dataclasses import replace
+from typing import Any
+
+from sensoradd import rules
+from sensoradd._moments import Moments
+from sensoradd.fusion import Mean, Stack
+from sensoradd.live._bank import Bank
+from sensoradd.live._blend import MeanBlend, StackBlend
+from sensoradd.live._channel import Channel
+from sensoradd.live._evidence import Block, Comparison, Recent
+from sensoradd.live._ledger import Ledger, Row
+from sensoradd.live._search import Offer, Search, Trial
+from sensoradd.live._state import Candidate, State
+from sensoradd.live._watch import Watch
+from sensoradd.models import GaussianNB, Ramp
+from sensoradd.models._streams import GaussianStream, RampStream
+from sensoradd.storage._archive import Format
+from sensoradd.storage._codec import UnstorableError
+from sensoradd.storage._files import PathLike
+from sensoradd.storage._parts import PARTS
+
+_MODELS = {"ramp": Ramp, "gaussian": GaussianNB}
+_CODE = ("rule", "detector", "on_trial", "on_drift")
+"""The settings that may be code, which no file holds."""
+
+_FORMAT = Format(
+    "live",
+    1,
+    PARTS
+    | {
+        "live-state": State,
+        "live-search": Search,
+        "live-offer": Offer,
+        "live-trial": Trial,
+        "live-candidate": Candidate,
+        "live-comparison": Comparison,
+        "live-block": Block,
+        "live-recent": Recent,
+        "live-watch": Watch,
+        "live-ledger": Ledger,
+        "live-row": Row,
+        "live-bank": Bank,
+        "live-channel": Channel,
+        "live-stack": StackBlend,
+        "live-mean": MeanBlend,
+        "live-moments": Moments,
+        "live-ramp": RampStream,
+        "live-gaussian": GaussianStream,
+        "fusion-stack": Stack,
+        "fusion-mean": Mean,
+        "rule-budget": rules.Budget,
+        "rule-decline": rules.Decline,
+        "rule-either": type(rules.Never() | rules.Never()),
+        "rule-never": rules.Never,
+        "rule-plateau": rules.Plateau,
+        "rule-target": rules.Target,
+    },
+)
+
+
+def save(path: PathLike, settings: dict[str, Any], state: State) -> None:
+    """Write a controller's settings and state, noting the settings that are code."""
+    model, names = settings["model"], {kind: name for name, kind in _MODELS.items()}
+    if model is not None and type(model) not in names:
+        raise TypeError(
+            f"The file holds plain data, so it cannot hold a {type(model).__name__}. Use pickle "
+            "on the controller, as river does for its models, and load only files that you trust."
+        )
+    code = [name for name in _CODE if not _is_data(settings[name])]
+    data = settings | dict.fromkeys(code)
+    data["model"] = None if model is None else (names[type(model)], model.half_life)
+    ledger = replace(state.ledger)
+    ledger.pending = dict(ledger.pending)
+    _FORMAT.save(path, {"settings": data, "code": code, "state": replace(state, ledger=ledger)})
+
+
+def load(path: PathLike, parts: dict[str, Any]) -> tuple[dict[str, Any], State]:
+    """Read what `save` wrote, with `parts` in place of the settings of those names."""
+    match _FORMAT.load(path):
+        case {"settings": {"model": model} as data, "code": list(code), "state": State() as state}:
+            given = {name: part for name, part in parts.items() if part is not None}
+        case _:
+            raise ValueError(f"{path} does not hold a live run. Check the path.")
+    for name in ("rule", "detector"):
+        if name in code and name not in given:
+            raise ValueError(
+                f"The run in {path} had its own {name}, which is code, and so was not saved. Pass "
+                f"it again: LiveController.load(path, {name}=...)."
+            )
+    return data | given | {"model": model and _MODELS[model[0]](model[1])}, state
+
+
+def _is_data(value: Any) -> bool:
+    try:
+        _FORMAT.dumps(value)
+    except UnstorableError:
+        return False
+    return True

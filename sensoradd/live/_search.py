@@ -1,0 +1,164 @@
+"""Which sensors have been tried, which are next, and what the stop rule makes of it."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensoradd import rules
+from sensoradd._checks import check_number, listing
+from sensoradd._limits import MAX_COLUMNS
+from sensoradd._readings import column_name
+from sensoradd.live._evidence import Comparison, mean_pem
+from sensoradd.protocols import Rule
+from sensoradd.result import Step
+from sensoradd.sensor import Sensor
+from sensoradd.trace import Trace
+
+DEFAULT_RULE = rules.Decline(patience=3) | rules.Plateau(window=3, min_gain=0)
+"""Three proven losses in a row, or three trials in a row without a keep."""
+
+
+@dataclass(frozen=True)
+class Trial(Step):
+    """A finished trial: a `Step`, with the verdict and the evidence for it.
+
+    `pem` is that of the ranking with the candidate, and `score` that of the sensors left in use,
+    both on this trial's rows alone. With under five blocks, all the figures in PEM are NaN.
+
+    Attributes
+    ----------
+    verdict
+        "keep", "drop" or "inconclusive".
+    low, high
+        Bounds for `gain`. Each is wrong in about 5% of trials at most, however long they ran.
+    start, end
+        How many rows had passed when the sensor was switched on, and at the verdict.
+    blocks
+        How many blocks of rows the verdict rests on.
+    cost
+        What the trial cost.
+    """
+
+    verdict: str
+    low: float
+    high: float
+    start: int
+    end: int
+    blocks: int
+    cost: float
+
+    @property
+    def kept(self) -> bool:
+        """Whether the sensor stayed on."""
+        return self.verdict == "keep"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A sensor's columns, and the cost of a trial."""
+
+    keys: tuple[Hashable, ...]
+    cost: float
+
+    @classmethod
+    def of(cls, name: str, columns: Any, cost: float) -> "Offer":
+        """Check the caller's description of a sensor."""
+        Sensor(name, None, cost=cost)
+        keys = tuple(columns) if pd.api.types.is_list_like(columns) else (columns,)
+        check_number(f"Sensor {name!r}: the number of columns", len(keys), 1, MAX_COLUMNS)
+        if not all(key is not None and pd.api.types.is_hashable(key) for key in keys):
+            raise TypeError(f"Sensor {name!r} needs the names of columns, got {brief(columns)}.")
+        if len(set(map(column_name, keys))) < len(keys):
+            raise ValueError(f"Sensor {name!r} repeats a column: {listing(keys)}. Name each once.")
+        return cls(keys, float(cost))
+
+
+@dataclass(eq=False)
+class Search:
+    """The sensors on offer, in prior order, and the trials so far.
+
+    Attributes
+    ----------
+    queue
+        The sensors yet to be switched on.
+    earlier
+        How many trials came before the search was last reopened.
+    reason
+        Why no trial is running; None while one is.
+    """
+
+    offers: dict[str, Offer]
+    required: tuple[str, ...]
+    queue: list[str]
+    trials: list[Trial] = field(default_factory=list)
+    earlier: int = 0
+    reason: str | None = None
+
+    def obstacle(self, rule: Rule) -> str | None:
+        """Return the reason not to switch the next sensor on, if there is one."""
+        if not self.queue:
+            return "exhausted"
+        return rules.refusal(rule, self.trace(), self.offers[self.queue[0]].cost)
+
+    def conclude(
+        self, name: str, verdict: str, evidence: Comparison, rows: tuple[int, int], rule: Rule
+    ) -> Trial:
+        """Record a trial, with the rule's answer to it. If the rule raises, nothing changes."""
+        gain, stderr, low, high = evidence.gain()
+        trial = Trial(
+            sensor=name,
+            pem=mean_pem(evidence.with_it),
+            score=mean_pem(evidence.with_it if verdict == "keep" else evidence.without),
+            gain=gain,
+            stderr=stderr,
+            coverage=evidence.heard / evidence.rows,
+            spent=math.fsum([*self.costs(), self.offers[name].cost]),
+            stop=False,
+            reason=None,
+            verdict=verdict,
+            low=low,
+            high=high,
+            start=rows[0],
+            end=rows[1],
+            blocks=len(evidence.with_it),
+            cost=self.offers[name].cost,
+        )
+        after = replace(self, trials=[*self.trials, trial])
+        self.reason = rules.verdict(rule, after.trace()) or after.obstacle(rule)
+        self.trials.append(replace(trial, stop=self.reason is not None, reason=self.reason))
+        return self.trials[-1]
+
+    def reopen(self, switched_on: tuple[str, ...]) -> None:
+        """Queue every sensor that is off, and let the rule forget the verdicts so far."""
+        self.queue = [name for name in self.offers if name not in switched_on]
+        self.earlier = len(self.trials)
+
+    def costs(self) -> list[float]:
+        """Return the cost of each required sensor, and then of each finished trial."""
+        return [self.offers[name].cost for name in self.required] + [t.cost for t in self.trials]
+
+    def trace(self) -> Trace:
+        """Return the trace that the rule judges.
+
+        PEM on one stretch of a stream says nothing of PEM on another, so the steps differ by
+        proven gains and losses alone. Only their common level is measured, on the latest trial.
+        Required sensors and earlier searches count for their cost, and as the starting level.
+        """
+        costs, trials = self.costs(), self.trials[self.earlier :]
+        before = len(costs) - len(trials)
+        gains, errors = np.zeros((2, len(costs), len(trials)))
+        for i, trial in enumerate(trials):
+            if trial.kept or trial.high < 0:
+                steps = slice(before + i, None if trial.kept else before + i + 1)
+                gains[steps, i], errors[steps, i] = trial.gain, trial.stderr
+        level = next((t.score for t in reversed(trials) if not math.isnan(t.score)), math.nan)
+        scores = gains.sum(axis=1) + (level - sum(t.gain for t in trials if t.kept))
+        scores[: max(before - 1, 0)] = math.nan
+        scores[before:][np.isnan([trial.score for trial in trials])] = math.nan
+        candidates = len(costs) + len(self.queue)
+        return Trace(scores.tolist(), costs, deviations=list(errors), candidates=candidates)
