@@ -1,18 +1,42 @@
 """The `sensoradd` command. Each subcommand has a module of its own."""
 
+import io
+import sys
+
 import typer
 
-from sensoradd.cli import _demo
+from sensoradd import __version__
+from sensoradd.cli import _demo, _predict, _run, _simulate
+from sensoradd.cli._errors import plain_errors
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("demo")(_demo.demo)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (_demo.demo, _run.run, _predict.predict, _simulate.simulate):
+    app.command()(plain_errors(_command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"sensoradd {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _root() -> None:
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
     """Add sensors one at a time, learn when to stop, and keep the fewest that rank well."""
 
 
 def main() -> None:
     """Run the command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="sensoradd")

@@ -1,6 +1,7 @@
-"""What the commands print. Users' text is never read as markup."""
+"""What the commands print. Users' text is never read as markup or as terminal codes."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,10 +17,17 @@ JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, alone on standard output.")
 ]
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 
 def console(*, stderr: bool) -> Console:
     """Return a console that prints text as it is."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal, as Python does."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 @contextmanager
@@ -30,14 +38,20 @@ def quiet_doubts() -> Iterator[None]:
         yield
 
 
+def show_facts(facts: Iterable[tuple[str, str]], out: Console) -> None:
+    """Print a line for each title and text."""
+    for title, text in facts:
+        out.print(f"{title:<9} {printable(text)}", style="yellow" if title == "Warning" else None)
+
+
 def show_steps(steps: Iterable[Step], out: Console) -> None:
     """Print each step as it happens, up to the stop."""
     out.print(f"{'step':>4}  {'sensor':<20} {'score':>6} {'gain':>7} {'error':>6}", style="bold")
     for number, step in enumerate(steps, 1):
-        numbers = f"{step.score:6.3f} {step.gain:+7.3f} {step.stderr:6.3f}"
+        numbers = f"{step.score:6.3f} {step.gain:+z7.3f} {step.stderr:6.3f}"
         verdict = f"  stop: {step.reason}" if step.stop else ""
         style = "green" if step.gain > 2 * step.stderr else None
-        out.print(f"{number:>4}  {step.sensor:<20} {numbers}{verdict}", style=style)
+        out.print(f"{number:>4}  {printable(step.sensor):<20} {numbers}{verdict}", style=style)
         if step.stop:
             break
 

@@ -1,0 +1,64 @@
+"""One message and an exit code for whatever goes wrong, and checks that come before the work."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import wraps
+from pathlib import Path
+from typing import ParamSpec
+
+import typer
+
+from sensoradd.cli._output import console, printable, quiet_doubts
+
+P = ParamSpec("P")
+
+
+def plain_errors(command: Callable[P, None]) -> Callable[P, None]:
+    """Make a command report a failure in one line on standard error, and exit with 1."""
+
+    @wraps(command)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            with quiet_doubts():
+                command(*args, **kwargs)
+        except (typer.Exit, typer.Abort, typer.BadParameter, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("SENSORADD_DEBUG"):
+                raise
+            console(stderr=True).print(f"Error: {printable(_explain(error))}", style="red")
+            raise typer.Exit(1) from error
+
+    return guarded
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return " ".join(str(error).split())
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Pass fewer rows or columns."
+    return f"{error!r}. This is a fault in sensoradd; set SENSORADD_DEBUG=1 to see where."
+
+
+def check_outputs(outputs: Mapping[str, Path | None], *inputs: Path | None) -> None:
+    """Raise unless each option's file can be written without harm to an input or to another."""
+    taken = {path: "an input" for path in inputs if path is not None}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        for other, role in taken.items():
+            if _same_file(path, other):
+                raise ValueError(f"{option} would overwrite {other}, which is {role}. Rename it.")
+        if path.is_dir():
+            raise ValueError(f"{option}: {path} is a folder. Name a file in it.")
+        if not path.parent.is_dir():
+            raise ValueError(f"{option}: there is no folder {path.parent}. Create it first.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ValueError(f"{option}: you may not write {path}. Choose another place.")
+        taken[path] = f"the {option} file"
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()

@@ -1,0 +1,158 @@
+"""`sensoradd run`: from a labelled table to a decision, a report and a model."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sensoradd import fusion as fusions
+from sensoradd import rules
+from sensoradd._checks import check_number
+from sensoradd.cli._errors import check_outputs
+from sensoradd.cli._options import Decimal, Encoding, Sheet, choice, option
+from sensoradd.cli._output import JsonFlag, console, print_json, show_facts, show_steps
+from sensoradd.controller import Controller
+from sensoradd.measures._yardstick import MEASURES
+from sensoradd.protocols import Rule, Validation
+from sensoradd.result import Result
+from sensoradd.tables import Reader, Roles, Study, read_study
+from sensoradd.validation import CrossFit, Prequential
+
+_FUSIONS = {name.lower(): getattr(fusions, name) for name in fusions.__all__}
+_RULES = {n.lower(): getattr(rules, n) for n in rules.__all__ if n not in {"Budget", "Target"}}
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The labelled table.")],
+    label: Annotated[str, option("COLUMN", "The column of labels.", "--label")],
+    positive: Annotated[
+        list[str] | None,
+        option("VALUE", "The label to look for, unless it is 1, yes or true. Repeatable."),
+    ] = None,
+    group: Annotated[
+        str | None, option("COLUMN", "Each row's machine, patient or period; kept whole in folds.")
+    ] = None,
+    id_column: Annotated[str | None, option("COLUMN", "Names the rows.", "--id")] = None,
+    time: Annotated[str | None, option("COLUMN", "Puts the rows in order.", "--time")] = None,
+    time_format: Annotated[
+        str | None, option("FORMAT", "How times are spelled, such as %d/%m/%Y, if in doubt.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, option("COLUMNS", "Leave these out: 'a,b' or 'temp*'. Repeatable.")
+    ] = None,
+    use: Annotated[
+        list[str] | None, option("COLUMNS", "Readings, though they look like ids, groups or dates.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, option("COLUMNS", "Categories exactly as written, even if numbers.")
+    ] = None,
+    sensors: Annotated[
+        Path | None,
+        option("FILE", "A table of sensor, columns, order, cost, keep_cost and required."),
+    ] = None,
+    rule: Annotated[str, option("NAME", f"When to stop: {', '.join(_RULES)}.")] = "default",
+    budget: Annotated[
+        float | None, option("COST", "Spend at most this on trials; a sensor costs 1 by default.")
+    ] = None,
+    target: Annotated[float | None, option("SCORE", "Also stop at this score.")] = None,
+    fusion: Annotated[
+        str | None, option("NAME", f"How to fuse: {', '.join(_FUSIONS)}.  [default: joint]")
+    ] = None,
+    measure: Annotated[str, option("NAME", f"What decides: {', '.join(MEASURES)}.")] = "pem",
+    prequential: Annotated[
+        int | None,
+        option("DELAY", "Score each row from earlier rows only; labels come DELAY rows late."),
+    ] = None,
+    seed: Annotated[int, option("N", "Seeds the bootstrap.")] = 0,
+    report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
+    save: Annotated[Path | None, option("MODEL", "Write the model here, for predict.")] = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Choose the sensors to keep, from a labelled table.
+
+    FILE is CSV or TSV (also gzipped), Excel or Parquet, with a row for each object. Columns called
+    <sensor>.<feature> form one sensor; any other column is its own. Unless --sensors gives an
+    order, the sensors are tried best first, and the estimate accounts for that.
+
+    \b
+    Example:
+      sensoradd run pumps.csv --label faulty --group site --report pumps.html --save pumps.model
+    """
+    parts: dict[str, Any] = {
+        "rule": _rule(rule, budget, target),
+        "fusion": None if fusion is None else _FUSIONS[choice("--fusion", fusion, _FUSIONS)](),
+        "measure": choice("--measure", measure, MEASURES),
+        "validation": _validation(prequential),
+    }
+    check_outputs({"--report": report, "--save": save}, file, sensors)
+    if report is not None and not all(map(find_spec, ["jinja2", "matplotlib"])):
+        raise ImportError("--report needs an extra: pip install 'sensoradd[plot]'")
+    roles = Roles(
+        label=label,
+        positive=positive or (),
+        group=group,
+        id=id_column,
+        time=time,
+        time_format=time_format,
+        ignore=ignore or (),
+        use=use or (),
+        categorical=categorical or (),
+        sensors=sensors,
+    )
+    study = read_study(file, roles, Reader(encoding, decimal, sheet))
+    out = console(stderr=as_json)
+    show_facts(study.account, out)
+    offered = len(study.sensors)
+    result = _decide(
+        Controller(study.y, groups=study.groups, candidates=offered, seed=seed, **parts), study
+    )
+    if not result.acquired:
+        raise ValueError(f"--budget {budget:g} does not cover the first sensor. Raise it.")
+    out.print()
+    show_facts(result._summary(), out)
+    if report is not None:
+        from sensoradd.report import save as save_report
+
+        save_report(result, report)
+        show_facts([("Report", str(report))], out)
+    if save is not None:
+        result.model.save(save)
+        show_facts([("Model", str(save))], out)
+    if as_json:
+        print_json(result)
+
+
+def _rule(name: str, budget: float | None, target: float | None) -> Rule:
+    rule = _RULES[choice("--rule", name, _RULES)]()
+    if budget is not None:
+        check_number("--budget", budget, 0)
+        rule = rule | rules.Budget(budget)
+    if target is not None:
+        check_number("--target", target, -1, 1)
+        rule = rules.Target(target) | rule
+    return rule
+
+
+def _validation(delay: int | None) -> Validation:
+    if delay is None:
+        return CrossFit()
+    check_number("--prequential", delay, 0)
+    return Prequential(delay=delay)
+
+
+def _decide(controller: Controller, study: Study) -> Result:
+    """Step to the stop, with progress on standard error."""
+    progress = console(stderr=True)
+    progress.print()
+    if study.ordered:
+        show_steps(map(controller.step, study.sensors), progress)
+    else:
+        show_steps(controller._step_ranked(study.sensors), progress)
+    progress.print("Running it all again in folds, for the estimate...")
+    result = controller.result()
+    return replace(result, warnings=(*result.warnings, *study.doubts))

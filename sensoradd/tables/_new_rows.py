@@ -1,0 +1,89 @@
+"""A table of new rows, in the columns and categories that a model has learned."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._checks import listing
+from sensoradd._deployed import FusedModel
+from sensoradd._readings import Category
+from sensoradd.tables._columns import CONSTANT, ID, doubt_name
+from sensoradd.tables._files import Reader
+from sensoradd.tables._numbers import read_numbers
+from sensoradd.tables._table import Column, Table, TableError, count
+from sensoradd.tables._words import read_words, word_key
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """Readings by sensor, the rows' ids if they have any, and an account of the reading."""
+
+    readings: dict[str, pd.DataFrame]
+    ids: pd.Series | None
+    account: list[tuple[str, str]]
+
+
+def read_new_rows(path: Path, model: FusedModel, id_column: str | None, reader: Reader) -> NewRows:
+    """Read the columns that `model` needs. The ids default to a column that is named like one."""
+    members = model._members
+    wanted = [name for m in members for c in m.schema.columns for name in m.spellings(c, True)]
+    table = reader.read(path, wanted)
+    readings, notes = {}, list(table.notes)
+    for member in members:
+        columns = {}
+        for column, categories in zip(member.schema.columns, member.schema.categories, strict=True):
+            spellings = member.spellings(column, wide=True)
+            usual = column if column in spellings else spellings[0]
+            name = next(filter(None, map(table.get, [usual, *spellings])), usual)
+            asker = f"The model's sensor {member.name!r}"
+            name = table.find(name, asker)
+            if name in wanted and name not in spellings:  # "T" cannot stand in for "t" as well.
+                table.lacks(usual, asker)
+            if categories is None:
+                columns[column] = read_numbers(table, name, "Correct or empty the cell.")
+            else:
+                columns[column], unknown = _match(read_words(table, name, exact=True), categories)
+                if unknown:
+                    notes.append(
+                        f"In {name!r} the model knows {listing(categories)}; it takes "
+                        f"{listing(unknown)} as gaps."
+                    )
+            if pd.isna(columns[column]).all():
+                notes.append(f"The column {name!r} has no readings.")
+        readings[member.name] = pd.DataFrame(columns)
+    silent = np.all([frame.isna().all(axis=1) for frame in readings.values()], axis=0)
+    if silent.all():
+        raise TableError(" ".join([f"{table.source} gives the model nothing to rank by.", *notes]))
+    if silent.any():
+        notes.append(
+            f"The share of positives stands in for {count(silent.sum(), 'row')} without a "
+            f"reading: {listing(table.lines[silent])}."
+        )
+    account = [("Read", f"{table.source}: {count(len(table), 'row')}")]
+    account += [("Sensors", listing(model.sensors, 30)), *(("Note", note) for note in notes)]
+    return NewRows(readings, _ids(table, id_column, wanted), account)
+
+
+def _match(words: Column, categories: tuple[Category, ...]) -> tuple[Column, list[str]]:
+    """Put words in the model's spelling; also return those that match no category, or several."""
+    by_key: dict[str, Category | None] = {}
+    for category in categories:
+        key = word_key(str(category))
+        by_key[key] = None if key in by_key else category
+    exact = {str(category): category for category in categories}
+    codes, distinct = pd.factorize(words)
+    matches = [exact.get(word, by_key.get(word_key(word))) for word in distinct]
+    unknown = [word for word, match in zip(distinct, matches, strict=True) if match is None]
+    return np.array([*matches, None], dtype=object)[codes], unknown
+
+
+def _ids(table: Table, name: str | None, taken: list[str]) -> pd.Series | None:
+    if name is not None:
+        name = table.find(name, "--id")
+    else:
+        signs = {ID, CONSTANT} if len(table) == 1 else {ID}
+        others = (column for column in table.columns if column not in taken)
+        name = next((column for column in others if doubt_name(table, column) in signs), None)
+    return None if name is None else pd.Series(table.text(name), name=name)
