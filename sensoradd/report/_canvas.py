@@ -14,6 +14,9 @@ BLUE, GREEN, RED, GREY = "#0072b2", "#009e73", "#d55e00", "#808080"
 
 SIZE = (8, 4.4)
 
+Z = 1.96
+"""The standard errors to each side of a 95% interval."""
+
 MOST_NAMES = 40
 """An axis with more names than this shows numbers instead."""
 
@@ -54,9 +57,9 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, **legend: Any) -> "Axes":
     return ax
 
 
-def short(name: object, width: int = 22) -> str:
+def short(name: object, width: int = 20) -> str:
     """Fit a name on one line. The middle goes, since like names differ at their ends."""
-    text = "".join(" " if category(c) in ("Cc", "Cs", "Cn") else c for c in str(name))
+    text = "".join(" " if category(c) in ("Cc", "Cn") else c for c in str(name))
     if _fitting(text, width) == len(text):
         return text
     head, tail = _fitting(text, width // 2), _fitting(reversed(text), (width - 1) // 2)
@@ -65,5 +68,5 @@ def short(name: object, width: int = 22) -> str:
 
 def _fitting(text: Iterable[str], width: int) -> int:
     """Count the first characters that fit in `width` columns."""
-    ends = accumulate(2 if east_asian_width(c) in "WF" else 1 for c in text)
+    ends = accumulate(2 if east_asian_width(c) in "WF" else 1.3 if c.isupper() else 1 for c in text)
     return len(list(takewhile(lambda end: end <= width, ends)))

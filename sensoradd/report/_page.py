@@ -9,24 +9,29 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from sensoradd.baselines import Explanation, explain
 from sensoradd.report import _words
 from sensoradd.report._canvas import SIZE, require
 from sensoradd.report._plots import plot_frontier, plot_qrecall, plot_steps
+from sensoradd.report._timeline import plot_timeline
 from sensoradd.result import Result
+
+_MOST_EXPLAINED = 30
+"""A larger set gets no "Why this set?": each of its rows costs several refits."""
 
 
 def save(result: Result, path: str | PathLike[str]) -> None:
     """Write a page for whoever signs the order: the decision, warnings, plots and history.
 
-    The page is one HTML file that runs no script and fetches nothing. It holds no readings or
-    row ids. Writing it computes `result.estimate`, and leaves pyplot alone.
+    The page is one HTML file that runs no script and fetches nothing. Writing it computes
+    `result.estimate`, and leaves pyplot alone.
     """
     _words.check_result(result)
     target, jinja = Path(path), require("jinja2")
     environment = jinja.Environment(
         autoescape=True, undefined=jinja.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(amount=_words.amount, decimal=_decimal)
+    environment.filters.update(amount=_words.amount, decimal=_decimal, percent=_words.percent)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(
         result=result,
@@ -35,18 +40,33 @@ def save(result: Result, path: str | PathLike[str]) -> None:
         doubtful=_words.is_doubtful(result),
         findings=_words.findings(result),
         measure=_words.measure_name(result),
+        why=_explain(result),
+        stability=result.stability.to_dict(),
+        live=_words.is_live(result),
         history=result.history.to_dict("records"),
     )
-    target.write_text(page, encoding="utf-8", errors="replace")
+    target.write_text(page, encoding="utf-8")
 
 
 def _decimal(number: float, sign: str = "") -> str:
     return f"{number:{sign}z.3f}" if number == number else ""
 
 
+def _explain(result: Result) -> Explanation | None:
+    if (
+        _words.is_live(result)
+        or _words.is_doubtful(result)
+        or len(result.sensors) > _MOST_EXPLAINED
+    ):
+        return None
+    return explain(result)
+
+
 def _draw_all(result: Result) -> dict[str, str]:
-    plots = {"steps": plot_steps, "qrecall": plot_qrecall, "frontier": plot_frontier}
-    return {name: _draw(plot, result) for name, plot in plots.items() if result.acquired}
+    if result.history.empty:
+        return {}
+    plots = [plot_timeline] if _words.is_live(result) else [plot_steps, plot_qrecall, plot_frontier]
+    return {plot.__name__: _draw(plot, result) for plot in plots}
 
 
 def _draw(plot: Callable[[Result, Any], Any], result: Result) -> str:

@@ -13,17 +13,17 @@ from sensoradd.report._canvas import (
     LITERAL,
     MOST_NAMES,
     RED,
+    Z,
     axes,
     finish,
     short,
 )
-from sensoradd.report._words import check_result, measure_name
+from sensoradd.report._words import check_result, is_live, measure_name
 from sensoradd.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_Z = 1.96
 _MOST_QUOTAS = 1000
 
 
@@ -31,26 +31,34 @@ def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
     """Plot the score against the sensors added, with each one's own mark, the stop and the keeps.
 
     The band reaches 1.96 standard errors to each side of the score.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sensoradd import Controller, Sensor
+    >>> result = Controller([0, 1] * 50).run([Sensor("level", [1, 9, 2, 8] * 25)])
+    >>> plot_steps(result, Figure().subplots()).get_ylabel()
+    'PEM'
     """
     trace, ax = _run_of(result).trace, axes(ax)
     history = result.history
     steps, scores = history.index.to_numpy(), history["score"].to_numpy(float)
     kept = history["kept"].to_numpy(bool)
-    margins = _Z * np.array([np.linalg.norm(deviation) for deviation in trace.deviations])
+    margins = Z * np.array([np.linalg.norm(deviation) for deviation in trace.deviations])
     low, high = scores - margins, np.minimum(scores + margins, trace.ceiling)
     named = len(steps) <= MOST_NAMES
     size = 6 if named else 3
 
-    ax.axhline(trace.chance, color=GREY, lw=0.8, ls=":", label="Chance")
     if len(steps):
         edges = [0.85, 1.15] if len(steps) == 1 else steps  # A band needs some width.
         ax.fill_between(edges, low, high, color=BLUE, alpha=0.15, lw=0)
         dot = "." if named else ""
         ax.plot(steps, scores, color=BLUE, marker=dot, label="All so far, with 95% band")
         ax.plot(steps, history["mark"], "x", color=GREY, ms=size - 1, label="Each sensor alone")
-        ax.plot(steps[kept], scores[kept], "o", color=GREEN, ms=size + 1, label="Kept")
+        ax.plot(steps[kept], scores[kept], "o", color=GREEN, ms=size + named, label="Kept")
         ax.axhline(result.score, color=GREEN, lw=1, ls="--", label="The kept set's score")
-    if result.reason is not None:
+    ax.axhline(trace.chance, color="black", lw=0.8, ls=":", label="Chance")
+    if result.reason is not None and len(steps):
         ax.axvline(len(steps), color=RED, lw=1, label=f"Stop: {short(result.reason)}")
 
     ax.set_xlim(0.4 if named else 0, len(steps) * (1 if named else 1.02) + 0.6)
@@ -87,17 +95,18 @@ def plot_qrecall(result: Result, ax: "Axes | None" = None) -> "Axes":
 
 def plot_frontier(result: Result, ax: "Axes | None" = None) -> "Axes":
     """Plot the best score found for each cost of keeping, with the kept set and the whole."""
-    trace, ax = _run_of(result).trace, axes(ax)
-    frontier, history = result.frontier, result.history
+    check_result(result)
+    ax, frontier, history = axes(ax), result.frontier, result.history
     best = frontier["score"].cummax()
 
     ax.step(frontier["cost"], best, ".-", where="post", color=BLUE, label="Best found for the cost")
     kept = f"Kept: {len(result.sensors):,}"
     ax.plot(result.keep_cost, result.score, "o", color=GREEN, ms=10, label=kept)
-    if len(history):
-        whole = f"All tried: {len(history):,}"
-        ax.plot(history["keep_cost"].sum(), trace.scores[-1], "s", color=RED, label=whole)
-    ax.set_xlim(0, 1.05 * history["keep_cost"].sum() or 1)
+    dearest = result.keep_cost
+    if len(history) and not is_live(result):
+        dearest, whole = history["keep_cost"].sum(), f"All tried: {len(history):,}"
+        ax.plot(dearest, history["score"].iloc[-1], "s", color=RED, label=whole)
+    ax.set_xlim(0, 1.05 * dearest or 1)
     ax.locator_params(axis="x", integer=True)
     return finish(ax, "Cost to keep", short(measure_name(result), 40))
 

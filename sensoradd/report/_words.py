@@ -2,6 +2,7 @@
 
 import math
 
+from sensoradd.estimate import Estimate
 from sensoradd.result import Result
 
 _MEASURES = {
@@ -12,11 +13,11 @@ _MEASURES = {
 
 _REASONS = {
     None: "The search has not stopped, so further sensors may change this answer.",
-    "plateau": "The search stopped because adding sensors had ceased to raise the score by much.",
+    "plateau": "The search stopped on a plateau: little was being gained, or was left to gain.",
     "decline": "The search stopped because the latest sensors made the score worse.",
     "budget": "The search stopped at its budget, so further sensors might still have helped.",
     "target": "The search stopped on reaching its target score.",
-    "exhausted": "The search ran out of sensors, so others might still help.",
+    "exhausted": "The search ran out of sensors before its rule said stop.",
 }
 
 
@@ -39,14 +40,28 @@ def amount(cost: float) -> str:
     return f"{cost:,.2f}".removesuffix(".00") if cost >= 1 else f"{cost:.3g}"
 
 
+def percent(share: float) -> str:
+    """Write a share, without rounding some to none or most to all."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def count(number: int, noun: str = "sensor") -> str:
     """Write a number of things."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def is_live(result: Result) -> bool:
+    """Tell whether the result is a `LiveController`'s, whose history is one of trials."""
+    return "verdict" in result.history
+
+
 def is_doubtful(result: Result) -> bool:
     """Tell whether the result is no ground for buying anything."""
-    return not result.sensors or any(doubt.code == "no_signal" for doubt in result.warnings)
+    chance = 0.0 if result._run is None else result._run.trace.chance
+    unproven = result.estimate is not None and result.estimate.low <= chance
+    return unproven or not result.sensors or any(w.code == "no_signal" for w in result.warnings)
 
 
 def headline(result: Result) -> str:
@@ -54,6 +69,8 @@ def headline(result: Result) -> str:
     kept, tried = len(result.sensors), len(result.acquired)
     if not tried:
         return "No decision: no sensor was tried"
+    if not (kept or result.reason):
+        return "No decision yet: no sensor has proved its worth"
     if is_doubtful(result):
         return "Do not buy on this result"
     verb = "Keep" if result.reason else "So far, keep"
@@ -69,14 +86,15 @@ def findings(result: Result) -> dict[str, str]:
     if not result.acquired:
         refused = result.reason == "budget"
         return {"Search": "The budget allowed no sensor." if refused else "It has not begun."}
-    first = {"Why not": _objection(result)} if is_doubtful(result) else {"Saving": _saving(result)}
-    return first | {"What to expect": _expectation(result), "Search": _search(result)}
-
-
-def _objection(result: Result) -> str:
     if not result.sensors:
-        return "None of the sensors tried was kept."
-    return "The best set found does not rank clearly better than chance."
+        return {"Why": "No sensor has been kept.", "Search": _search(result)}
+    live = is_live(result)
+    if is_doubtful(result):
+        first = {"Why not": "The best set found does not rank clearly better than chance."}
+    else:
+        first = {"Saving": _live_saving(result) if live else _saving(result)}
+    expectation = _live_expectation(result) if live else _expectation(result)
+    return first | {"What to expect": expectation, "Search": _search(result)}
 
 
 def _saving(result: Result) -> str:
@@ -86,11 +104,8 @@ def _saving(result: Result) -> str:
         return f"None: every sensor tried is kept, at a cost of {amount(result.keep_cost)}."
     if whole <= result.keep_cost:
         return f"None: the {count(dropped)} left out would cost nothing to keep."
-    saved = whole - result.keep_cost
-    # Rounding must not turn some cost into none, nor some saving into none.
-    share = min(max(saved / whole, 0.001), 0.999) if result.keep_cost else 1
-    percent = f"{share:.0%}" if 0.01 <= share <= 0.99 else f"{share:.1%}"
-    text = f"{percent} against keeping all {len(result.acquired):,} sensors tried: "
+    share = percent(1 - result.keep_cost / whole).capitalize()
+    text = f"{share} against keeping all {len(result.acquired):,} sensors tried: "
     if (history["keep_cost"] == 1).all():
         text += f"{dropped:,} fewer to run, counting every sensor as equally dear."
     else:
@@ -99,6 +114,20 @@ def _saving(result: Result) -> str:
         f"{text} On the rows used to choose, the kept set scored {result.score:.3f} and all "
         f"together {history['score'].iloc[-1]:.3f}."
     )
+
+
+def _live_saving(result: Result) -> str:
+    verdicts = dict(result.history[["sensor", "verdict"]].to_numpy())
+    off = [verdict for name, verdict in verdicts.items() if name not in result.sensors]
+    if not off:
+        return "None: no trial has ended with its sensor left out."
+    text = (
+        f"{count(len(off))} fewer to run, against keeping all {len(off) + len(result.sensors):,} "
+        "that are in use or have finished a trial. A live run knows no prices for keeping them."
+    )
+    if unsure := off.count("inconclusive"):
+        text += f" Of those left out, {unsure:,} proved neither useful nor useless."
+    return text
 
 
 def _expectation(result: Result) -> str:
@@ -112,14 +141,26 @@ def _expectation(result: Result) -> str:
             "Unknown: there are too few rows or groups to estimate the score on new rows. On the "
             f"rows used to choose, which flatter it, the set's {name} is {result.score:.3f}.{scale}"
         )
-    text = f"On new rows like the labelled ones, {name} of {estimate}.{scale}"
-    if result.measure == "pem":
-        low, high = (100 * (1 + bound) / 2 for bound in (estimate.low, estimate.high))
-        text += (
-            " Given one positive row and one negative, expect the positive to be ranked first "
-            f"{math.floor(low)} to {math.ceil(high)} times in 100; a coin would manage 50."
-        )
-    return text
+    odds = f" {_odds(estimate)}" if result.measure == "pem" else ""
+    return f"On new rows like these, a ranking score ({name}) of {estimate}.{scale}{odds}"
+
+
+def _live_expectation(result: Result) -> str:
+    if result.estimate is None:
+        return "Unknown: too few rows of each class have been labelled lately."
+    return (
+        f"On the latest {count(len(result.ranking), 'row')}, each ranked before its label came, "
+        f"PEM was {result.estimate}. {_odds(result.estimate)} That holds only for as long as the "
+        "stream does not change."
+    )
+
+
+def _odds(pem: Estimate) -> str:
+    low, high = (50 * (1 + bound) for bound in (pem.low, pem.high))
+    return (
+        "Given one positive row and one negative, expect the positive to be ranked first "
+        f"{math.floor(low)} to {math.ceil(high)} times in 100; a coin would manage 50."
+    )
 
 
 def _search(result: Result) -> str:
@@ -133,6 +174,6 @@ def _search(result: Result) -> str:
     if offered <= tried:
         return stop
     return (
-        f"{stop} Of the {offered:,} on offer, {offered - tried:,} never joined the others: what "
-        "that would add is unknown, and no saving is counted for it."
+        f"{stop} Of the {offered:,} on offer, {offered - tried:,} stayed out of the search: "
+        "what they would add is unknown, and they count towards no saving here."
     )
