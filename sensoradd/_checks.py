@@ -56,6 +56,17 @@ def check_part(what: str, part: Any, methods: Iterable[str], example: str) -> No
         raise TypeError(f"{what} must be something like {example}, got {brief(part)}.")
 
 
+def as_array(values: Any) -> np.ndarray[Any, Any]:
+    """Return `values` as an array in which a gap stays a gap, and a number a number."""
+    if isinstance(values, np.ma.MaskedArray):
+        kind, gap = (float, np.nan) if values.dtype.kind == "f" else (object, None)
+        return np.where(np.ma.getmaskarray(values), np.array(gap), values.data.astype(kind))
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)  # One word would turn the rest into text.
+    return array
+
+
 def listing(values: Iterable[Any], most: int = 6) -> str:
     """Quote the first few `values` for a message."""
     shown = [brief(plain(value)) for value in islice(values, most + 1)]

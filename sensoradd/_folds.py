@@ -38,6 +38,12 @@ class Folds:
     splits: Sequence[Split]
     delay: int | None = None
 
+    def __post_init__(self) -> None:
+        splits = [Split(*map(_as_positions, pair)) for pair in self.splits]
+        if any(np.isin(test, train, kind="table").any() for train, test in splits):
+            raise ValueError("A split tests rows that it trains on. Keep the two apart.")
+        object.__setattr__(self, "splits", splits)
+
     @cached_property
     def scored(self) -> Ints:
         """The rows on which steps are measured, in stream order."""
@@ -201,6 +207,11 @@ def stratified_splits(y: Bools, groups: Ints | None, folds: int) -> list[Split]:
         kind = StratifiedGroupKFold if count <= 1000 and rarer >= folds else GroupKFold
         splitter = kind(min(folds, count))
     return [Split(*pair) for pair in splitter.split(y, y, groups) if all(map(len, pair))]
+
+
+def _as_positions(rows: Ints | Bools) -> Ints:
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
 
 
 def _as_slice(rows: Ints) -> Rows:

@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import Bools, Ints
-from sensoradd._checks import listing, plain
+from sensoradd._checks import as_array, listing, plain
 from sensoradd._limits import MAX_ROWS
 
 
 def as_vector(what: str, values: Any) -> np.ndarray[Any, Any]:
     """Return `values` as a flat array; a table of one column counts as that column."""
-    if isinstance(values, pd.DataFrame | np.ndarray) and values.shape[1:] == (1,):
-        values = np.asarray(values)[:, 0]
-    vector = np.asarray(values)
-    if vector.dtype.kind == "U" and not isinstance(values, np.ndarray):
-        vector = np.asarray(values, dtype=object)  # numpy would spell a NaN as "nan".
+    vector = as_array(values)
+    if vector.shape[1:] == (1,):
+        vector = vector[:, 0]
     if vector.ndim == 0:
         raise TypeError(f"{what} must be a list, array or Series, got {type(values).__name__}.")
     if vector.ndim != 1:
@@ -28,6 +26,8 @@ def as_vector(what: str, values: Any) -> np.ndarray[Any, Any]:
 def as_binary(y: Any, pos_label: Any = None) -> Bools:
     """Return which labels are positive. Other than booleans, 0/1 and -1/1 need `pos_label`."""
     labels = as_vector("y", y)
+    if pd.api.types.is_list_like(pos_label):
+        raise TypeError(f"pos_label must be one label, got {listing(pos_label)}.")
     if pos_label is None and labels.dtype.kind in "biuf":
         positive = labels == 1
         others = len(labels) - np.count_nonzero(positive)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import Bools, Floats, Ints, Rows
-from sensoradd._checks import listing, plain
+from sensoradd._checks import as_array, listing, plain
 from sensoradd._limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,
@@ -55,6 +55,12 @@ class Readings:
     def present(self) -> Bools:
         """Which rows have at least one reading."""
         return np.asarray(~np.isnan(self.values).all(axis=0))
+
+    @property
+    def varies(self) -> bool:
+        """Whether any column holds two different readings."""
+        low = np.fmin.reduce(self.values, axis=1, initial=np.inf)
+        return bool((self.values > low[:, None]).any())
 
     def take(self, rows: Rows) -> "Readings":
         """Return the readings of `rows`."""
@@ -116,11 +122,14 @@ class Cells:
             indexed = any(isinstance(column, pd.Series) for column in data.values())
             columns = cls.of(name, frame, owner).columns
             return cls(owner, columns, len(frame), frame.index if indexed else None)
-        if isinstance(data, Sequence) and data and any(isinstance(r, Mapping) for r in data[:1]):
+        if isinstance(data, Sequence) and _holds_records(data):
             return cls(owner, _record_columns(owner, data), len(data))
+        if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
+            return cls(owner, {name: pd.Series(data)}, len(data))  # numpy would lose the dtype.
         array = _as_array(owner, data)
         if array.ndim == 1:
             return cls(owner, {name: array}, len(array))
+        _check_size(owner, *array.shape)
         return cls(owner, {f"{name}.{i}": column for i, column in enumerate(array.T)}, len(array))
 
     def read(self, known: Schema | None = None) -> Readings:
@@ -131,7 +140,7 @@ class Cells:
             for name, cells in self.columns.items()
             if name not in kinds and (known is None or not pd.isna(cells).all())
         ]
-        self._check_size(len(names))
+        _check_size(self.owner, self.rows, len(names))
         values = np.full((len(names), self.rows), np.nan)
         for i, name in enumerate(names):
             if name not in self.columns:
@@ -166,6 +175,11 @@ class Cells:
 
     def _numbers(self, name: str) -> Floats:
         cells = self.columns[name]
+        if cells.dtype.kind in "mM":
+            raise ValueError(
+                f"{self.owner}, column {name!r} holds times. Convert them to numbers, such as "
+                "seconds, or leave the column out."
+            )
         if cells.dtype.kind not in "biuf":
             numbers = self._parse(name)
         elif isinstance(cells, pd.Series):
@@ -185,7 +199,7 @@ class Cells:
         cells = np.asarray(self.columns[name], dtype=object)
         numbers = np.full(len(cells), np.nan)
         for i in np.flatnonzero(~pd.isna(self.columns[name])).tolist():
-            number = _as_number(cells[i])
+            number = as_number(cells[i])
             if number is None:
                 self.refuse(
                     name,
@@ -208,17 +222,6 @@ class Cells:
         lookup = [places.setdefault(_as_category(label), len(places)) for label in labels]
         return np.array([*lookup, np.nan])[codes], tuple(places)
 
-    def _check_size(self, columns: int) -> None:
-        if columns > MAX_COLUMNS:
-            raise ValueError(
-                f"{self.owner} has {columns:,} columns; the limit is {MAX_COLUMNS}. Summarise "
-                "them, or split the sensor."
-            )
-        if self.rows > MAX_ROWS:
-            raise ValueError(
-                f"{self.owner} has {self.rows:,} rows; the limit is {MAX_ROWS:,}. Pass a sample."
-            )
-
     def _check_categories(self, schema: Schema) -> None:
         total = 0
         for name, categories in zip(schema.columns, schema.categories, strict=True):
@@ -239,6 +242,20 @@ def column_name(label: Hashable) -> str:
     return str(label)
 
 
+def _check_size(owner: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(
+            f"{owner} has {columns:,} columns; the limit is {MAX_COLUMNS}. Check that rows and "
+            "columns are not swapped, summarise the columns, or split the sensor."
+        )
+    if rows > MAX_ROWS:
+        raise ValueError(f"{owner} has {rows:,} rows; the limit is {MAX_ROWS:,}. Pass a sample.")
+
+
+def _holds_records(rows: Sequence[Any]) -> bool:
+    return isinstance(next((row for row in rows if row is not None), None), Mapping)
+
+
 def _record_columns(owner: str, records: Sequence[Any]) -> dict[str, Any]:
     rows: list[Any] = [{} if record is None else record for record in records]
     for position, row in enumerate(rows):
@@ -251,14 +268,12 @@ def _record_columns(owner: str, records: Sequence[Any]) -> dict[str, Any]:
 
 
 def _as_array(owner: str, data: Any) -> np.ndarray[Any, Any]:
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
     try:
-        array = np.asarray(data)
+        array = as_array(data)
     except ValueError as error:
         raise ValueError(f"{owner} has rows of unequal length. Pad them with NaN.") from error
-    if array.dtype.kind == "U":
-        array = np.asarray(data, dtype=object)  # One word would turn every number into text.
+    if array.dtype.kind in "UT":
+        array = array.astype(object)
     if array.ndim == 0:
         raise TypeError(
             f"{owner} needs a DataFrame, Series, dense array or list of dicts, got {brief(data)}."
@@ -272,17 +287,18 @@ def _is_categorical(cells: Any) -> bool:
     """Tell labels from numbers. Mostly numbers is numbers, so a stray word retypes nothing."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return True
-    if cells.dtype.kind != "O":
+    if cells.dtype.kind not in "OU":
         return False
     observed = np.asarray(cells, dtype=object)[~np.asarray(pd.isna(cells))]
     if not len(observed) or not all(isinstance(cell, str) for cell in observed):
         return False
     counts = pd.Series(observed).value_counts()
-    numeric = np.array([_as_number(text) is not None for text in counts.index])
+    numeric = np.array([as_number(text) is not None for text in counts.index])
     return bool(2 * counts[numeric].sum() < len(observed) and 2 * numeric.sum() <= len(numeric))
 
 
-def _as_number(cell: Any) -> float | None:
+def as_number(cell: Any) -> float | None:
+    """Return the number that a cell holds or spells, or None."""
     if not isinstance(cell, Real | Decimal | np.bool_ | str):
         return None
     try:

@@ -60,14 +60,9 @@ class CrossFit:
         if hasattr(self.cv, "split"):
             grouped = groups is not None and _reads_groups(self.cv)
             pairs = self.cv.split(np.empty((len(y), 0)), y, groups if grouped else None)
-        splits = [
-            Split(_positions("CrossFit", train, len(y)), _positions("CrossFit", test, len(y)))
-            for train, test in islice(pairs, MAX_SPLITS + 1)
-        ]
+        splits = [_split(pair, len(y)) for pair in islice(pairs, MAX_SPLITS + 1)]
         if not 1 <= len(splits) <= MAX_SPLITS:
             raise ValueError(f"CrossFit: cv must give 1 to {MAX_SPLITS} splits. Try cv=5.")
-        if any(np.isin(test, train).any() for train, test in splits):
-            raise ValueError("CrossFit: a split tests rows that it trains on. Keep the two apart.")
         return Folds(y, groups, splits)
 
 
@@ -162,6 +157,17 @@ class Holdout:
         return Folds(y, groups, [Split(np.flatnonzero(~held), np.flatnonzero(held))])
 
 
+def _split(pair: Any, length: int) -> Split:
+    try:
+        train, test = pair
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"CrossFit: cv must give pairs of training and test rows, got {brief(pair)}. For a "
+            "fold number a row, use scikit-learn's PredefinedSplit."
+        ) from error
+    return Split(_positions("CrossFit", train, length), _positions("CrossFit", test, length))
+
+
 def _positions(owner: str, rows: Any, length: int) -> Ints:
     rows = np.asarray(rows)
     if rows.dtype == bool and rows.shape == (length,):
@@ -177,6 +183,6 @@ def _positions(owner: str, rows: Any, length: int) -> Ints:
 
 def _reads_groups(splitter: Any) -> bool:
     """Tell whether to pass groups: scikit-learn's splitters warn of those they would ignore."""
-    if not hasattr(splitter, "get_metadata_routing"):
-        return True
+    if not type(splitter).__module__.startswith("sklearn."):
+        return True  # One's own subclass may read them without saying so.
     return bool(splitter.get_metadata_routing().consumes("split", ["groups"]))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sensoradd._arrays import Bools, Floats, rarer_count
 from sensoradd._checks import check_count
-from sensoradd._labels import as_binary, as_vector, index_of, join
+from sensoradd._labels import Labels, as_binary, as_vector, index_of
 from sensoradd.measures._ranking import Ranking, sorted_pem
 
 
@@ -101,11 +101,9 @@ def _read(y: Any, scores: Any, pos_label: Any) -> tuple[Bools, Floats]:
         values = as_vector("scores", scores).astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"scores must be one number a row: {error}") from error
-    if len(values) != len(positive):
-        raise ValueError(f"There are {len(positive)} labels but {len(values)} scores.")
-    if index_of(y) is not None and index_of(scores) is not None:
-        places = join("scores", scores.index, y.index)
-        values = values if places is None else np.where(places < 0, np.nan, values[places])
+    places = Labels(positive, index_of(y)).match("scores", len(values), index_of(scores))
+    if places is not None:
+        values = np.where(places < 0, np.nan, values[places])
     if np.isnan(values).any():
         raise ValueError(
             f"The row at position {np.isnan(values).argmax()} has no score. Give it a neutral "

@@ -58,18 +58,17 @@ class Yardstick:
         self.groups = np.unique(np.asarray(groups), return_inverse=True)[1] if grouped else None
         self.chance = self.score(np.zeros(len(y)))
         self.ceiling = self.score(y.astype(float))
+        if self.ceiling < self.chance:
+            raise ValueError(
+                f"The measure {self.name!r} gives a perfect ranking {self.ceiling:.3g} and a "
+                f"random one {self.chance:.3g}, but higher must be better. Negate it."
+            )
 
     def score(self, scores: Floats) -> float:
         """Measure a ranking."""
         if self.measure is pem:
             return sorted_pem(self.y, scores)
-        value = float(self.measure(self.y.copy(), scores.copy()))
-        if not math.isfinite(value):
-            raise ValueError(
-                f"The measure {self.name!r} returned {value}. It must be finite whenever both "
-                "classes are present, also for tied scores."
-            )
-        return value
+        return self._measured(self.y.copy(), scores.copy())
 
     def deviation(self, scores: Floats, ranking: Ranking | None = None) -> Floats:
         """Return the ranking's deviation. Pass its `Ranking`, if at hand, to save a sort."""
@@ -111,13 +110,22 @@ class Yardstick:
             return 2 / sizes
         return 2 / np.sqrt(sizes * np.maximum(sizes - 1, 1))
 
+    def _measured(self, y: Bools, scores: Floats) -> float:
+        value = float(self.measure(y, scores))
+        if not math.isfinite(value):
+            raise ValueError(
+                f"The measure {self.name!r} returned {value}. It must be finite whenever both "
+                "classes are present, also for tied scores."
+            )
+        return value
+
     def _bootstrap(self, scores: Floats) -> Floats:
         fraction = min(1.0, max(_RESAMPLE_ROWS / len(self.y), 500 / self.rarer))
         if self.groups is not None:
             fraction = min(1.0, max(fraction, 500 / (int(self.groups.max()) + 1)))
         values = np.array(
             [
-                self.measure(self.y[rows], scores[rows])
+                self._measured(self.y[rows], scores[rows])
                 for rows in self._resamples(fraction)
                 if rarer_count(self.y[rows])
             ]

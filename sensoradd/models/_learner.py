@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sensoradd._arrays import Bools, Floats, Ints, clip_log_ratios, logit, rarer_count
+from sensoradd._arrays import Bools, Floats, Ints, clip_log_ratios, expit, logit, rarer_count
 from sensoradd._folds import Folds
 from sensoradd._readings import Readings
 
@@ -59,6 +59,35 @@ class Learner(ABC):
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
         """Test, then train. A model that cannot learn by row is refreshed at each split."""
         return self.score_splits(readings, folds)
+
+
+class OutsideLearner(Learner):
+    """Trains a classifier of which nothing is known, not even that it learns the class prior."""
+
+    def train(self, readings: Readings, y: Bools) -> Scorer:
+        return super().train(readings, y) if readings.varies else Abstainer()
+
+    def score_splits(self, readings: Readings, folds: Folds) -> Floats:
+        """Train afresh for each split, and put splits with unlike priors on one level.
+
+        A margin, a model with balanced class weights and a slow learner all hold less of the
+        prior than is taken out of their scores. A fold that holds many of the positives would
+        then be lifted as a whole, and noise would pass for signal.
+        """
+        splits = folds.sensor_splits
+        shares = [folds.y[train].mean() for train, _ in splits if len(train)]
+        if folds.delay is not None or np.ptp(shares) <= 2 / len(folds.reference):
+            return super().score_splits(readings, folds)
+        scores, leans = [], []
+        for train, test in splits:
+            rows = train[readings.present[train]]
+            teachers, y = readings.take(rows), folds.y[rows]
+            scorer = self.train(teachers, y)
+            scores.append(scorer.log_ratios(readings.take(test)))
+            leans.append(_lean(scorer.log_ratios(teachers), y))
+        level = np.mean(leans)
+        levelled = (part - lean + level for part, lean in zip(scores, leans, strict=True))
+        return clip_log_ratios(folds.gather(levelled, splits))
 
 
 class Pretrained(Learner):
@@ -118,8 +147,16 @@ def without_prior(p: Floats, share: float | Floats) -> Floats:
 
 def learned_before(teaches: Bools, delay: int) -> Ints:
     """Count, for each row of a stream, the teaching rows whose labels have arrived by then."""
-    lag = np.zeros(delay + 1, dtype=np.intp)
+    lag = np.zeros(min(delay, len(teaches)) + 1, dtype=np.intp)
     return np.concatenate([lag, np.cumsum(teaches)])[: len(teaches)]
+
+
+def _lean(log_ratios: Floats, y: Bools) -> float:
+    """Return the log-odds by which a model's mean probability exceeds the share of positives."""
+    if not rarer_count(y):
+        return 0.0
+    prior = logit(y.mean())
+    return float(logit(_mean_probability(expit(log_ratios + prior), float(y.mean()))) - prior)
 
 
 def _mean_probability(p: Floats, default: float) -> float:

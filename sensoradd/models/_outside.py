@@ -1,27 +1,31 @@
-"""river and scikit-learn classifiers as per-sensor models."""
+"""Any classifier as a per-sensor model, and the way in which river's are taught."""
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from sensoradd._arrays import Bools, Floats, chunks, expit, fill
-from sensoradd._checks import check_part, listing
+from sensoradd._arrays import Bools, Floats, chunks, expit
+from sensoradd._checks import check_part
 from sensoradd._folds import Folds
 from sensoradd._readings import Readings
 from sensoradd.models._gaussian import GaussianLearner
-from sensoradd.models._incremental import GaussianNB, Ramp
-from sensoradd.models._learner import Learner, Pretrained, Scorer, without_prior
+from sensoradd.models._incremental import ForgettingLearner, GaussianNB, Ramp
+from sensoradd.models._learner import Learner, OutsideLearner, Scorer, without_prior
 from sensoradd.models._ramp import RampLearner
+from sensoradd.models._sklearn import FrozenLearner, SklearnLearner
+
+_SAT_OUT = object()
 
 
 def as_learner(model: Any, seed: int = 0, pos_label: Any = None) -> Learner:
     """Wrap a private copy of `model`. A model that has no seed of its own gets `seed`."""
     check_part("model", model, ["learn_one", "fit"], "models.Ramp() or a classifier")
+    if type(model) in (Ramp, GaussianNB) and model.half_life is not None:
+        return ForgettingLearner(model._untrained())
     if type(model) is Ramp:
         return RampLearner()
     if type(model) is GaussianNB:
@@ -53,35 +57,33 @@ class RiverScorer:
     share: float
 
     def log_ratios(self, readings: Readings) -> Floats:
-        p = [_predict_one(self.model, row) for row in _records(readings, self.one_hot)]
+        p = [row.ask(self.model) for row in rows_of(readings, self.one_hot)]
         return without_prior(np.array(p, dtype=float), self.share)
 
 
 @dataclass(frozen=True, eq=False)
-class RiverLearner(Learner):
+class RiverLearner(OutsideLearner):
     """Teaches row by row, with boolean labels: `learn_many` can give another model."""
 
     template: Any
 
     def fit(self, readings: Readings, y: Bools) -> Scorer:
         model, one_hot = _fresh(self.template), self._needs_numbers(readings)
-        for row, label in zip(_records(readings, one_hot), y.tolist(), strict=True):
-            model.learn_one(row, label)
+        for row, label in zip(rows_of(readings, one_hot), y.tolist(), strict=True):
+            row.teach(model, label)
         return RiverScorer(model, one_hot, float(y.mean()))
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
         model, one_hot = _fresh(self.template), self._needs_numbers(readings)
-        lessons = zip(_records(readings, one_hot), folds.y.tolist(), strict=True)
+        lessons = zip(rows_of(readings, one_hot), folds.y.tolist(), strict=True)
         counts = [0, 0]
         p, share = np.full((2, len(readings)), np.nan)
-        for position, row in enumerate(_records(readings, one_hot)):
+        for position, row in enumerate(rows_of(readings, one_hot)):
             if all(counts):
-                p[position], share[position] = _predict_one(model, row), counts[1] / sum(counts)
+                p[position], share[position] = row.ask(model), counts[1] / sum(counts)
             if position >= (folds.delay or 0):
                 lesson, label = next(lessons)
-                if lesson:
-                    model.learn_one(lesson, label)
-                    counts[label] += 1
+                counts[label] += lesson.teach(model, label)
         return without_prior(p, share)
 
     def _needs_numbers(self, readings: Readings) -> bool:
@@ -92,88 +94,57 @@ class RiverLearner(Learner):
         firsts = np.isnan(readings.values[coded]).argmin(axis=1)
         probe = _fresh(self.template)
         try:
-            for i, row in enumerate(_records(readings.take(np.repeat(firsts, 4)), False)):
-                probe.learn_one(row, bool(i % 2))
-                probe.predict_proba_one(row)
+            for i, row in enumerate(rows_of(readings.take(np.repeat(firsts, 4)), False)):
+                row.teach(probe, bool(i % 2))
+                row.ask(probe)
         except (TypeError, ValueError):
             return True
         return False
 
 
-@dataclass(frozen=True, eq=False)
-class SklearnScorer:
-    """A fitted scikit-learn classifier.
+class Row(NamedTuple):
+    """A row for a river model, and the names of its missing cells.
 
-    With `medians` it is given plain numbers: those for missing cells, and one-hot categories.
+    A model that insists on one of those, as `compose.Select` does, sits the row out.
     """
 
-    estimator: Any
-    share: float
-    medians: Floats | None = None
-    positive: int = 1
+    x: dict[str, Any]
+    gaps: list[str]
 
-    def log_ratios(self, readings: Readings) -> Floats:
-        return without_prior(self.probabilities(readings), self.share)
+    def teach(self, model: Any, label: bool) -> bool:
+        """Have the model learn the row, and tell whether it did."""
+        return self._call(lambda: model.learn_one(self.x, label)) is not _SAT_OUT
 
-    def probabilities(self, readings: Readings) -> Floats:
-        """Return each row's probability; NaN where there is no reading."""
-        p = np.full(len(readings), np.nan)
-        if readings.present.any():
-            table = _table(readings.take(readings.present), self.medians)
-            if not hasattr(self.estimator, "feature_names_in_"):
-                table = table.to_numpy()
-            if hasattr(self.estimator, "predict_proba"):
-                p[readings.present] = np.asarray(self.estimator.predict_proba(table))[
-                    :, self.positive
-                ]
-            else:
-                margin = self.estimator.decision_function(table)
-                p[readings.present] = expit(margin if self.positive else -margin)
-        return p
+    def ask(self, model: Any) -> float:
+        """Return the positive class's probability, or NaN for no prediction."""
+        p = self._call(lambda: _predict_one(model, self.x))
+        return math.nan if p is _SAT_OUT else float(p)
+
+    def _call(self, action: Callable[[], Any]) -> Any:
+        try:
+            return action() if self.x else _SAT_OUT
+        except KeyError as error:
+            if not any(key in self.gaps for key in error.args):
+                raise
+            return _SAT_OUT
 
 
-@dataclass(frozen=True, eq=False)
-class SklearnLearner(Learner):
-    """Offers a classifier the table as it is, and plain numbers if it refuses gaps or labels."""
-
-    template: Any
-
-    def fit(self, readings: Readings, y: Bools) -> Scorer:
-        medians = fill(readings.to_frame().select_dtypes("number").median().to_numpy())
-        if any(readings.schema.categories) or np.isnan(readings.values).any():
-            try:
-                return SklearnScorer(self._fitted(_table(readings, None), y), float(y.mean()))
-            except (TypeError, ValueError):
-                pass
-        return SklearnScorer(self._fitted(_table(readings, medians), y), float(y.mean()), medians)
-
-    def _fitted(self, table: pd.DataFrame, y: Bools) -> Any:
-        from sklearn.base import clone
-
-        estimator = clone(self.template, safe=False)
-        estimator.fit(table if hasattr(estimator, "get_params") else table.to_numpy(), y * 1)
-        return estimator
-
-
-class FrozenLearner(Pretrained):
-    """A scikit-learn classifier that was fitted on other rows, and is used as it is."""
-
-    def __init__(self, estimator: Any, pos_label: Any) -> None:
-        self.estimator = estimator
-        classes = list(getattr(estimator, "classes_", [0, 1]))
-        wanted = [label for label in (pos_label, 1) if label in classes]
-        if len(classes) != 2 or not wanted:
-            raise ValueError(
-                f"The frozen model knows the classes {listing(classes)}. It needs two, with the "
-                "positive one spelled as in y, or as 1."
-            )
-        self.positive = classes.index(wanted[0])
-
-    def scorer(self, share: float) -> SklearnScorer:
-        return SklearnScorer(self.estimator, share, None, self.positive)
-
-    def probabilities(self, readings: Readings) -> Floats:
-        return self.scorer(0.5).probabilities(readings)
+def rows_of(readings: Readings, one_hot: bool) -> Iterator[Row]:
+    """Yield each row, with its categories as text or else as indicators."""
+    columns = list(zip(readings.schema.columns, readings.schema.categories, strict=True))
+    for rows in chunks(len(readings), 10 * len(columns)):
+        for values in readings.values[:, rows].T.tolist():
+            x, gaps = row = Row({}, [])
+            for (name, categories), value in zip(columns, values, strict=True):
+                if value != value:
+                    gaps.append(name)
+                elif categories is None:
+                    x[name] = value
+                elif one_hot:
+                    x |= {f"{name}={c}": float(i == value) for i, c in enumerate(categories)}
+                else:
+                    x[name] = str(categories[int(value)])
+            yield row
 
 
 def _fresh(model: Any) -> Any:
@@ -181,8 +152,11 @@ def _fresh(model: Any) -> Any:
 
 
 def _predict_one(model: Any, row: dict[str, Any]) -> float:
-    """Return the positive class's probability, or NaN for no reading or no prediction."""
-    answer = model.predict_proba_one(row) if row else {}
+    try:
+        answer = model.predict_proba_one(row)
+    except NotImplementedError:  # river's sign for a classifier that gives labels only.
+        label = model.predict_one(row)
+        return math.nan if label is None else float(expit(1 if label else -1))
     if not answer:
         return math.nan
     p = answer[True] if True in answer else 1 - answer.get(False, 1.0)
@@ -190,32 +164,4 @@ def _predict_one(model: Any, row: dict[str, Any]) -> float:
 
 
 def _records(readings: Readings, one_hot: bool) -> Iterator[dict[str, Any]]:
-    """Yield each row as a dict without its missing cells."""
-    columns = list(zip(readings.schema.columns, readings.schema.categories, strict=True))
-    for rows in chunks(len(readings), 10 * len(columns)):
-        for values in readings.values[:, rows].T.tolist():
-            row: dict[str, Any] = {}
-            for (name, categories), value in zip(columns, values, strict=True):
-                if value != value:
-                    continue
-                if categories is None:
-                    row[name] = value
-                elif one_hot:
-                    row |= {f"{name}={c}": float(i == value) for i, c in enumerate(categories)}
-                else:
-                    row[name] = str(categories[int(value)])
-            yield row
-
-
-def _table(readings: Readings, medians: Floats | None) -> pd.DataFrame:
-    if medians is None:
-        return readings.to_frame()
-    columns, fillers = {}, iter(medians)
-    for name, categories, values in zip(
-        readings.schema.columns, readings.schema.categories, readings.values, strict=True
-    ):
-        if categories is None:
-            columns[name] = fill(values, next(fillers))
-        else:
-            columns |= {f"{name}={i}": (values == i) * 1.0 for i in range(len(categories))}
-    return pd.DataFrame(columns)
+    return (row.x for row in rows_of(readings, one_hot))
