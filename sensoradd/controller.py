@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from sensoradd._diagnostics import doubt_labels, doubt_sensor, emit
 from sensoradd._labels import Labels
 from sensoradd._outcome import describe_ranking, describe_run, describe_step
 from sensoradd._run import Method, Run, rank_sources
-from sensoradd._source import Source, read_sensor
+from sensoradd._source import Source, acquire
 from sensoradd.fusion import Stack
 from sensoradd.models import Ramp
 from sensoradd.models._learner import Learner, ReadyMade
@@ -30,6 +30,8 @@ from sensoradd.protocols import (
 )
 from sensoradd.result import Result, Step
 from sensoradd.sensor import Sensor
+from sensoradd.storage._files import PathLike
+from sensoradd.storage._journal import Journal
 from sensoradd.validation import CrossFit
 
 __all__ = ["Controller"]
@@ -65,6 +67,10 @@ class Controller:
         When to stop; `rules.default()` by default.
     selection
         How the minimal set is chosen; `selection.Prune()` by default.
+    journal
+        A file that keeps each sensor's readings before any model sees them. A sensor given as a
+        function is read from it if it is there, so running a script again resumes it for free.
+        Use the controller in `with`, or call `close`.
     seed
         Seeds the bootstrap, and outside models that have no seed of their own.
 
@@ -95,6 +101,7 @@ class Controller:
         measure: str | Measure = "pem",
         rule: Rule | None = None,
         selection: Selection | None = None,
+        journal: PathLike | None = None,
         seed: int | None = 0,
     ) -> None:
         method = Method.of(
@@ -116,6 +123,7 @@ class Controller:
         self._offer: tuple[Source, ...] = ()
         self._doubts = tuple(doubt_labels(labels.y, labels.groups, self._run.folds.scored))
         emit(self._doubts)
+        self._journal = None if journal is None else Journal(journal, labels)
 
     @property
     def acquired(self) -> tuple[str, ...]:
@@ -135,9 +143,10 @@ class Controller:
     def step(self, new_sensor: Sensor) -> Step:
         """Acquire one sensor, fuse it with the others, and say whether to stop.
 
-        After an exception the controller is as it was. Stepping on after a stop is allowed, and
-        judged afresh. A sensor that a `Budget` refuses is not acquired, and its function is not
-        called; the step is then a stop with the score unchanged.
+        After an exception the controller is as it was, and its journal keeps any readings bought.
+        Stepping on after a stop is allowed, and judged afresh. A sensor that a `Budget` refuses
+        is not acquired, and its function is not called; the step is then a stop with the score
+        unchanged.
         """
         self._check_new(new_sensor, self.acquired)
         if reason := self._run.refusal(new_sensor.cost):
@@ -161,6 +170,17 @@ class Controller:
         )
         emit(result.warnings)
         return result
+
+    def close(self) -> None:
+        """Let go of the journal, if there is one. Its run can then be read but not continued."""
+        if self._journal is not None:
+            self._journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         state = f"stopped: {self._reason}" if self.stopped else "running"
@@ -193,8 +213,7 @@ class Controller:
 
     def _acquire(self, sensor: Sensor) -> Source:
         learner = self._learner_for(sensor)  # First, so that a bad model costs no readings.
-        data = sensor.data() if callable(sensor.data) else sensor.data
-        readings = read_sensor(sensor, data, self._labels)
+        readings = acquire(sensor, self._labels, self._journal)
         cost, keep_cost = float(sensor.cost), float(sensor.keep_cost)
         return Source(sensor.name, readings, learner, cost, keep_cost, sensor.required)
 

@@ -129,5 +129,5 @@ def check_size(owner: str, size: int, json_size: int = 0) -> None:
     for found, limit, unit in limits:
         if found > limit:
             raise ValueError(
-                f"{owner} takes {found:,} {unit}; the limit is {limit:,}. Use fewer rows or columns."
+                f"{owner} takes {found:,} {unit}; the limit is {limit:,}. Use less data."
             )

@@ -37,7 +37,7 @@ class Encoder:
         self.blocks: list[bytes] = []
 
     def encode(self, value: Any) -> Any:
-        """Return the tree of `value`. Types must match exactly: a subclass may act otherwise."""
+        """Return the tree of `value`. A container's or part's subclass counts as unlisted."""
         kind = pd.Index if isinstance(value, pd.Index) else type(value)
         if value is None or kind in (bool, int, str):
             return value
@@ -56,6 +56,9 @@ class Encoder:
             return {"array": self._block(value)}
         if isinstance(value, np.generic) and _DTYPE.fullmatch(np.asarray(value).dtype.str):
             return {"scalar": self._block(np.asarray(value))}
+        for base, unwrap in ((str, str.__str__), (int, int), (float, float)):
+            if isinstance(value, base):  # Such as an enumeration's member, which equals its value.
+                return self.encode(unwrap(value))
         if self._fallback is None:
             raise UnstorableError(value)
         return self.encode(self._fallback(value))

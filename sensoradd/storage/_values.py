@@ -32,8 +32,8 @@ def _in_zone(moment: datetime, zone: str | None) -> datetime:
 
 
 def _spell_column(column: Any) -> Any:
-    """Return the cells of a Series or flat Index as an array, or as a Categorical."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    """Return the cells of a Series or flat Index as some kind of array."""
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.DatetimeTZDtype):
         return column.array
     return column.to_numpy(None if isinstance(column.dtype, np.dtype) else object)
 
@@ -93,6 +93,11 @@ SPELLINGS = {
         pd.Categorical,
         lambda c: [c.codes, c.categories, c.ordered],
         lambda v: pd.Categorical.from_codes(*v),
+    ),
+    "moments": Spelling(
+        pd.arrays.DatetimeArray,
+        lambda a: [a.to_numpy(f"M8[{a.unit}]"), pd.Timestamp(0, tz=a.tz)],
+        lambda v: pd.DatetimeIndex(v[0], tz="UTC").tz_convert(v[1].tz).array,
     ),
     "index": Spelling(pd.Index, _spell_index, _build_index),
     "series": Spelling(

@@ -1,0 +1,160 @@
+"""The kept sensors, and how each finds its columns among new rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from sensoradd._checks import listing, nearest
+from sensoradd._labels import join
+from sensoradd._readings import Cells, Readings, Schema, column_name
+from sensoradd.models._learner import Scorer
+from sensoradd.sensor import check_probabilities
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A kept sensor: its columns and its trained model.
+
+    `clashes` are its columns whose names another kept sensor uses for other readings.
+    """
+
+    name: str
+    schema: Schema
+    scorer: Scorer
+    ready_made: bool = False
+    clashes: tuple[str, ...] = ()
+
+    def spellings(self, column: str, wide: bool) -> list[str]:
+        """Return the names that one of its columns may go by, the most specific first."""
+        names = [f"{self.name}.{column}"]
+        if not (wide and column in self.clashes):
+            names.append(column)
+        return [*names, self.name] if len(self.schema.columns) == 1 else names
+
+    def read(self, cells: Cells, wide: bool, strict: bool = True) -> Readings:
+        """Pick out and convert its columns. Unless `strict`, an absent one is missing."""
+        found = {}
+        for column in self.schema.columns:
+            names = self.spellings(column, wide)
+            name = next((name for name in names if name in cells.columns), None)
+            if name is not None:
+                found[column] = cells.columns[name]
+            elif strict or (wide and column in cells.columns):
+                wanted = names[0] if wide and column in self.clashes else column
+                raise ValueError(
+                    f"Sensor {self.name!r} needs the column {wanted!r}."
+                    f"{nearest(wanted, cells.columns)} If it has dropped out, pass it as NaN."
+                )
+        own = replace(cells, owner=f"Sensor {self.name!r}", columns=found)
+        readings = own.conform(self.schema)
+        if self.ready_made:
+            check_probabilities(own, readings)
+        return readings
+
+
+class NewRows(NamedTuple):
+    """A block of readings for each member, the number of rows, and their ids if they have any."""
+
+    blocks: Sequence[Readings]
+    rows: int
+    index: pd.Index | None = None
+
+
+def read_rows(members: Sequence[Member], readings: Any) -> NewRows:
+    """Read a wide table, a list of dicts, or a mapping from sensor name to data."""
+    if isinstance(readings, pd.DataFrame):
+        return _read_wide(members, readings)
+    if isinstance(readings, Mapping):
+        return _read_by_sensor(members, readings)
+    if isinstance(readings, list) and all(isinstance(row, Mapping) for row in readings):
+        return _read_records(members, readings, strict=bool(readings))
+    raise TypeError(
+        "readings must be a DataFrame, or a mapping from sensor name to data; got "
+        f"{type(readings).__name__}."
+    )
+
+
+def read_row(members: Sequence[Member], x: Any) -> NewRows:
+    """Read a dict of columns, in which a sensor's name may also lead to all of its cells."""
+    if not isinstance(x, Mapping | pd.Series):
+        raise TypeError(f"x must be a dict of columns, got {type(x).__name__}.")
+    row = dict(x)
+    for member in members:
+        if pd.api.types.is_list_like(own := row.get(member.name)):
+            del row[member.name]
+            cells = _own_cells(member, [dict(own) if isinstance(own, pd.Series) else own])
+            for column in member.schema.columns:
+                names = [name for name in member.spellings(column, False) if name in cells.columns]
+                row[f"{member.name}.{column}"] = cells.columns[names[0]][0] if names else None
+    return _read_records(members, [row], strict=False)
+
+
+def _read_wide(members: Sequence[Member], table: pd.DataFrame) -> NewRows:
+    names = [column_name(label) for label in table.columns]
+    wanted = {
+        name
+        for member in members
+        for column in member.schema.columns
+        for name in member.spellings(column, wide=False)
+    }
+    places = [i for i, name in enumerate(names) if name in wanted]
+    cells = Cells.of("", table.iloc[:, places], "The table")
+    cells = replace(cells, columns=dict.fromkeys(names) | cells.columns)  # For "Did you mean".
+    return NewRows([member.read(cells, wide=True) for member in members], len(table), table.index)
+
+
+def _read_records(members: Sequence[Member], records: list[Any], strict: bool) -> NewRows:
+    cells = Cells.of("", records, "The rows")
+    return NewRows([member.read(cells, True, strict) for member in members], cells.rows)
+
+
+def _read_by_sensor(members: Sequence[Member], readings: Mapping[str, Any]) -> NewRows:
+    absent = [member.name for member in members if member.name not in readings]
+    if absent:
+        raise ValueError(
+            f"The readings lack the kept sensor {listing(absent)}."
+            f"{nearest(absent[0], readings)} If it has dropped out, pass it as NaN."
+        )
+    cells = [_own_cells(member, readings[member.name]) for member in members]
+    if not cells:  # Nothing was kept, so the readings only tell which rows there are.
+        cells = [Cells.of(name, data) for name, data in readings.items()]
+    indexes = [part.index for part in cells if part.index is not None]
+    index = reduce(_union, indexes) if indexes else None
+    rows = len(index) if index is not None else cells[0].rows if cells else 0
+    blocks = []
+    for member, part in zip(members, cells, strict=False):
+        blocks.append(member.read(part, wide=False))
+        if part.index is not None:
+            blocks[-1] = blocks[-1].align(join(part.owner, part.index, index))
+        elif part.rows != rows:
+            raise ValueError(f"{part.owner} has {part.rows} rows, but the others have {rows}.")
+        elif not all(other.equals(index) for other in indexes):
+            raise ValueError(
+                f"{part.owner} has no row ids, and the other sensors' ids differ, so its rows "
+                "could match either. Give it an index."
+            )
+    return NewRows(blocks, rows, index)
+
+
+def _own_cells(member: Member, data: Any) -> Cells:
+    """Cut up one sensor's data. An array's columns, and a Series, are taken by position."""
+    cells = Cells.of(member.name, data)
+    labelled = isinstance(data, pd.DataFrame | Mapping) or (
+        isinstance(data, list) and any(isinstance(row, Mapping) for row in data[:1])
+    )
+    if labelled:
+        return cells
+    if len(cells.columns) != len(member.schema.columns):
+        raise ValueError(
+            f"{cells.owner} needs {len(member.schema.columns)} columns "
+            f"({listing(member.schema.columns)}), got {len(cells.columns)}."
+        )
+    columns = dict(zip(member.schema.columns, cells.columns.values(), strict=True))
+    return replace(cells, columns=columns)
+
+
+def _union(first: pd.Index, second: pd.Index) -> pd.Index:
+    return first if first.equals(second) else first.append(second[~second.isin(first)])

@@ -1,0 +1,193 @@
+"""An append-only SQLite file with one writer, and a checksum chained through all its rows."""
+
+import errno
+import gc
+import json
+import sqlite3
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from sensoradd.storage._archive import check_size, check_version, damaged
+from sensoradd.storage._files import JOURNAL_ID
+
+VERSION = 1
+
+_APPLICATION_ID = int.from_bytes(JOURNAL_ID)
+_TABLES = [
+    "CREATE TABLE entries (entry INTEGER, time TEXT, sensor TEXT, kind TEXT, content BLOB)",
+    "CREATE TABLE seal (digest BLOB)",
+]
+_PIECE = 2**24
+"""An entry is cut into rows of this many bytes, because SQLite refuses a row of 1 GB."""
+_PATIENCE_MS = 30_000
+"""How long a writer waits for readers to finish, and the other way round."""
+_DISK_FAULTS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_PERM: errno.EACCES,
+}
+
+
+class Ledger:
+    """The file under a journal.
+
+    Between its writes, the writer stays in an empty write transaction. That shuts out other
+    writers but not readers, and the system ends it when the process dies.
+    """
+
+    def __init__(self, path: Path, write: bool) -> None:
+        self.path, self.owner = path, f"The journal {path}"
+        (path.parent if write else path).stat()  # SQLite would not say what is missing.
+        with self._explained():
+            self._db = sqlite3.connect(
+                f"{path.as_uri()}?mode={'rwc' if write else 'rw'}",
+                timeout=0 if write else _PATIENCE_MS / 1000,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
+            )
+        self.close = weakref.finalize(self, self._db.close)
+        self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * _PIECE)
+
+    def claim(self) -> None:
+        """Become the one writer. An empty file is made a ledger; any other must be a sound one."""
+        with self._explained():
+            self._db.execute("PRAGMA synchronous = EXTRA")
+            self._db.execute("PRAGMA fullfsync = ON")
+            try:
+                self._lock()
+            except sqlite3.OperationalError:
+                gc.collect()  # The holder may be a controller that was dropped unclosed.
+                self._lock()
+            self._db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
+            if not self.path.stat().st_size:
+                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
+                for table in _TABLES:
+                    self._db.execute(table)
+                self._db.execute("INSERT INTO seal VALUES (x'')")
+                self._db.commit()
+                self._lock()
+            self._check_format()
+            self._check_seal()
+
+    def append(self, sensor: str | None, kind: str, content: bytes) -> None:
+        """Add an entry. On return it is on the disk."""
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        with self._explained():
+            self._lock()
+            try:
+                entry = self._one("SELECT coalesce(max(entry), 0) + 1 FROM entries")
+                seal = self._one("SELECT digest FROM seal")
+                for start in range(0, len(content) or 1, _PIECE):
+                    row = (entry, time, json.dumps(sensor), kind, content[start : start + _PIECE])
+                    self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", row)
+                    seal = _chain(seal, row)
+                self._db.execute("UPDATE seal SET digest = ?", [seal])
+                self._db.commit()
+            finally:
+                self._lock()
+
+    def latest(self, sensor: str | None, *kinds: str) -> tuple[str, bytes] | None:
+        """Return the kind and content of a sensor's last entry of these kinds."""
+        with self._explained():
+            query = "SELECT entry, kind FROM entries WHERE sensor = ?"
+            found = [r for r in self._db.execute(query, [json.dumps(sensor)]) if r[1] in kinds]
+            if not found:
+                return None
+            entry, kind = found[-1]
+            pieces = self._db.execute("SELECT content FROM entries WHERE entry = ?", [entry])
+            return kind, self._join(pieces)
+
+    def entries(self, check: bool) -> Iterator[tuple[str, bytes]]:
+        """Yield each entry's time and content. Unless `check`, read as far as SQLite can."""
+        with self._explained():
+            self._db.execute("PRAGMA query_only = ON")
+            self._db.execute(f"PRAGMA writable_schema = {not check}")  # On, it opens a cut file.
+            self._db.execute("BEGIN")
+            self._check_format()
+            if check:
+                self._check_seal()
+            rows = self._db.execute("SELECT entry, time, CAST(content AS BLOB) FROM entries")
+            for (_, time), pieces in groupby(rows, itemgetter(0, 1)):
+                yield time, self._join(pieces)
+
+    def _join(self, rows: Iterator[Any]) -> bytes:
+        pieces, size = [], 0
+        for *_, piece in rows:
+            pieces.append(piece or b"")
+            size += len(pieces[-1])
+            check_size(f"An entry of {self.path}", size)
+        return b"".join(pieces)
+
+    def _lock(self) -> None:
+        # Afresh each time: POSIX drops a lock whenever its process closes the file, as in a backup.
+        self._db.rollback()
+        self._db.execute("BEGIN IMMEDIATE")
+
+    def _one(self, query: str) -> Any:
+        return self._db.execute(query).fetchone()[0]
+
+    def _check_format(self) -> None:
+        if self._one("PRAGMA application_id") != _APPLICATION_ID:
+            raise self._foreign()
+        check_version(self.owner, self._one("PRAGMA user_version"), VERSION)
+        if [sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")] != _TABLES:
+            raise self._damaged("its tables were changed")
+
+    def _check_seal(self) -> None:
+        if self._one("PRAGMA quick_check(1)") != "ok":
+            raise self._damaged("its pages do not fit together")
+        seal = b""
+        for row in self._db.execute("SELECT * FROM entries"):
+            if list(map(type, row)) != [int, str, str, str, bytes]:
+                raise self._damaged("an entry is malformed")
+            seal = _chain(seal, row)
+        if self._db.execute("SELECT digest FROM seal").fetchall() != [(seal,)]:
+            raise self._damaged("its checksum does not match")
+
+    def _foreign(self) -> ValueError:
+        return ValueError(
+            f"{self.path} is not a sensoradd journal, or its start is damaged. It was left as it "
+            "is. Check the path, or name a new file."
+        )
+
+    def _damaged(self, sign: str) -> ValueError:
+        advice = "Restore it from a copy, or try storage.read_journal(path, salvage=True)."
+        return damaged(self.owner, sign, advice)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn SQLite's errors into ours."""
+        try:
+            yield
+        except sqlite3.ProgrammingError as error:
+            raise ValueError(f"{self.owner} is closed. Make a new Controller to resume.") from error
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise ValueError(
+                    f"{self.owner} is in use by another controller or program. Wait for it to end "
+                    "or, in a notebook, call close() on the earlier controller."
+                ) from error
+            if code in _DISK_FAULTS:
+                raise OSError(
+                    _DISK_FAULTS[code],
+                    f"{self.owner} cannot be used: {error}. Check that the disk is not full, and "
+                    "that the file and its folder are in place and writable. What it held is safe.",
+                ) from error
+            foreign = code == sqlite3.SQLITE_NOTADB
+            raise self._foreign() if foreign else self._damaged(f"{error!s:.100}") from error
+
+
+def _chain(seal: bytes, row: tuple[Any, ...]) -> bytes:
+    return sha256(seal + json.dumps(row[:-1]).encode() + row[-1]).digest()
