@@ -64,7 +64,7 @@ def test_the_twin_stands_in_and_adds_is_the_loss_of_a_run_without(kind):
 @pytest.mark.parametrize("validation", [CrossFit(), Prequential(), Holdout(300)], ids=repr)
 def test_a_long_stream_is_explained_on_a_sample(validation, monkeypatch):
     y, sensors = planted(3000)
-    result = Controller(y, validation=validation).run(sensors)
+    result = Controller(y, validation=validation, fusion=fusion.Stack()).run(sensors)
     whole = explain(result).sensors
     monkeypatch.setattr(_explain, "_MOST_ROWS", 800)
     sampled = explain(result).sensors

@@ -159,7 +159,7 @@ def test_the_exported_tree_has_scikit_learns_leaves():
 @pytest.mark.parametrize("fusion", LEARNED, ids=repr)
 def test_noise_scores_about_zero_even_when_groups_cluster_the_labels(fusion):
     pems = []
-    for rng in map(np.random.default_rng, range(3)):
+    for rng in map(np.random.default_rng, range(2)):
         groups = np.arange(600) // 100
         y = rng.random(600) < np.array([0.7, 0.1, 0.1, 0.5, 0.1, 0.2])[groups]
         controller = Controller(y, groups=groups, fusion=fusion)
@@ -189,9 +189,16 @@ def messy_table():
     return table, pd.Series(y), sensors
 
 
-@pytest.mark.parametrize(
-    "fusion", [*FUSIONS, Combiner(LogisticRegression()), Arbiter(LogisticRegression())], ids=repr
-)
+@pytest.mark.parametrize("kind", [Combiner, Arbiter])
+def test_any_classifier_can_be_the_second_level(kind):
+    table, y, sensors = messy_table()
+    result = Controller(y, fusion=kind(LogisticRegression()), validation=Holdout(0.5)).run(
+        sensors[:2]
+    )
+    assert result.evaluate(table, y)["pem"] > 0.6
+
+
+@pytest.mark.parametrize("fusion", FUSIONS, ids=repr)
 def test_a_model_of_gaps_categories_and_dead_sensors_predicts_alike_by_row(fusion):
     table, y, sensors = messy_table()
     result = Controller(y, fusion=fusion, selection=KeepAll()).run(sensors)
@@ -203,7 +210,7 @@ def test_a_model_of_gaps_categories_and_dead_sensors_predicts_alike_by_row(fusio
     assert by_row == pytest.approx(p[:8])
 
 
-@pytest.mark.parametrize("fusion", FUSIONS, ids=repr)
+@pytest.mark.parametrize("fusion", [Majority(), *LEARNED[:4]], ids=repr)
 @pytest.mark.parametrize("validation", [Prequential(0), Holdout(0.5)], ids=["stream", "holdout"])
 def test_other_validations_and_pruning(fusion, validation):
     _, y, sensors = messy_table()

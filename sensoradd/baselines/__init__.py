@@ -1,5 +1,17 @@
 """The published methods beside the controller, and the tools that came with them."""
 
+from sensoradd.baselines._choosers import Selective
+from sensoradd.baselines._compare import compare
 from sensoradd.baselines._explain import Explanation, explain
+from sensoradd.baselines._repeated import compare_repeated
+from sensoradd.baselines._subsets import Subsets, column_subsets
 
-__all__ = ["Explanation", "explain"]
+__all__ = [
+    "Explanation",
+    "Selective",
+    "Subsets",
+    "column_subsets",
+    "compare",
+    "compare_repeated",
+    "explain",
+]

@@ -31,18 +31,20 @@ def imitate(readings: Mapping[str, Readings], p: Floats, depth: int) -> tuple[pd
     def reaching(node: int) -> Bools:
         return np.asarray(paths[:, [node]].toarray().ravel(), dtype=bool)
 
-    def leaves(node: int, conditions: list[str]) -> Iterator[tuple[Any, ...]]:
+    def leaves(node: int, conditions: dict[Any, str]) -> Iterator[tuple[Any, ...]]:
         children = tree.children_left[node], tree.children_right[node]
         if children[0] < 0:
-            rule = " and ".join(conditions) or "always"
+            rule = " and ".join(conditions.values()) or "always"
             yield rule, reaching(node).mean(), tree.value[node, 0, 0]
             return
         column = tree.feature[node]
         sides = _conditions(*features[column], *(table[reaching(c), column] for c in children))
-        for child, condition in zip(children, sides, strict=True):
-            yield from leaves(child, [*conditions, condition])
+        for side, child in enumerate(children):
+            # A tighter bound on the same side of a column takes the place of the looser one.
+            key = column, side, np.isfinite(tree.threshold[node])
+            yield from leaves(child, conditions | {key: sides[side]})
 
-    rules = pd.DataFrame(leaves(0, []), columns=["rule", "share", "probability"])
+    rules = pd.DataFrame(leaves(0, {}), columns=["rule", "share", "probability"])
     error = np.mean((grower.predict(ranks[held]) - p[held]) ** 2)
     fidelity = float(1 - error / p.var()) if np.ptp(p) else 1.0
     return rules.sort_values("probability", ascending=False, ignore_index=True), fidelity

@@ -52,7 +52,7 @@ class RefitTally:
         y = folds.y[np.concatenate(tests)]
 
         def without(sensor: int | None) -> Floats:
-            p = [_predict(fuser, _silence(panel, sensor)) for fuser, panel in fits]
+            p = [predict(fuser, _silence(panel, sensor)) for fuser, panel in fits]
             return separation(y, fill(np.concatenate(p), folds.share))
 
         return without(None) - np.array([without(i) for i in range(len(self.members))])
@@ -67,7 +67,7 @@ class RefitTally:
     @cached_property
     def _scores(self) -> Floats:
         scores = (
-            _predict(fuser, Panel(self.members).take(test))
+            predict(fuser, Panel(self.members).take(test))
             for fuser, (_, test) in zip(self._fusers, self.folds.splits, strict=True)
         )
         return fill(self.folds.gather(scores)[self.folds.scored], self.folds.share)
@@ -86,7 +86,8 @@ def _silence(panel: Panel, sensor: int | None) -> Panel:
     return Panel(tuple(m.silenced() if i == sensor else m for i, m in enumerate(panel.members)))
 
 
-def _predict(fuser: Fuser, panel: Panel) -> Floats:
+def predict(fuser: Fuser, panel: Panel) -> Floats:
+    """Return the fuser's checked prediction."""
     p = np.asarray(fuser.predict(panel), dtype=float)
     if p.shape != (len(panel),) or np.isinf(p).any():
         raise ValueError(

@@ -1,0 +1,115 @@
+"""The published ways to choose, among sensors that have all been acquired, which ones vote."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensoradd._arrays import EPSILON, Bools, Floats, fill, thin
+from sensoradd._checks import check_count, check_flag, check_number
+from sensoradd.baselines._genetic import Genes, evolve
+from sensoradd.fusion._voting import WeightedFuser, marks
+from sensoradd.measures._ranking import sorted_pem
+from sensoradd.protocols import Panel
+
+_MOST_ROWS = 10_000
+"""The searches judge each candidate on a sample of about this many rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selective:
+    """Selective voting as published: sort the sensors by their own PEM, and average the first k.
+
+    By default k is the smallest that gives the best validated PEM. Pass it among the `methods`
+    of `compare`.
+
+    Parameters
+    ----------
+    size
+        A fixed k; with fewer sensors, all vote.
+    least_mark
+        Instead, keep every sensor whose PEM is at least this, and in any case the best one.
+    weighted
+        Whether each vote is weighted by its sensor's PEM.
+    """
+
+    size: int | None = None
+    least_mark: float | None = None
+    weighted: bool = False
+
+    def __post_init__(self) -> None:
+        if self.size is not None and self.least_mark is not None:
+            raise ValueError("Selective: size and least_mark both set k. Pass only one of them.")
+        if self.size is not None:
+            check_count("Selective: size", self.size)
+        if self.least_mark is not None:
+            check_number("Selective: least_mark", self.least_mark, -1, 1)
+        check_flag("Selective: weighted", self.weighted)
+
+    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
+        """Mark the sensors on these rows, and choose k."""
+        own = marks(panel, y)
+        places = np.argsort(np.argsort(-own, kind="stable"))
+        prefixes = places < np.arange(1, len(own) + 1)[:, None]
+        candidates = prefixes * (np.maximum(own, EPSILON) if self.weighted else 1.0)
+        if self.least_mark is not None:
+            size = max(int(np.count_nonzero(own >= self.least_mark)), 1)
+        else:
+            size = self.size or int(_Jury(panel, y).pem(candidates).argmax()) + 1
+        return WeightedFuser(candidates[:size][-1])
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """Forward selection: add the sensor that most raises the mean's PEM, until none does."""
+
+    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
+        jury, chosen, best = _Jury(panel, y), np.zeros(len(panel.members)), -np.inf
+        while not chosen.all():
+            candidates = (chosen + np.eye(len(chosen)))[chosen == 0]
+            scores = jury.pem(candidates)
+            if scores.max() <= best + EPSILON:
+                break
+            chosen, best = candidates[scores.argmax()], scores.max()
+        return WeightedFuser(chosen)
+
+
+@dataclass(frozen=True)
+class Gasen:
+    """Evolve a weight for each sensor, and average those that reach an equal share (Zhou et al.).
+
+    Fitness is accuracy, or PEM if `by_pem`. With `bits`, each weight is 0 or 1.
+    """
+
+    seed: int
+    bits: bool = False
+    by_pem: bool = False
+
+    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
+        jury = _Jury(panel, y)
+
+        def fitness(weights: Genes) -> Floats:
+            scores = jury.pem(weights) if self.by_pem else jury.accuracy(weights)
+            return np.where(weights.any(axis=1), scores, -np.inf)
+
+        weights = evolve(fitness, len(panel.members), self.bits, np.random.default_rng(self.seed))
+        return WeightedFuser(1.0 * (weights >= weights.mean() - EPSILON))
+
+
+class _Jury:
+    """Judges many weighted means at once. `weights` has shape (candidates, sensors)."""
+
+    def __init__(self, panel: Panel, y: Bools) -> None:
+        rows = thin(y, _MOST_ROWS)
+        p = panel.probabilities[rows].T
+        self._p, self._heard, self._y, self._share = fill(p), 1.0 * (p == p), y[rows], panel.share
+
+    def pem(self, weights: Genes) -> Floats:
+        return np.array([sorted_pem(self._y, scores) for scores in self._means(weights)])
+
+    def accuracy(self, weights: Genes) -> Floats:
+        return np.asarray(((self._means(weights) > 0.5) == self._y).mean(axis=1))
+
+    def _means(self, weights: Genes) -> Floats:
+        total, weight = weights @ self._p, weights @ self._heard
+        means = np.divide(total, weight, out=np.full(total.shape, self._share), where=weight > 0)
+        return means.round(12)  # Or rounding would break ties.

@@ -1,0 +1,142 @@
+"""The methods that `compare` knows, and how each kind runs on one split."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from reprlib import repr as brief
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import scipy.optimize  # noqa: F401 (or the first method to need one is charged for its import)
+import sklearn.tree  # noqa: F401
+
+from sensoradd._arrays import Floats, fill
+from sensoradd._checks import check_choice, check_part
+from sensoradd._readings import Readings, Schema
+from sensoradd._run import Method, Run
+from sensoradd._source import Source
+from sensoradd.baselines._choosers import Gasen, Greedy, Selective
+from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
+from sensoradd.fusion._refit import predict, start_tally
+from sensoradd.fusion._stack import StackFuser
+from sensoradd.fusion._voting import WeightedFuser
+from sensoradd.models._learner import Scorer
+from sensoradd.protocols import Evidence, Folds, Panel
+
+Block: TypeAlias = Mapping[str, Readings]
+_Outcome: TypeAlias = tuple[Floats, int, int]
+"""The test rows' scores, and the numbers of sensors acquired and kept."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trained(Source):
+    """A source whose models have been trained once, for every method."""
+
+    evidence: Evidence
+    scorer: Scorer
+
+    @classmethod
+    def of(cls, source: Source, folds: Folds) -> "Trained":
+        return cls(**vars(source), evidence=source.validate(folds), scorer=source.train(folds))
+
+    def validate(self, folds: Folds) -> Evidence:
+        return self.evidence
+
+    def train(self, folds: Folds) -> Scorer:
+        return self.scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Heat:
+    """One split, and the three kinds of method that run on it."""
+
+    folds: Folds
+    sources: Sequence[Trained]
+    test: Block
+    ours: Method
+
+    @cached_property
+    def panel(self) -> Panel:
+        """What each sensor says of the test rows."""
+        pairs = ((source, self.test[source.name]) for source in self.sources)
+        share = self.folds.share
+        return Panel(tuple(Evidence(s.name, r, s.scorer.log_ratios(r), share) for s, r in pairs))
+
+    def fused(self, fusion: Any) -> _Outcome:
+        tally = start_tally(fusion, self.folds)
+        for source in self.sources:
+            tally = tally.add(source.evidence)
+        fuser, kept = tally.fit(), len(self.sources)
+        if isinstance(fuser, WeightedFuser | StackFuser):
+            kept = int(np.count_nonzero(fuser.weights))
+        return fill(predict(fuser, self.panel), self.folds.share), len(self.sources), kept
+
+    def merged(self) -> _Outcome:
+        readings = _merge([source.readings for source in self.sources])
+        scorer = Source("merged", readings, self.sources[0].learner).train(self.folds)
+        scores = scorer.log_ratios(_merge([member.readings for member in self.panel.members]))
+        return fill(scores), len(self.sources), len(self.sources)
+
+    def controller(self) -> _Outcome:
+        run = Run.start(self.ours, self.folds).extend(self.sources)
+        model = run.choice.deploy()
+        scores = model._predict([self.test[name] for name in model.sensors], len(self.panel))
+        return scores, len(run.sources), len(model.sensors)
+
+
+def _built_in(seed: int) -> dict[str, Any]:
+    return {
+        "best_single": Selective(size=1),
+        "majority": Majority(),
+        "mean": Mean(),
+        "weighted": Weighted(),
+        "bayes": Bayes(),
+        "combiner": Combiner(),
+        "merged": Heat.merged,
+        "selective": Selective(),
+        "gasen": Gasen(seed),
+        "gasen_b": Gasen(seed, bits=True),
+        "gasen_pem": Gasen(seed, by_pem=True),
+        "greedy": Greedy(),
+        "arbiter": Arbiter(),
+        "ds": Dynamic("ds"),
+        "dv": Dynamic("dv"),
+        "dvs": Dynamic("dvs"),
+        "controller": Heat.controller,
+    }
+
+
+def choose(methods: Any, seed: int) -> dict[str, Callable[[Heat], _Outcome]]:
+    """Check the caller's methods, and return each as a function of the heat."""
+    known = _built_in(seed)
+    methods = list(known) if methods is None else methods
+    if not pd.api.types.is_list_like(methods):
+        raise TypeError(f"methods must be a list such as ['mean', 'ds'], got {brief(methods)}.")
+    if not isinstance(methods, Mapping):
+        methods = {m if isinstance(m, str) else repr(m): m for m in methods}
+    if not methods:
+        raise ValueError("methods is empty. Name some, or leave it out to run them all.")
+    chosen = {}
+    for label, method in methods.items():
+        if isinstance(method, str):
+            check_choice("A method", method, known)
+            method = known[method]
+        else:
+            check_part(f"Method {label!r}", method, ["start", "fit"], "'mean' or fusion.Mean()")
+        whole = method in (Heat.merged, Heat.controller)
+        chosen[label] = method if whole else partial(Heat.fused, fusion=method)
+    return chosen
+
+
+def _merge(blocks: Sequence[Readings]) -> Readings:
+    """Put the columns side by side; one that several sensors share comes once."""
+    columns = {
+        name: (kinds, values)
+        for block in blocks
+        for name, kinds, values in zip(
+            block.schema.columns, block.schema.categories, block.values, strict=True
+        )
+    }
+    categories, rows = zip(*columns.values(), strict=True)
+    return Readings(Schema(tuple(columns), categories), np.array(rows))

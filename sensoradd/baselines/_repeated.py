@@ -1,0 +1,102 @@
+"""The comparison over many splits of one table, with tests that allow for their overlap."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from sensoradd._arrays import Floats, rarer_count
+from sensoradd._checks import check_choice, check_count
+from sensoradd._limits import MAX_SPLITS
+from sensoradd.baselines._compare import Contest
+from sensoradd.measures._yardstick import MEASURES
+from sensoradd.validation import CrossFit
+
+
+def compare_repeated(
+    X: Any,
+    y: Any,
+    *,
+    repeats: int | None = None,
+    cv: Any = None,
+    against: str = "controller",
+    measure: str = "pem",
+    sensors: Mapping[str, Any] | None = None,
+    order: Sequence[str] | None = None,
+    methods: Sequence[str] | Mapping[str, Any] | None = None,
+    model: Any = None,
+    groups: Any = None,
+    pos_label: Any = None,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """Run `compare` on many splits of one table, and test each method against one of them.
+
+    Splits share rows, so a plain paired t-test finds differences that are not there. The error
+    here is Nadeau and Bengio's, and Holm's correction allows for the number of methods.
+
+    Parameters
+    ----------
+    repeats
+        How many random 70/30 splits, stratified or of whole groups; 30 by default.
+    cv
+        Instead, a number of folds or a splitter, as for `validation.CrossFit`. A split with only
+        one class on either side is left out.
+    against, measure
+        The method that the others are tested against, and the measure tested.
+    X, y, sensors, order, methods, model, groups, pos_label, seed
+        As for `compare`.
+
+    Returns
+    -------
+    The means of `compare`'s columns; then each method's `difference` in the measure, positive if
+    it beats `against`, with its `stderr`, its two-sided `p_value`, and `p_holm`, the one to quote.
+    """
+    contest = Contest(X, y, sensors, order, methods, model, groups, pos_label, seed)
+    table, labels = contest.table, contest.table.labels
+    check_choice("against", against, contest.methods)
+    check_choice("measure", measure, MEASURES)
+    if cv is None:
+        cv = _seventy_thirty(30 if repeats is None else repeats, groups is not None, seed or 0)
+    elif repeats is not None:
+        raise ValueError("repeats and cv both set the splits. Pass only one of them.")
+    splits = CrossFit(cv).plan(labels.y, labels.groups).splits
+    splits = [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
+    if len(splits) < 2:
+        raise ValueError(
+            f"A test needs two splits with both classes on each side; there are {len(splits)}. "
+            "Pass more rows, more groups or more splits."
+        )
+    runs = [
+        contest.hold(train, {n: r.take(test) for n, r in table.readings.items()}, labels.y[test])
+        for train, test in splits
+    ]
+    scores = pd.DataFrame([run[measure] for run in runs])
+    overlap = float(np.mean([len(test) / len(train) for train, test in splits]))
+    tests = paired_tests(scores.drop(columns=against).sub(scores[against], axis=0), overlap)
+    means = pd.concat(runs).groupby("method", sort=False).mean()
+    return means.join(tests).fillna({"difference": 0.0, "stderr": 0.0})
+
+
+def paired_tests(differences: pd.DataFrame, overlap: float) -> pd.DataFrame:
+    """Test each column, a row for each split. `overlap` is test rows over training rows."""
+    splits, mean = len(differences), differences.mean()
+    stderr = np.sqrt((1 / splits + overlap) * differences.var())
+    p = 2 * scipy.special.stdtr(splits - 1, -mean.abs().to_numpy() / np.maximum(stderr, 1e-12))
+    columns = {"difference": mean, "stderr": stderr, "p_value": p, "p_holm": _holm(np.asarray(p))}
+    return pd.DataFrame(columns, dtype=float)
+
+
+def _holm(p: Floats) -> Floats:
+    order = np.argsort(p)
+    adjusted = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)[np.argsort(order)]
+
+
+def _seventy_thirty(repeats: int, grouped: bool, seed: int) -> Any:
+    from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
+
+    check_count("repeats", repeats, 2, MAX_SPLITS)
+    splitter = GroupShuffleSplit if grouped else StratifiedShuffleSplit
+    return splitter(repeats, test_size=0.3, random_state=seed)

@@ -1,0 +1,171 @@
+"""Ensemble feature selection (Tsymbal): sensors for a table that has no natural ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._arrays import EPSILON, Bools, Floats, fill, thin
+from sensoradd._checks import check_choice, check_count, check_number
+from sensoradd._limits import MAX_COLUMNS
+from sensoradd._readings import column_name
+from sensoradd.baselines._genetic import breed, random_genes
+from sensoradd.baselines._table import Table, as_frame
+from sensoradd.models._ramp import RampLearner
+from sensoradd.sensor import Sensor
+from sensoradd.validation import CrossFit
+
+MAX_MEMBERS = 200
+
+_MOST_ROWS = 2_000
+"""The searches judge each subset on a sample of about this many rows."""
+
+_PASSES = 4
+_GENERATIONS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Subsets:
+    """Subsets of a table's columns, to serve as sensors. Get them from `column_subsets`.
+
+    Attributes
+    ----------
+    columns
+        Each subset's columns by its name, the most accurate subset first.
+    importance
+        A row for each column, most used first: the `count` and `share` of subsets that hold it.
+    """
+
+    columns: dict[str, list[Any]]
+    importance: pd.DataFrame
+
+    def sensors(self, X: Any) -> list[Sensor]:
+        """Return the subsets' readings in `X`, ready for `Controller.run`."""
+        return [Sensor(name, as_frame("X", X, columns)) for name, columns in self.columns.items()]
+
+
+def column_subsets(
+    X: Any,
+    y: Any,
+    method: str = "gefs",
+    *,
+    members: int = 10,
+    alpha: float = 0.25,
+    groups: Any = None,
+    pos_label: Any = None,
+    seed: int | None = 0,
+) -> Subsets:
+    """Find subsets of columns that are each accurate, and unlike one another.
+
+    A subset votes by simple Bayes over its columns' cross-validated `Ramp` models. Its fitness is
+    its balanced accuracy, plus `alpha` times the share of votes on which it differs from the
+    other subsets. Search on a pilot, and keep those rows out of the controller's stream: subsets
+    found on the same labels make noise look useful, and `result.estimate` cannot know of it.
+
+    Parameters
+    ----------
+    X, y, groups, pos_label
+        The pilot table, of at most 500 columns, and its labels and groups as for `Controller`.
+    method
+        "random" subspaces; "hc", hill climbing from those, a column at a time; "efss" or "ebss",
+        forward or backward selection, subset by subset; or "gefs", a genetic search.
+    members
+        How many subsets to seek. Equal ones are returned once.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("abcd"))
+    >>> subsets = column_subsets(X, X["b"] + X["d"] > 0, "efss", members=1)
+    >>> {"b", "d"} <= set(subsets.columns["subset_1"])
+    True
+    """
+    check_choice("method", method, _SEARCHES)
+    check_count("members", members, 1, MAX_MEMBERS)
+    check_number("alpha", alpha, 0)
+    check_count("seed", seed or 0, 0)
+    names = as_frame("X", X).columns
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(f"X has {len(names):,} columns; the limit is {MAX_COLUMNS}. Drop some.")
+    table = Table(X, y, {column_name(name): [name] for name in names}, groups, pos_label)
+    judge, rng = _Judge(table, alpha), np.random.default_rng(seed or 0)
+    start = random_genes((members, len(names)), True, rng)
+    start[np.arange(members), rng.integers(len(names), size=members)] = True  # None is empty.
+    found = np.unique(_SEARCHES[method](judge, start, rng), axis=0)
+    found = found[np.argsort(-judge.fitness(found, found[:0]), kind="stable")]
+    counts = pd.Series(found.sum(axis=0), names).sort_values(ascending=False, kind="stable")
+    return Subsets(
+        {f"subset_{i}": names[subset].tolist() for i, subset in enumerate(found, 1)},
+        pd.DataFrame({"count": counts, "share": counts / len(found)}),
+    )
+
+
+class _Judge:
+    """Scores subsets, which are the rows of a boolean array of shape (subsets, columns)."""
+
+    def __init__(self, table: Table, alpha: float) -> None:
+        folds = CrossFit().plan(table.labels.y, table.labels.groups)
+        rows = thin(folds.y, _MOST_ROWS)
+        scores = (RampLearner().validate(column, folds) for column in table.readings.values())
+        self._log_ratios, y = np.array([fill(s[rows]) for s in scores]), folds.y[rows]
+        # What a positive vote on each row adds to the balanced accuracy, which starts at 0.5.
+        self._gains, self._alpha = np.where(y, 0.5 / y.sum(), -0.5 / (~y).sum()), alpha
+
+    def fitness(self, subsets: Bools, others: Bools) -> Floats:
+        """Score each subset. Of two that vote alike the smaller wins, and an empty one loses."""
+        return self._score(subsets, subsets @ self._log_ratios, self._consensus(others))
+
+    def climb(self, subset: Bools, others: Bools, add: bool = True, drop: bool = True) -> Bools:
+        """Flip the column that most raises the fitness, until none does."""
+        consensus, best = self._consensus(others), self.fitness(subset[None], others)[0]
+        while True:
+            flips = subset ^ np.eye(len(subset), dtype=bool)
+            changes = np.where(subset[:, None], -self._log_ratios, self._log_ratios)
+            scores = self._score(flips, subset @ self._log_ratios + changes, consensus)
+            scores[np.where(subset, not drop, not add)] = -np.inf
+            if scores.max() <= best:
+                return subset
+            subset, best = flips[scores.argmax()], scores.max()
+
+    def _consensus(self, others: Bools) -> Floats | None:
+        return (others @ self._log_ratios > EPSILON).mean(axis=0) if len(others) else None
+
+    def _score(self, subsets: Bools, log_ratios: Floats, consensus: Floats | None) -> Floats:
+        votes = log_ratios > EPSILON
+        scores = 0.5 + votes @ self._gains - EPSILON * subsets.sum(axis=1)
+        if consensus is not None:
+            scores += self._alpha * np.abs(votes - consensus).mean(axis=1)
+        return np.where(subsets.any(axis=1), scores, -np.inf)
+
+
+def _hill_climbing(judge: _Judge, subsets: Bools, rng: np.random.Generator) -> Bools:
+    for i in list(range(len(subsets))) * _PASSES:
+        subsets[i] = judge.climb(subsets[i], np.delete(subsets, i, axis=0))
+    return subsets
+
+
+def _sequential(judge: _Judge, subsets: Bools, forward: bool) -> Bools:
+    for i in range(len(subsets)):
+        start = np.full(subsets.shape[1], not forward)
+        subsets[i] = judge.climb(start, subsets[:i], add=forward, drop=not forward)
+    return subsets
+
+
+def _genetic(judge: _Judge, subsets: Bools, rng: np.random.Generator) -> Bools:
+    """The population is the ensemble itself, as in Opitz's GEFS."""
+    size = len(subsets)
+    for _ in range(_GENERATIONS):
+        children = breed(subsets, judge.fitness(subsets, subsets), 4 * size, rng)
+        pool = np.unique(np.vstack([subsets, children[children.any(axis=1)]]), axis=0)
+        subsets = pool[np.argsort(-judge.fitness(pool, subsets), kind="stable")[:size]]
+    return subsets
+
+
+_SEARCHES: dict[str, Callable[[_Judge, Bools, np.random.Generator], Bools]] = {
+    "random": lambda judge, subsets, rng: subsets,
+    "hc": _hill_climbing,
+    "efss": lambda judge, subsets, rng: _sequential(judge, subsets, forward=True),
+    "ebss": lambda judge, subsets, rng: _sequential(judge, subsets, forward=False),
+    "gefs": _genetic,
+}

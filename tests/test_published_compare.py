@@ -1,0 +1,220 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from sensoradd import Controller, Sensor, fusion, measures, rules, selection, split_sensors
+from sensoradd._readings import Cells
+from sensoradd.baselines import Selective, compare, compare_repeated
+from sensoradd.baselines._choosers import Gasen, Greedy
+from sensoradd.baselines._genetic import evolve
+from sensoradd.baselines._repeated import paired_tests
+from sensoradd.protocols import Evidence, Panel
+
+MEASURES = ["pem", "average_qrecall", "average_hit_rate"]
+
+
+def planted(rows=300, seed=0):
+    """Sensors a and b have news, and c and d are noise. There are gaps and categories."""
+    rng = np.random.default_rng(seed)
+    y = pd.Series(rng.random(rows) < 0.4)
+    X = pd.DataFrame(rng.normal(size=(rows, 4)), columns=["a.level", "b", "c", "d"])
+    X[["a.level", "b"]] += 1.5 * y.to_numpy()[:, None]
+    X["a.kind"] = np.where(rng.random(rows) < 0.3 + 0.4 * y, "hot", "cold")
+    return X.mask(rng.random(X.shape) < 0.05), y
+
+
+X, Y = planted()
+SPLIT = X, Y, *planted(seed=1)
+
+
+@pytest.fixture(scope="module")
+def table():
+    return compare(*SPLIT)
+
+
+def test_every_method_finds_the_planted_signal(table):
+    assert " ".join(table.index) == (
+        "best_single majority mean weighted bayes combiner merged selective gasen gasen_b "
+        "gasen_pem greedy arbiter ds dv dvs controller"
+    )
+    assert list(table) == [*MEASURES, "acquired", "kept", "seconds"]
+    assert (table["pem"] > 0.55).all()
+    assert (table["acquired"] == 4).all()
+    assert table["kept"][["best_single", "merged", "mean"]].tolist() == [1, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("controller", {}),
+        ("dvs", {"fusion": fusion.Dynamic(), "selection": selection.KeepAll()}),
+        ("mean", {"fusion": fusion.Mean(), "selection": selection.KeepAll()}),
+    ],
+)
+def test_a_row_is_what_a_controller_gives(table, method, options):
+    rule = None if method == "controller" else rules.Never()
+    result = Controller(Y, candidates=4, rule=rule, **options).run(split_sensors(X))
+    expected = result.evaluate(*SPLIT[2:])[MEASURES].tolist()
+    assert table.loc[method, [*MEASURES, "kept"]].tolist() == pytest.approx(
+        [*expected, len(result.sensors)]
+    )
+
+
+def test_merged_is_one_model_of_every_column_once():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = X @ [1, -1, 1] + rng.normal(size=200) > 0
+    split, model = (X[:100], y[:100], X[100:], y[100:]), LogisticRegression(C=0.01)
+    table = compare(*split, sensors={"a": [0, 1], "b": [1, 2]}, methods=["merged"], model=model)
+    scores = model.fit(*split[:2]).decision_function(X[100:])
+    assert table.loc["merged", "pem"] == pytest.approx(measures.pem(y[100:], scores))
+
+
+def test_the_seed_fixes_the_answer_and_rows_match_by_index(table):
+    methods = ["gasen", "gasen_b", "gasen_pem"]
+    X_test, y_test = SPLIT[2].iloc[::-1, ::-1].assign(extra=0), SPLIT[3].map(str)
+    again = compare(X[::-1], Y.map(str), X_test, y_test, methods=methods, pos_label="True")
+    pd.testing.assert_frame_equal(again[MEASURES], table.loc[methods, MEASURES])
+
+
+def test_the_controller_follows_the_order_and_stops():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)), columns=list("abc"))
+    y = np.arange(120) % 2
+    X["c"] += 20 * y
+    split = X[:80], y[:80], X[80:], y[80:]
+    runs = [compare(*split, methods=["controller"], order=order) for order in (None, ["c"])]
+    assert [run.loc["controller", "acquired"] for run in runs] == [3, 1]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(criterion="entropy", min_samples_leaf=10),
+        BaggingClassifier(n_estimators=2),
+        AdaBoostClassifier(n_estimators=2),
+        RandomForestClassifier(2, min_samples_leaf=10),
+        KNeighborsClassifier(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_scikit_learns_models_serve_as_sensor_models(model):
+    sensors = {"a": ["a.level", "a.kind"], "rest": ["b", "c", "d"]}
+    table = compare(*SPLIT, sensors=sensors, model=model, methods=["mean", "merged", "controller"])
+    assert (table["pem"] > 0.5).all()
+
+
+def weights(chooser, y, *probabilities):
+    readings = (Cells.of("p", p).read() for p in probabilities)
+    panel = Panel(tuple(Evidence("p", r, np.zeros(len(r)), 0.5, True) for r in readings))
+    return chooser.fit(panel, np.array(y, dtype=bool)).weights.tolist()
+
+
+@pytest.mark.parametrize(
+    ("chooser", "expected"),
+    [
+        (Selective(), [0, 1, 1]),
+        (Selective(size=1), [0, 1, 0]),
+        (Selective(size=9), [1, 1, 1]),
+        (Selective(least_mark=0.18), [0, 1, 1]),
+        (Selective(least_mark=0.9), [0, 1, 0]),
+        (Selective(weighted=True), [0, 0.5, 0.5]),
+        (Greedy(), [0, 1, 1]),
+        (Gasen(0, bits=True), [0, 1, 1]),
+    ],
+    ids=repr,
+)
+def test_choosers_on_four_rows(chooser, expected):
+    # Alone they score -1, 0.5 and 0.5; the mean of the last two scores 1.
+    sensors = [1, 1, 0, 0], [0.1, 0.6, 0.5, 0.9], [0.6, 0.1, 0.9, 0.5]
+    assert weights(chooser, [0, 0, 1, 1], *sensors) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"bits": True}, {"by_pem": True}], ids=str)
+def test_the_genetic_searches_drop_harmful_sensors(options):
+    rng = np.random.default_rng(0)
+    y, signs = rng.random(800) < 0.5, np.array([1, -1] * 6)
+    p = 1 / (1 + np.exp(rng.normal(size=(12, 800)) - np.outer(signs, y - 0.5)))
+    kept = signs[np.flatnonzero(weights(Gasen(0, **options), y, *p))]
+    assert len(kept) >= 4
+    assert (kept > 0).all()
+
+
+def test_evolution_finds_one_pattern_in_a_trillion():
+    rng = np.random.default_rng(0)
+    target = rng.random(40) < 0.5
+    assert (evolve(lambda genes: (genes == target).sum(axis=1), 40, True, rng) == target).all()
+
+
+def test_selective_voting_also_runs_in_a_controller():
+    controller = Controller(Y, fusion=Selective(size=1))
+    controller.step(Sensor("noise", X["c"]))
+    assert controller.step(Sensor("signal", X["b"])).pem > 0.6
+
+
+def test_paired_tests_by_hand():
+    differences = pd.DataFrame({"a": [0.1, 0.2, 0.3], "b": [-1, -1.1, -0.9], "same": [0.0] * 3})
+    plain = paired_tests(differences, overlap=0)
+    p = stats.ttest_1samp(differences[["a", "b"]], 0).pvalue
+    assert plain["p_value"].tolist() == pytest.approx([*p, 1])
+    assert plain["p_holm"].tolist() == pytest.approx([2 * p[0], 3 * p[1], 1])
+    corrected = paired_tests(differences, overlap=2 / 3)  # The variance times 1/3 + 2/3.
+    assert corrected.loc["a", "stderr"] == pytest.approx(0.1)
+    assert corrected.loc["a", "p_value"] == pytest.approx(2 * stats.t.sf(2, 2))
+
+
+def test_repeats_tell_a_real_difference_from_none():
+    methods = {"one": "best_single", "two": Selective(size=2), "product": "bayes"}
+    table = compare_repeated(X, Y, repeats=10, methods=methods, against="two")
+    assert table.loc["one", "difference"] == pytest.approx(table.pem["one"] - table.pem["two"])
+    assert table.loc["one", "p_holm"] < 0.05 < table.loc["product", "p_holm"]
+    assert np.isnan(table.loc["two", "p_holm"])
+
+
+def test_folds_give_the_mean_of_compare():
+    halves = np.arange(150), np.arange(150, 300)
+    splits, options = [halves, halves[::-1]], {"methods": ["mean"]}
+    runs = [compare(X.iloc[a], Y[a], X.iloc[b], Y[b], **options) for a, b in splits]
+    table = compare_repeated(X, Y, cv=splits, against="mean", **options)
+    assert table.loc["mean", "pem"] == pytest.approx(pd.concat(runs)["pem"].mean())
+
+
+def test_repeats_hold_out_whole_groups():
+    groups = np.arange(400) // 5
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(80, 1))[groups], (rng.random(80) < 0.5)[groups]
+    options = {"methods": ["mean"], "against": "mean", "model": KNeighborsClassifier(1)}
+    assert compare_repeated(X, y, repeats=2, **options).loc["mean", "pem"] > 0.9
+    assert compare_repeated(X, y, repeats=2, groups=groups, **options).loc["mean", "pem"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: compare(*SPLIT, methods=["gassen"]), ValueError, "Did you mean 'gasen'"),
+        (lambda: compare(*SPLIT, methods="mean"), TypeError, "must be a list"),
+        (lambda: compare(*SPLIT, methods=[]), ValueError, "is empty"),
+        (lambda: compare(*SPLIT, methods=[3]), TypeError, "Method '3'"),
+        (lambda: compare(*SPLIT, order=["z"]), ValueError, "name in order"),
+        (lambda: compare(X, Y, X.drop(columns="b"), Y), ValueError, "X_test lacks the column 'b'"),
+        (lambda: compare(X, Y, X.assign(b=np.inf), Y), ValueError, "X_test, sensor 'b'"),
+        (lambda: compare(X, Y, X, Y & False), ValueError, "labels of X_test"),
+        (lambda: compare(X, [0, 1], X, Y), ValueError, "X has 300 rows, but there are 2"),
+        (lambda: compare(None, Y, X, Y), TypeError, "X must be a DataFrame"),
+        (lambda: compare(*[np.eye(2, 1001), [0, 1]] * 2), ValueError, "limit for the method"),
+        (lambda: compare_repeated(X, Y, methods=["mean"]), ValueError, "against must be"),
+        (lambda: compare_repeated(X, Y, measure="auc"), ValueError, "measure must be"),
+        (lambda: compare_repeated(X, Y, repeats=1), ValueError, "at least 2"),
+        (lambda: compare_repeated(X, Y, repeats=5, cv=5), ValueError, "only one of them"),
+        (lambda: compare_repeated(X, Y, groups=Y), ValueError, "needs two splits"),
+        (lambda: Selective(size=3, least_mark=0.2), ValueError, "only one of them"),
+        (lambda: Selective(size=0), ValueError, "at least 1"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
