@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from examples import assay_panel
 from sensoradd import Controller, Sensor, fusion, load_model, rules
 from sensoradd.storage import _archive, _ledger, read_journal
 
@@ -21,7 +22,7 @@ NAMES = ["a", "b", "c", "d"]
 
 def table(name, seed=0):
     rng = np.random.default_rng([seed, *name.encode()])
-    level = (Y + rng.normal(size=ROWS)).mask(rng.random(ROWS) < 0.1)
+    level = (2 * Y + rng.normal(size=ROWS)).mask(rng.random(ROWS) < 0.1)
     return pd.DataFrame({f"{name}.level": level, f"{name}.lot": rng.choice(list("xyz"), ROWS)})
 
 
@@ -395,11 +396,12 @@ def test_large_entries_are_cut_up_and_limited(path, lab, monkeypatch):
         read_journal(path)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_mix_of_failures_reopenings_saves_and_loads_equals_the_clean_run(seed, path, lab):
     rng, model_path = np.random.default_rng(seed), path.with_name("model")
+    fuser = [fusion.Joint(), fusion.Stack(), fusion.Mean()][seed % 3]
     wide = pd.concat(map(table, NAMES), axis=1)
-    controller = control(path, fusion=None)
+    controller = control(path, fusion=fuser)
     while len(done := controller.acquired) < len(NAMES):
         name = NAMES[len(done)]
         failing = [
@@ -418,7 +420,7 @@ def test_any_mix_of_failures_reopenings_saves_and_loads_equals_the_clean_run(see
                     controller.step(failing[rng.integers(len(failing))])
             case "reopen":
                 controller.close()
-                controller = control(path, fusion=None)
+                controller = control(path, fusion=fuser)
                 for earlier in done:
                     controller.step(lab.sensor(earlier))
             case "save":
@@ -427,7 +429,18 @@ def test_any_mix_of_failures_reopenings_saves_and_loads_equals_the_clean_run(see
                 found = load_model(model_path).predict_proba(wide)
                 np.testing.assert_array_equal(found, model.predict_proba(wide))
     with controller:
-        result, clean = controller.run([]), run(None, Lab().panel(), fusion=None)
+        result, clean = controller.run([]), run(None, Lab().panel(), fusion=fuser)
     assert_same(result, clean)
     np.testing.assert_array_equal(result.model.predict_proba(wide), clean.model.predict_proba(wide))
     assert set(lab.sold.values()) <= {1}
+
+
+def test_the_assay_example_pays_once_and_keeps_the_planted_assays(path, capsys):
+    first = assay_panel.choose(path)
+    assert capsys.readouterr().out.count("Paying") == len(first.acquired)
+    assert {"crp", "ferritin", "procalcitonin"} <= set(first.sensors)
+    assert first.spent <= 20_000
+    assay_panel.main(path)
+    printed = capsys.readouterr().out
+    assert "Paying" not in printed
+    assert f"PEM {first.score:.3f}" in printed

@@ -24,7 +24,7 @@ def measure(name, bill=None):
     if bill is not None:
         with bill.open("a") as file:
             file.write(f"{name}\n")
-    return Y[:, None] / 4 + np.random.default_rng(int(name[1:])).normal(size=(len(Y), 3))
+    return Y[:, None] / 2 + np.random.default_rng(int(name[1:])).normal(size=(len(Y), 3))
 
 
 def control(path):

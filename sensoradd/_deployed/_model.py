@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import Floats, chunks
-from sensoradd._checks import check_count, listing
+from sensoradd._checks import check_count, check_number, listing
 from sensoradd._deployed._members import Member, read_row, read_rows
 from sensoradd._readings import Readings
 from sensoradd.protocols import Evidence, Fuser, Panel
@@ -122,8 +122,16 @@ def load_model(path: PathLike) -> FusedModel:
     stored = MODEL.load(path)
     try:
         model = FusedModel(stored["members"], stored["fuser"], stored["share"])
-        blocks = [Readings(m.schema, np.zeros((len(m.schema.columns), 1))) for m in model._members]
-        model._predict(blocks, 1)  # Parts that do not fit fail here, not in production.
+        _rehearse(model)
     except Exception as error:
         raise damaged(str(path), "its parts do not make a model") from error
     return model
+
+
+def _rehearse(model: FusedModel) -> None:
+    """Score a row, so that parts that do not fit together fail now, not in production."""
+    check_number("share", model._share, 0, 1)
+    if (model._fuser is None) != (not model.sensors):
+        raise ValueError("Sensors and their fusion come together.")
+    blocks = [Readings(m.schema, np.zeros((len(m.schema.columns), 1))) for m in model._members]
+    check_number("probability", model._predict(blocks, 1)[0], 0, 1)

@@ -1,0 +1,53 @@
+"""Files from every release must open. See fixtures/formats/make.py."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sensoradd import Controller, Sensor, fusion, load_model
+from sensoradd._deployed._model import MODEL
+from sensoradd.storage import read_journal
+from sensoradd.storage._journal import ENTRY
+from sensoradd.storage._ledger import VERSION
+from tests.fixtures.formats.make import HERE, stored_fields
+
+CURRENT = {f"model-{MODEL.version}": MODEL, f"journal-{VERSION}": ENTRY}
+
+
+@pytest.mark.parametrize("folder", CURRENT)
+def test_stored_classes_keep_their_names_and_fields(folder):
+    pinned = json.loads((HERE / folder / "fields.json").read_text())
+    assert stored_fields(CURRENT[folder]) == pinned, "See 'Changing a format' in docs/formats.md."
+
+
+def test_the_fixtures_hold_every_part():
+    content = b"".join(path.read_bytes() for path in HERE.glob("model-*/*.model"))
+    absent = {name for name in MODEL.classes if f'"part":["{name}"'.encode() not in content}
+    assert absent == {"readings"}  # The journal's fixture has it.
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("model-*/*.model")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_a_stored_model_gives_its_pinned_predictions(path):
+    pinned = json.loads(path.with_name("predictions.json").read_text())[path.stem]
+    found = load_model(path).predict_proba(pd.read_csv(path.with_name("rows.csv")))
+    np.testing.assert_allclose(found[:, 1], pinned, rtol=1e-9)
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("journal-*")), ids=lambda path: path.name)
+def test_a_stored_journal_resumes_and_grows(folder, tmp_path):
+    path = shutil.copy(folder / "run.journal", tmp_path)
+    y = pd.Series([0, 0, 1, 1], list("wxyz"))
+    with Controller(y, fusion=fusion.Mean(), journal=path) as controller:
+        steps = [controller.step(Sensor.from_probabilities(name, pytest.fail)) for name in "AB"]
+        steps.append(controller.step(Sensor.from_probabilities("C", lambda: [1, 1, 0, 0])))
+        assert [step.pem for step in steps] == [0.5, 1, -1]
+        assert controller.step(Sensor("lots", pytest.fail)).coverage == 0.75
+    stored = read_journal(path)
+    assert [table["A"].tolist()[0] for table in stored["A"]] == [0.9, 0.1]
+    assert stored["lots"][0].loc["z"].tolist() == ["k", 1.5]
+    assert stored["short"] == [[1, 2]]
