@@ -1,14 +1,16 @@
 """The sensors that are switched on, read, scored and taught side by side."""
 
+import struct
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._arrays import Floats
+from sensoradd._arrays import Bools, Floats
 from sensoradd._limits import MAX_MAGNITUDE
 from sensoradd.live._channel import LONGEST_INTERVAL, Channel
 from sensoradd.live._ledger import Row
@@ -27,14 +29,15 @@ class Bank:
     clock
         How many labelled rows have come.
     values, y
-        The latest of those, which some models have yet to learn.
+        The latest of those, which some models have yet to learn. They are written over from the
+        top after every `LONGEST_INTERVAL` rows, when all models have just learned.
     """
 
     channels: list[Channel] = field(default_factory=list)
     switched: int = 0
     clock: int = 0
-    values: list[Floats] = field(default_factory=list)
-    y: list[bool] = field(default_factory=list)
+    values: Floats = field(default_factory=lambda: np.empty((LONGEST_INTERVAL, 0)))
+    y: Bools = field(default_factory=lambda: np.zeros(LONGEST_INTERVAL, dtype=bool))
 
     def __post_init__(self) -> None:
         self._tables = [table_of(channel) for channel in self.channels]
@@ -44,12 +47,14 @@ class Bank:
         """Add a sensor at the end."""
         self.channels.append(Channel.of(name, keys, self.switched, stream, self.clock))
         self._tables.append(None)
+        self.values = np.hstack([self.values, np.full((len(self.y), len(keys)), np.nan)])
         self.switched += 1
         self._arrange()
 
     def switch_off(self) -> None:
         """Remove the last sensor."""
         del self.channels[-1], self._tables[-1]
+        self.values = self.values[:, : self.spans[-1].start].copy()
         self._arrange()
 
     def read(self, x: Mapping[Any, Any], row: Any, remember: bool) -> Floats:
@@ -85,34 +90,38 @@ class Bank:
 
     def learn(self, values: Floats, y: bool) -> None:
         """Take a labelled row, and teach the models that are due."""
-        self.values.append(values)
-        self.y.append(y)
+        place = self.clock % LONGEST_INTERVAL
+        self.values[place], self.y[place] = values, y
         self.clock += 1
         if self.clock % self._interval:
             return
         changed = False
         for sensor, channel in enumerate(self.channels):
             if self.clock % self._intervals[sensor] == 0:
-                latest, span = slice(channel.upto - self.clock, None), self.spans[sensor]
-                block = np.array([row[span] for row in self.values[latest]]).T
-                channel.upto = self.clock
-                if channel.learn(block, np.array(self.y[latest])):
+                latest, channel.upto = slice(channel.upto % LONGEST_INTERVAL, place + 1), self.clock
+                if channel.learn(self.values[latest, self.spans[sensor]].T.copy(), self.y[latest]):
                     self._tables[sensor], changed = table_of(channel), True
-        if self.clock % LONGEST_INTERVAL == 0:  # Every model was due.
-            self.values, self.y = [], []
         if changed:
             self._restack()
 
     def _read_familiar(self, x: Mapping[Any, Any]) -> Floats | None:
         """Convert a row at speed, or return None if it holds anything new or doubtful."""
         try:
-            values = np.fromiter(map(x.get, self._numeric_keys), float, len(self._numeric_keys))
+            values = self._read_numbers(x)
             for place, key, codes in self._coded:
                 cell = x.get(key)
                 values[place] = np.nan if cell is None or cell != cell else codes[cell]
         except (KeyError, OverflowError, TypeError, ValueError):
             return None
-        return None if np.fmax.reduce(np.abs(values), initial=0) > MAX_MAGNITUDE else values
+        return None if np.count_nonzero(np.abs(values) > MAX_MAGNITUDE) else values
+
+    def _read_numbers(self, x: Mapping[Any, Any]) -> Floats:
+        if self._pick is not None and type(x) is dict:
+            try:  # A full row of numbers goes three times as fast this way.
+                return np.frombuffer(struct.pack(f"{len(self._numeric_keys)}d", *self._pick(x)))
+            except (KeyError, struct.error):
+                pass
+        return np.fromiter(map(x.get, self._numeric_keys), float, len(self._numeric_keys))
 
     def _arrange(self) -> None:
         self.names = tuple(channel.name for channel in self.channels)
@@ -128,6 +137,7 @@ class Bank:
             for place, (key, kind) in enumerate(columns)
             if kind is not None
         ]
+        self._pick = None if self._coded or len(columns) < 2 else itemgetter(*self._numeric_keys)
         self._restack()
 
     def _restack(self) -> None:

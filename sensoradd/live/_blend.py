@@ -15,7 +15,13 @@ from sensoradd.live._channel import interval
 from sensoradd.models._streams import fade_in
 from sensoradd.protocols import Fuser
 
-_FEWEST_NEW_ROWS = 8
+_TRIAL_STEP = 0.7
+"""How far a trial moves from `Stack`'s weights without the candidate to those with it.
+
+Gain is flat near the best weights, but its noise grows all the way. Stopping short gives up about
+a tenth of the gain, and proves the rest in far fewer rows.
+"""
+
 _SLOPE_PRIOR = 10.0
 """The calibration's slope starts at 1, with this weight in effective rows."""
 
@@ -42,7 +48,7 @@ class Blend:
         """Learn a row, and tell whether the blend has changed."""
         self.log_ratios.append(log_ratios[: self.size])
         self.y.append(y)
-        if len(self.y) < max(interval(self.rows, self.half_life), _FEWEST_NEW_ROWS):
+        if len(self.y) < interval(self.rows, self.half_life):
             return False
         features = fill(np.array(self.log_ratios).T)
         self.moments = fade_in(self.moments, features, np.array(self.y), self.half_life)
@@ -58,6 +64,10 @@ class Blend:
     def score(self, log_ratios: Floats, share: float) -> float:
         """Return a row's fused score; 0 is neutral."""
         raise NotImplementedError
+
+    def trial_score(self, log_ratios: Floats, share: float, without: float) -> float:
+        """Return the score by which the last sensor is judged, given the score `without` it."""
+        return self.score(log_ratios, share)
 
     def probability(self, score: float, share: float) -> float:
         """Turn a score into the probability of being positive."""
@@ -95,9 +105,18 @@ class StackBlend(Blend):
     """`Stack`'s weights, with the calibration that two normal classes of one spread would need."""
 
     def score(self, log_ratios: Floats, share: float) -> float:
-        return float(self._weights @ fill(log_ratios[: self.size]))
+        own = log_ratios[: self.size]
+        score = float(self._weights.dot(own))
+        return score if score == score else float(self._weights.dot(fill(own)))
+
+    def trial_score(self, log_ratios: Floats, share: float, without: float) -> float:
+        step = _TRIAL_STEP if self.size > 1 else 1.0
+        return without + step * (self.score(log_ratios, share) - without)
 
     def probability(self, score: float, share: float) -> float:
+        odds = self._slope * (score - self._middle) + math.log(share / (1 - share))
+        if abs(odds) < 10:  # The calibration is a plain sigmoid here, and numpy is slow on scalars.
+            return 1 / (1 + math.exp(-odds))
         return float(self._calibration(share)(np.asarray(score)))
 
     def fuser(self, share: float) -> Fuser:

@@ -17,19 +17,20 @@ from sensoradd.models._learner import Abstainer, Scorer
 from sensoradd.models._outside import RiverLearner, RiverScorer, _records, as_learner
 from sensoradd.models._streams import Stream
 
-LONGEST_INTERVAL = 256
+LONGEST_INTERVAL = 512
+_EARLY_INTERVAL = 4
 
 
 def interval(rows: int, half_life: float | None) -> int:
     """Return how many rows a model that has learned `rows` may gather before it learns them.
 
     Learning by batch is far quicker, and gives the same model. The batch is a power of two, so
-    that sensors learn together, and small beside what the model knows or remembers.
+    that sensors learn together, and at most half of what the model knows or remembers.
     """
-    most = min(
-        rows // 4, LONGEST_INTERVAL, LONGEST_INTERVAL if half_life is None else half_life / 8
-    )
-    return 1 << max(int(most).bit_length() - 1, 0)
+    most = min(max(rows // 2, _EARLY_INTERVAL), LONGEST_INTERVAL)
+    if half_life is not None:
+        most = min(most, int(half_life / 8))
+    return 1 << max(most.bit_length() - 1, 0)
 
 
 def untrained(model: Any, seed: int) -> Stream:
@@ -107,7 +108,7 @@ class Channel:
     @property
     def interval(self) -> int:
         """How many rows it learns at a time."""
-        return interval(sum(self.counts), self.stream.half_life) if all(self.counts) else 1
+        return interval(sum(self.counts) if all(self.counts) else 0, self.stream.half_life)
 
     def learn(self, values: Floats, y: Bools) -> bool:
         """Learn rows of shape (columns, rows), and tell whether any had a reading."""

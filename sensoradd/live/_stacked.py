@@ -6,7 +6,7 @@ import numpy as np
 
 from sensoradd._arrays import MAX_LOG_RATIO, Floats
 from sensoradd.live._channel import Channel
-from sensoradd.models._gaussian import GaussianScorer, gaussian_term
+from sensoradd.models._gaussian import GaussianScorer, densities, gaussian_term
 from sensoradd.models._ramp import RampScorer
 
 
@@ -26,7 +26,9 @@ def table_of(channel: Channel) -> Floats | None:
         owners = np.repeat(np.arange(len(basis.knots)), [len(k[1:]) for k in basis.knots])
         return np.array([owners, low, high, scorer.weights / (high - low), offset])
     if isinstance(scorer, GaussianScorer):
-        return np.array([[i, *own.flat] for i, own in enumerate(scorer.statistics) if own.size]).T
+        columns = [i for i, own in enumerate(scorer.statistics) if own.size]
+        negative, positive = np.stack([scorer.statistics[i] for i in columns], axis=-1)
+        return np.array([columns, *densities(negative, positive)])
     return None
 
 
@@ -39,21 +41,21 @@ class Stacked:
         whole = np.hstack(list(given.values()) or [np.empty((5, 0))])
         self._owners = np.repeat(np.array(list(given), int), [t.shape[1] for t in given.values()])
         self._columns = whole[0].astype(int) + np.array(starts)[self._owners]
-        self._rows = np.ascontiguousarray(whole[1:])
+        self._rows = [row.copy() for row in whole[1:]]
         self._silent = np.bincount(self._owners, minlength=self._sensors) == 0
 
     def log_ratios(self, values: Floats) -> Floats:
         """Return each sensor's log-likelihood ratio; NaN if it abstains or has no table."""
         terms, silent = self._terms(values.take(self._columns)), self._silent
         gaps = np.isnan(terms)
-        if gaps.any():
+        if np.count_nonzero(gaps):
             terms[gaps] = 0
             silent = np.bincount(self._owners, ~gaps, self._sensors) == 0
         sums = np.bincount(self._owners, terms, self._sensors)
         return np.where(silent, np.nan, np.minimum(np.maximum(sums, -MAX_LOG_RATIO), MAX_LOG_RATIO))
 
     def _terms(self, x: Floats) -> Floats:
-        if len(self._rows) == 6:  # Each class's count, mean and sum of squares.
-            return gaussian_term(x, self._rows[:3], self._rows[3:])
+        if len(self._rows) == 5:
+            return gaussian_term(x, *self._rows)
         low, high, slope, offset = self._rows
         return np.asarray((np.minimum(np.maximum(x, low), high) - low) * slope - offset)

@@ -103,8 +103,8 @@ class State:
         candidate, pair = self.candidate, None
         if remember and candidate and candidate.evidence.rows >= policy.warmup:
             without = candidate.rival.score(log_ratios, share)
-            warm = candidate.evidence.heard >= policy.warmup
-            pair = (without, candidate.blend.score(log_ratios, share) if warm else math.nan)
+            with_it = candidate.blend.trial_score(log_ratios, share, without)
+            pair = (without, with_it if candidate.evidence.heard >= policy.warmup else math.nan)
         score = self.blend.score(log_ratios, share)
         return Row(self.bank.serials, values, log_ratios, self.blend.size, score, pair)
 

@@ -59,7 +59,7 @@ class GaussianScorer:
                 totals = table.sum(axis=1, keepdims=True)
                 terms.append(_category_term(matches, totals, int(table.any(axis=0).sum())))
             else:
-                terms.append(gaussian_term(x, table[0], table[1]))
+                terms.append(gaussian_term(x, *densities(*table)))
         return _add_up(terms, len(readings))
 
 
@@ -79,7 +79,7 @@ class GaussianLearner(Learner):
                     _running(x[rows]).take(learned_before(rows, folds.delay or 0), axis=1)
                     for rows in classes
                 ]
-                terms.append(gaussian_term(x, *running))
+                terms.append(gaussian_term(x, *densities(*running)))
             else:
                 terms.append(_category_stream(x, classes, folds.delay or 0))
         return _add_up(terms, len(readings))
@@ -112,17 +112,28 @@ def _running(values: Floats) -> Floats:
     return running
 
 
-def gaussian_term(x: Floats, negative: Floats, positive: Floats) -> Floats:
-    """Return one column's log-likelihood ratio; NaN until each class has two readings."""
+def densities(negative: Floats, positive: Floats) -> tuple[Floats, ...]:
+    """Turn the classes' statistics into their means, variances and log variance ratio.
+
+    The last is NaN until each class has two readings.
+    """
     (count0, mean0, squares0), (count1, mean1, squares1) = negative, positive
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         variance0, variance1 = squares0 / (count0 - 1), squares1 / (count1 - 1)
         # A class that is constant so far gets a floor that scales with the column's unit.
         floor = 5e-4 * (variance0 + variance1 + (mean1 - mean0) ** 2 / 2)
         variance0, variance1 = np.maximum(variance0, floor), np.maximum(variance1, floor)
+        known = (count0 > 1) & (count1 > 1) & (floor > 0)
+        offset = np.where(known, np.log(variance0 / variance1), np.nan)
+    return mean0, mean1, variance0, variance1, offset
+
+
+def gaussian_term(x: Floats, *parameters: Floats) -> Floats:
+    """Return a column's log-likelihood ratio, from its `densities`."""
+    mean0, mean1, variance0, variance1, offset = parameters
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         distances = (x - mean0) ** 2 / variance0 - (x - mean1) ** 2 / variance1
-        term = np.clip((distances + np.log(variance0 / variance1)) / 2, -1e300, 1e300)
-    return np.where((count0 > 1) & (count1 > 1) & (floor > 0), term, np.nan)
+        return np.asarray(np.minimum(np.maximum((distances + offset) / 2, -1e300), 1e300))
 
 
 def _category_term(matches: Floats, totals: Floats, kinds: int | Ints) -> Floats:

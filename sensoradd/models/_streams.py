@@ -83,7 +83,7 @@ class RampStream:
     def updated(self, readings: Readings, y: Bools) -> "RampStream":
         state, start = self, 0
         while start < len(y):
-            review = state._next_review()
+            review = state._next_review(self.rows + len(y))
             part = slice(start, len(y) if review is None else start + review - state.rows)
             state, start = state._add(readings.take(part), y[part], review), part.stop
         return state
@@ -91,10 +91,10 @@ class RampStream:
     def scorer(self) -> Scorer:
         return RampScorer(self.basis, *self.moments.discriminant())
 
-    def _next_review(self) -> int | None:
-        """Return the row count at which the knots are next looked at, if they ever are."""
-        if self.rows < KNOT_ROWS[-1]:
-            return next(rows for rows in KNOT_ROWS if rows > self.rows)
+    def _next_review(self, end: int) -> int | None:
+        """Return the row count of the next look at the knots that matters by row `end`, if any."""
+        if ahead := [rows for rows in KNOT_ROWS if rows > self.rows]:
+            return max((rows for rows in ahead if rows <= end), default=ahead[0])
         return None if self.half_life is None else (self.rows // KNOT_ROWS[-1] + 1) * KNOT_ROWS[-1]
 
     def _add(self, readings: Readings, y: Bools, review: int | None) -> "RampStream":

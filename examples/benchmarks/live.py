@@ -1,0 +1,223 @@
+"""Live trials: their errors and length, drift, memory, and a replay of the time-ordered tables.
+
+Usage: python examples/benchmarks/live.py DATA_FOLDER [--parts trials replay] [--replicates 100]
+"""
+
+import argparse
+import itertools
+import pickle
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import suite
+from river import linear_model, optim, preprocessing
+from scipy import optimize, signal, special
+
+from sensoradd import LiveController, SensorWarning, measures, models, prior_order, split_sensors
+
+IN_USE, SHIFT = ["a", "b", "c"], 0.55
+"""Three sensors, each a unit normal that moves by `SHIFT` on positives: PEM 0.50 together."""
+
+TIME_ORDERED = ["hydraulic", "room_occupancy", "ozone", "wall_robot", "tennessee", "uji_wifi"]
+PILOT = 300
+
+
+def show(title: str, rows: list[dict]) -> None:
+    cells = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
+    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in cells), sep="\n", flush=True)
+
+
+def shift_for(gain: float) -> float:
+    """Return the shift of a fourth sensor that adds `gain` to the best possible PEM."""
+
+    def best_pem(shift):
+        return special.erf(np.sqrt(3 * SHIFT**2 + shift**2) / 2)
+
+    return optimize.brentq(lambda shift: best_pem(shift) - best_pem(0) - gain, 0, 5)
+
+
+def wander(rng, shape: tuple[int, ...], memory: float) -> np.ndarray:
+    """Return unit normal noise in which neighbouring rows correlate by `memory`."""
+    noise = rng.normal(size=shape)
+    noise[1:] *= np.sqrt(1 - memory**2)
+    return signal.lfilter([1], [1, -memory], noise, axis=0)
+
+
+def records(X: np.ndarray, y: np.ndarray, names: list[str]):
+    pairs = zip(X.tolist(), y.tolist(), strict=True)
+    return ((dict(zip(names, x, strict=True)), label) for x, label in pairs)
+
+
+def one_trial(rng, gain=0.0, in_use=IN_USE, share=0.2, memory=0.0, every=1, **options):
+    """Run one candidate's trial. `share` may be a pair of values that swap every 500 rows."""
+    rows = 12_000 * every
+    shares = np.resize(np.repeat(share, 500), rows)
+    y = wander(rng, (rows,), memory) < special.ndtri(shares)
+    shifts = [SHIFT] * len(in_use) + [shift_for(gain)]
+    X = wander(rng, (rows, len(shifts)), memory) + y[:, None] * shifts
+    names, trials = [*in_use, "new"], []
+    sensors = {name: [name] for name in names}
+    controller = LiveController(sensors, required=in_use, on_trial=trials.append, **options)
+    for x, label in records(X[::every], y[::every], names):
+        controller.learn_one(x, label)
+        if trials:
+            return trials[0].verdict, trials[0].end - controller.warmup
+    return "inconclusive", len(y[::every])
+
+
+def trials(args) -> None:
+    quick = linear_model.LogisticRegression(optim.SGD(0.05), intercept_lr=0.05)
+    shifting = (0.05, 0.35)
+    cases = [  # With each one's share of the replicates.
+        ("Gain 0.05", 1, {"gain": 0.05}),
+        ("Gain 0.10", 0.2, {"gain": 0.10}),
+        ("Gain 0.02", 0.2, {"gain": 0.02}),
+        ("Gain 0.05, 5% positives", 0.2, {"gain": 0.05, "share": 0.05}),
+        ("Useless", 1, {}),
+        ("Useless, shifting share", 1, {"share": shifting}),
+        ("Useless, none in use", 0.6, {"in_use": []}),
+        ("Both, fast-adapting river model", 0.2, {"share": shifting, "in_use": [], "model": quick}),
+        ("Gain 0.05, correlation 0.9", 0.2, {"gain": 0.05, "memory": 0.9}),
+        ("The same, every 10th row", 0.2, {"gain": 0.05, "memory": 0.9, "every": 10}),
+        ("Useless, correlation 0.9", 0.4, {"memory": 0.9}),
+        ("Useless, correlation 0.99", 0.2, {"memory": 0.99}),
+    ]
+    table = []
+    for case, part, options in cases:
+        seeds = range(max(round(part * args.replicates), 1))
+        runs = [one_trial(np.random.default_rng(seed), **options) for seed in seeds]
+        verdicts, rows = map(np.array, zip(*runs, strict=True))
+        shares = {v: f"{np.mean(verdicts == v):.0%}" for v in ("keep", "drop", "inconclusive")}
+        # A useful sensor that was not kept has not been proven, however short its trial.
+        proof = np.median(np.where(verdicts == "keep", rows, np.inf))
+        table.append(
+            {"Candidate": case, "Trials": len(runs)}
+            | {verdict.capitalize(): share for verdict, share in shares.items()}
+            | {"Median rows": f"{np.median(rows):,.0f}"}
+            | {"Median rows to proof": f"{proof:,.0f}" if proof < np.inf else "-"}
+        )
+    show("Simulated trials; rows are counted after warm-up", table)
+
+
+def one_drift(rng, width: int | None, half_life: float | None):
+    """From row 3,000, over `width` rows, two of the three sensors turn their sign."""
+    place = np.arange(9_000) - 3_000
+    y = rng.random(len(place)) < 0.2
+    turned = rng.random(len(place)) < (place / width if width else 0)
+    X = rng.normal(size=(len(y), 3)) + y[:, None] * SHIFT * np.where(
+        turned[:, None], [1, -1, -1], 1
+    )
+    sensors = {name: [name] for name in IN_USE}
+    controller = LiveController(sensors, required=IN_USE, model=models.Ramp(half_life))
+    for x, label in records(X, y, IN_USE):
+        controller.learn_one(x, label)
+    last = controller.result().ranking.sort_index().tail(2_000)
+    alert = controller.drifts[0] - 3_000 if controller.drifts else np.nan
+    return alert, measures.pem(y[last.index], last.to_numpy())
+
+
+def drift(args) -> None:
+    table, replicates = [], max(args.replicates // 20, 1)
+    kinds = {"None": None, "Sudden": 1, "Gradual, over 3,000 rows": 3_000}
+    for (kind, width), half_life in itertools.product(kinds.items(), [None, 500]):
+        runs = [one_drift(np.random.default_rng(i), width, half_life) for i in range(replicates)]
+        alerts, pems = pd.DataFrame(runs).to_numpy().T
+        delays = alerts[~np.isnan(alerts)]
+        table.append(
+            {
+                "Drift": kind,
+                "Half-life": half_life or "none",
+                "Runs with an alert": len(delays),
+                "Median rows to alert": f"{np.median(delays):,.0f}" if len(delays) else "-",
+                "PEM at the end": f"{pems.mean():.2f}",
+            }
+        )
+    show(f"Simulated drift, {replicates} runs of each", table)
+
+
+def memory(args) -> None:
+    """Labels come 100 rows late and a tenth never do. Size is that of the pickled controller."""
+    rng, names, table = np.random.default_rng(0), [*IN_USE, "d", "e"], []
+    controller, late, start = (
+        LiveController({name: [name] for name in names}),
+        {},
+        time.process_time(),
+    )
+    for first in range(0, args.rows, 10_000):
+        y, lost = rng.random((2, 10_000)) < [[0.2], [0.1]]
+        X = rng.normal(size=(len(y), 5)) + y[:, None] * [0.9, 0.8, 0.7, 0, 0]
+        for id, (x, label) in enumerate(records(X, y, names), first):
+            controller.predict_proba_one(x, id=id)
+            if not lost[id - first]:
+                late[id] = label
+            if id - 100 in late:
+                controller.learn_one({}, late.pop(id - 100), id=id - 100)
+        if id + 1 in (10_000, 50_000, 100_000, 250_000, 500_000, args.rows):
+            table.append(
+                {
+                    "Rows": f"{id + 1:,}",
+                    "Size": f"{len(pickle.dumps(controller)) / 1e6:.2f} MB",
+                    "Drift alerts": len(controller.drifts),
+                    "CPU so far": f"{time.process_time() - start:.0f} s",
+                }
+            )
+    show("Memory on a simulated stream without drift", table)
+
+
+def replay_one(table: pd.DataFrame, **options) -> dict:
+    """Take the prior order from the first rows, then predict and learn the rest in file order."""
+    X, y = table.drop(columns=["label", "group"], errors="ignore"), table["label"] == 1
+    columns = {sensor.name: list(sensor.data) for sensor in split_sensors(X)}
+    order = prior_order(X[:PILOT], y[:PILOT]) if y[:PILOT].nunique() == 2 else list(columns)
+    controller = LiveController({name: columns[name] for name in order}, **options)
+    peer = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+    scores, readings = [], 0
+    for id, (row, label) in enumerate(zip(X.to_dict("records"), y, strict=True)):
+        row = {column: cell for column, cell in row.items() if cell == cell}
+        if id >= PILOT:
+            readings += len(controller.wanted)
+            x = {c: row.get(c) for name in controller.wanted for c in columns[name]}
+            ours = controller.predict_proba_one(x, id=id)[True]
+            scores.append((ours, peer.predict_proba_one(row)[True], label))
+            controller.learn_one(x, label, id=id)
+        peer.learn_one(row, label)
+    ours, peers, labels = map(np.array, zip(*scores, strict=True))
+    return {
+        "Sensors": len(columns),
+        "Tried": len(controller.acquired),
+        "Kept": len(controller.result().sensors),
+        "Readings saved": f"{1 - (readings / len(columns) + PILOT) / len(y):.0%}",
+        "PEM": f"{measures.pem(labels, ours):.2f}",
+        "river's PEM": f"{measures.pem(labels, peers):.2f}",
+    }
+
+
+def replay(args) -> None:
+    tables = {name: suite.load(args.folder, name) for name in TIME_ORDERED}
+    show("Replay in file order", [{"Table": name} | replay_one(t) for name, t in tables.items()])
+    mixed = {
+        name: t.sample(frac=1, random_state=0, ignore_index=True) for name, t in tables.items()
+    }
+    show("The same rows, shuffled", [{"Table": name} | replay_one(t) for name, t in mixed.items()])
+
+
+PARTS = {part.__name__: part for part in (trials, drift, memory, replay)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
+    parser.add_argument("--replicates", type=int, default=100)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", SensorWarning)
+    for part in args.parts:
+        PARTS[part](args)
+
+
+if __name__ == "__main__":
+    main()
