@@ -14,6 +14,7 @@ from sklearn.utils import estimator_checks
 
 from sensoradd import Controller, SensorSelector, SensorWarning, measures, rules, split_sensors
 from sensoradd.estimator import scorer
+from sensoradd.fusion import Stack
 from sensoradd.selection import KeepAll
 
 ROWS = 240
@@ -134,9 +135,9 @@ def test_probabilities_follow_classes_whichever_is_positive(X, y):
 
 
 def test_a_learned_order_does_not_turn_noise_into_an_estimate():
-    rng = np.random.default_rng(0)
+    rng, selector = np.random.default_rng(0), SensorSelector(fusion=Stack())
     with pytest.warns(SensorWarning, match="no_signal"):
-        result = SensorSelector().fit(rng.normal(size=(100, 20)), [0, 1] * 50).result_
+        result = selector.fit(rng.normal(size=(100, 20)), [0, 1] * 50).result_
     assert result.score > 0.2
     assert result.estimate.low < 0 < result.estimate.high
 

@@ -221,6 +221,7 @@ def test_the_decision_and_saving_come_before_warnings_plots_and_history(page):
     text = words(page)
     assert text.startswith("Keep 2 of the 6 sensors tried")
     parts = [
+        "Read the warnings",
         "75% against keeping all 6 sensors tried: a cost of 250 in place of 1,000.",
         "Trying 6 sensors cost 30.",
         "Of the 20 on offer, 14 stayed out of the search: what they would add is unknown",
@@ -237,7 +238,7 @@ def test_the_decision_and_saving_come_before_warnings_plots_and_history(page):
 def test_names_stay_text_and_nothing_is_fetched(page):
     assert MARKUP not in page
     assert all(name in words(page) for name in ODD_NAMES[:4])
-    addresses = re.findall(r'(?:src|href)="([^"]*)', page)
+    addresses = re.findall(r'(?:src|href)="([^#"][^"]*)', page)
     assert [address[:26] for address in addresses] == ["data:image/svg+xml;base64,"] * 3
     assert set(ODD_NAMES[:4]) <= set(svg_texts(b64decode(addresses[0][26:])))
 

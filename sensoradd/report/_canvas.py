@@ -51,7 +51,7 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, **legend: Any) -> "Axes":
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", alpha=0.25)
     ax.set_axisbelow(True)
-    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3}
+    above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3}
     for text in ax.legend(frameon=False, fontsize="small", **(above | legend)).get_texts():
         text.set(**LITERAL)
     return ax

@@ -38,8 +38,9 @@ def plot_regret(
     named = rules.sort_values("efficient", ascending=False, kind="stable").index[:_MOST_RULES]
     errors = Z * rules[["regret_se", "cost_se"]].fillna(0)
     for (name, rule), marker in zip(rules.iterrows(), cycle("osD^vPX")):
-        style = {"marker": marker} if name in named else {"marker": ".", "color": GREY}
-        bars = ax.errorbar(rule["cost"], rule["regret"], *errors.loc[name], lw=1, ls="", **style)
+        shape, colour = (marker, None) if name in named else (".", GREY)
+        point = rule["cost"], rule["regret"]
+        bars = ax.errorbar(*point, *errors.loc[name], marker=shape, color=colour, lw=1, ls="")
         if name in named:
             handles.append(bars.lines[0])
             labels.append(short(name, 30))

@@ -34,8 +34,8 @@ def plot_timeline(result: Result, ax: "Axes | None" = None) -> "Axes":
     for verdict, (label, colour) in _VERDICTS.items():
         alike = trials[trials["verdict"] == verdict]
         if len(alike):
-            lengths, outline = alike["end"] - alike["start"], {"ec": colour, "lw": 0.8}
-            ax.barh(alike.index, lengths, 0.6, alike["start"], fc=colour, label=label, **outline)
+            lengths = alike["end"] - alike["start"]
+            ax.barh(alike.index, lengths, 0.6, alike["start"], fc=colour, ec=colour, label=label)
     kept = trials[trials["kept"]]
     in_use = [*range(first_lane, 1), *kept.index]
     since = [0] * len(required) + [*kept["end"]]
@@ -47,9 +47,9 @@ def plot_timeline(result: Result, ax: "Axes | None" = None) -> "Axes":
         names = map(short, [*required, *trials["sensor"]])
         ax.set_yticks(np.arange(first_lane, len(trials) + 1), names, fontsize="small", **LITERAL)
         notes = [_gain(*trial) for trial in trials[["gain", "low", "high"]].to_numpy(float)]
-        beside = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": "small"}
+        beside = ax.get_yaxis_transform()
         for lane, note in enumerate(["required"] * len(required) + notes, first_lane):
-            ax.text(1.01, lane, note, **beside)
+            ax.text(1.01, lane, note, transform=beside, va="center", fontsize="small")
     ax.set(xlim=(0, edge), ylim=(max(lanes, default=0) + 0.7, first_lane - 0.7))
     ax.locator_params(axis="x", integer=True, nbins=6)
     ax.xaxis.set_major_formatter("{x:,.0f}")
