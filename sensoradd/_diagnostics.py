@@ -10,6 +10,7 @@ import numpy as np
 
 from sensoradd._arrays import Bools, Ints, rarer_count
 from sensoradd._readings import Readings
+from sensoradd._run import Run
 from sensoradd.estimate import Estimate
 
 
@@ -77,10 +78,10 @@ def doubt_sensor(name: str, readings: Readings, y: Bools) -> Iterator[SensorWarn
     gaps = np.isnan(values)
     if gaps.any():
         positive, negative, overall = (gaps[:, rows].mean(axis=1) for rows in (y, ~y, slice(None)))
-        variance = overall * (1 - overall) * (1 / y.sum() + 1 / (~y).sum())
-        z = np.abs(positive - negative) / np.sqrt(np.maximum(variance, 1e-300))
+        grain = 1 / y.sum() + 1 / (~y).sum()
+        variance = np.maximum(overall * (1 - overall) * grain, 1e-300)
         # Yates's correction, so that a gap or two among few positives raises no alarm.
-        z -= 0.5 * (1 / y.sum() + 1 / (~y).sum()) / np.sqrt(np.maximum(variance, 1e-300))
+        z = (np.abs(positive - negative) - grain / 2) / np.sqrt(variance)
         worst = int(z.argmax())
         if z[worst] > 3.5:
             yield SensorWarning(
@@ -93,17 +94,22 @@ def doubt_sensor(name: str, readings: Readings, y: Bools) -> Iterator[SensorWarn
 
 
 def doubt_signal(
-    lead: float, stderr: float, chance: float, estimate: Callable[[], Estimate | None]
+    run: Run, offered: int, estimate: Callable[[], Estimate | None]
 ) -> Iterator[SensorWarning]:
-    """Yield a doubt unless a score's `lead` over `chance` is more than choosing could produce.
+    """Yield a doubt unless the run beats chance by more than choosing among noise could.
 
-    Under 2.5 standard errors it is not, and over 6 it is. Only in between is the estimate, which
-    is slow, asked to settle it.
+    In standard errors, the best prefix of pure noise stays under 4, or under a bound that grows
+    with the number of sensors `offered` if they were ranked on these rows. Pruning can lift
+    noise much further. So only unclear cases call for the `estimate`, which is slow.
     """
-    if lead > 6 * stderr:
+    stick, choice, steps = run.yardstick, run.choice, len(run.trace)
+    shuffled = np.random.default_rng(0).random(len(stick.y))
+    stderr = max(np.linalg.norm(stick.deviation(scores)) for scores in (choice.fused, shuffled))
+    luck = 4 + math.sqrt(2 * steps * math.log(max(offered, 1)))
+    if steps and max(run.trace.scores) - stick.chance > luck * stderr:
         return
-    honest = estimate() if lead > 2.5 * stderr else None
-    if lead <= 2.5 * stderr or (honest is not None and honest.low <= chance):
+    faint = choice.score(choice.kept) - stick.chance <= 2.5 * stderr
+    if faint or ((honest := estimate()) is not None and honest.low <= stick.chance):
         yield SensorWarning(
             "no_signal",
             "The kept sensors do not rank clearly better than chance. Do not buy on this result: "

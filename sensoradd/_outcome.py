@@ -65,16 +65,12 @@ def describe_run(
 ) -> Result:
     """Choose the minimal set and return the `Result`. See `rerun` for `offer`."""
     choice, redo = run.choice, _LazyRerun(run, offer)
-    score, chance = choice.score(choice.kept), run.trace.chance
-    stderr = _stderr_by_chance(run, choice.fused)
-    # Ranking many sensors on these rows can lift noise further than choosing among a few.
-    lead = min(score - chance, 6 * stderr) if offer else score - chance
-    signal = doubt_signal(lead, stderr, chance, lambda: redo().estimate)
+    signal = doubt_signal(run, len(offer), lambda: redo().estimate)
     return Result(
         sensors=tuple(run.sources[i].name for i in choice.kept),
         acquired=tuple(source.name for source in run.sources),
         reason=reason,
-        score=score,
+        score=choice.score(choice.kept),
         measure=run.yardstick.name,
         spent=run.trace.spent,
         keep_cost=math.fsum(choice.keep_costs[i] for i in choice.kept),
@@ -88,13 +84,6 @@ def describe_run(
         _pos_label=pos_label,
         _run=run,
     )
-
-
-def _stderr_by_chance(run: Run, fused: Floats) -> float:
-    """Return the score's standard error, but no less than a random ranking's would be."""
-    stick = run.yardstick
-    shuffled = np.random.default_rng(0).random(len(fused))
-    return max(float(np.linalg.norm(stick.deviation(scores))) for scores in (fused, shuffled))
 
 
 def _history(run: Run) -> pd.DataFrame:

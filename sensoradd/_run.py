@@ -135,15 +135,13 @@ class Run:
             records=(*self.records, record),
         )
 
-    def extend(self, sources: Iterable[Source], obey: bool = True) -> "Run":
-        """Add sources until they run out or, if `obey`, until the rule says stop."""
+    def extend(self, sources: Iterable[Source]) -> "Run":
+        """Add sources until they run out or the rule says stop."""
         run = self
         for source in sources:
-            if obey and run.refusal(source.cost):
+            if run.reason or run.refusal(source.cost):
                 break
             run = run.add(source)
-            if obey and run.reason:
-                break
         return run
 
     def mark(self, evidence: Evidence) -> float:

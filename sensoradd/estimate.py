@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from sensoradd._arrays import Bools, Ints, logit, rarer_count, thin
+from sensoradd._arrays import Bools, Floats, Ints, logit, rarer_count, thin
 from sensoradd._folds import Folds, stratified_splits
 from sensoradd._run import Run, rank_sources
 from sensoradd._source import Source
@@ -19,8 +20,9 @@ _FEWEST_GROUPS = 3
 _MOST_ROWS = 100_000
 """Longer streams are sampled down to this. The interval is then within about 0.01 anyway."""
 
-_INFLATION = 1.15
-"""Folds share training rows, so their errors are correlated, which no single-sample error sees."""
+_INFLATION = 1.4
+"""Widens the standard error for what one sample's error cannot see: that folds share training
+rows, and that each chooses its own sensors. It is the ratio measured at 300 simulated rows."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,12 @@ class Rerun:
 
 
 def rerun(run: Run, offer: Sequence[Source] = ()) -> Rerun:
-    """Redo in each outer fold all that saw labels, and score the fold with the model it gives.
+    """Redo in each outer fold what was learned from labels, and score the fold with the outcome.
 
-    That is the sensors' models, the fusion, the stop and the selection, and also the order if
-    it was learned from these rows; `offer` then holds all the sensors that were ranked.
+    That is the sensors' models, the fusion and the selection. If the order was learned from
+    these rows, `offer` holds all the sensors that were ranked, and the order and the stop are
+    redone too. Otherwise the stop stands: a fold could stop sooner but never later, which made
+    the estimate too low.
     """
     rows = thin(run.folds.y, _MOST_ROWS)
     y = run.folds.y[rows]
@@ -55,26 +59,40 @@ def rerun(run: Run, offer: Sequence[Source] = ()) -> Rerun:
     if rarer_count(y) < _FEWEST_ROWS or (groups is not None and _too_few(y, groups)):
         return Rerun(None, {})
     # Training on 80% of a few hundred rows would understate what all of them give.
-    outer = Folds(y, groups, stratified_splits(y, groups, 10 if rarer_count(y) < 300 else 5))
+    outer = Folds(y, groups, stratified_splits(y, groups, 10 if rarer_count(y) < 150 else 5))
     if not all(rarer_count(y[train]) for train, _ in outer.splits):
         return Rerun(None, {})
-    # A caller who stepped on past a stop was not following the rule, so the rerun does not either.
-    obey = not any(record["reason"] for record in run.records[:-1])
     scores, keeps = [], Counter[str]()
-    for train, test in ((rows[train], rows[test]) for train, test in outer.splits):
-        inner = Run.start(run.method, _inner_folds(run.folds, train))
-        sources = {source.name: source for source in offer or run.sources}
-        parts = (source.take(train) for source in sources.values())
-        model = inner.extend(rank_sources(inner, parts) if offer else parts, obey).choice.deploy()
-        p = model._predict([sources[name].readings.take(test) for name in model.sensors], len(test))
-        scores.append(logit(np.clip(p, 1e-300, 1 - 1e-16)) - logit(model._share))
-        keeps.update(model.sensors)
+    for train, test in outer.splits:
+        kept, log_ratios = _redo(run, offer, rows[train], rows[test])
+        keeps.update(kept)
+        # The folds' models differ in scale, which costs a pooled ranking about 0.015 at 300 rows.
+        # Folds of groups stay as they are: their class shares differ, so their means should.
+        scores.append(log_ratios if groups is not None else _standardised(log_ratios))
     stick = Yardstick(run.method.measure, y, groups, run.method.seed)
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
     return Rerun(
         Estimate(*stick.interval(outer.gather(scores), _INFLATION)),
         {name: keeps[name] / len(outer.splits) for name in names},
     )
+
+
+def _redo(
+    run: Run, offer: Sequence[Source], train: Ints, test: Ints
+) -> tuple[tuple[str, ...], Floats]:
+    """Return the sensors chosen on `train`, and their log-likelihood ratios on `test`."""
+    inner = Run.start(run.method, _inner_folds(run.folds, train))
+    sources = {source.name: source for source in offer or run.sources}
+    parts = (source.take(train) for source in sources.values())
+    inner = inner.extend(rank_sources(inner, parts)) if offer else reduce(Run.add, parts, inner)
+    model = inner.choice.deploy()
+    p = model._predict([sources[name].readings.take(test) for name in model.sensors], len(test))
+    return model.sensors, logit(np.clip(p, 1e-300, 1 - 1e-16)) - logit(model._share)
+
+
+def _standardised(scores: Floats) -> Floats:
+    varies = np.ptp(scores) > 0
+    return (scores - scores.mean()) / scores.std() if varies else np.zeros(len(scores))
 
 
 def _too_few(y: Bools, groups: Ints) -> bool:

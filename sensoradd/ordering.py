@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from sensoradd._labels import Labels
+from sensoradd._labels import Labels, as_vector, index_of
 from sensoradd._run import Method, Run, rank_sources
 from sensoradd._source import Source, read_sensor
 from sensoradd.fusion import Mean
@@ -43,11 +43,9 @@ def prior_order(
     ['level', 'noise']
     """
     offer = split_sensors(frame, sensors)
+    if index_of(y) is None and len(vector := as_vector("y", y)) == len(frame):
+        y = pd.Series(vector, frame.index)  # They came with this very table, so match by position.
     labels = Labels.read(y, pos_label, groups)
-    if labels.index is None:  # The labels came with this very table, so they match by position.
-        labels = Labels(
-            labels.y, frame.index if len(frame) == len(labels.y) else None, labels.groups
-        )
     folds = CrossFit().plan(labels.y, labels.groups)
     run = Run.start(Method.of(fusion=Mean()), folds)
     sources = (Source(s.name, read_sensor(s, s.data, labels), RampLearner()) for s in offer)

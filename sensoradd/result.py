@@ -1,9 +1,8 @@
 """What a step and a run report."""
 
-import json
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from html import escape
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sensoradd._checks import plain
 from sensoradd._deployed import FusedModel
 from sensoradd._diagnostics import SensorWarning
 from sensoradd._labels import Labels
@@ -99,7 +99,7 @@ class Result:
     _rerun: Callable[[], Rerun]
     _measure: Measure
     _pos_label: Any = None
-    _run: Run | None = field(default=None)
+    _run: Run | None = None
 
     @property
     def estimate(self) -> Estimate | None:
@@ -138,11 +138,6 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the data under the same names, ready for `json.dumps`. Computes `estimate`."""
-        ids = json.loads(
-            self.ranking.index.to_series().to_json(
-                orient="values", date_format="iso", default_handler=str
-            )
-        )
         return {
             "sensors": list(self.sensors),
             "acquired": list(self.acquired),
@@ -156,8 +151,7 @@ class Result:
             "history": _records(self.history),
             "frontier": _records(self.frontier),
             "ranking": [
-                {"row": row, "score": score}
-                for row, score in zip(ids, self.ranking.tolist(), strict=True)
+                {"row": _json_safe(row), "score": score} for row, score in self.ranking.items()
             ],
             "warnings": [{"code": w.code, "message": w.message} for w in self.warnings],
         }
@@ -194,6 +188,11 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _json_safe(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
+    value = plain(value)
+    if isinstance(value, tuple):
+        return [_json_safe(item) for item in value]
+    if pd.isna(value) or value in (math.inf, -math.inf):
         return None
-    return list(value) if isinstance(value, tuple) else value
+    if isinstance(value, str | int | float):
+        return value
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

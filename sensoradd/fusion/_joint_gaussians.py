@@ -56,7 +56,7 @@ class Linear:
         covariance = model.scatter.sum(axis=0) / (model.counts.sum() - 2)
         self._factor = _cholesky(covariance, 2 * (1 / model.counts).sum() + 1e-4)
         gap, self._midpoint = model.means[1] - model.means[0], model.means.mean(axis=0)
-        self._weights = scipy.linalg.cho_solve((self._factor, True), gap, check_finite=False)
+        self._weights = scipy.linalg.lapack.dpotrs(self._factor, gap, lower=1)[0]
 
     def log_ratios(self, features: Floats) -> Floats:
         """Score `features`, of shape (features, rows)."""
@@ -81,7 +81,9 @@ class Linear:
         leverage = np.zeros(len(self._weights))
         for own in (np.flatnonzero(block) for block in blocks if block.any()):
             span = slice(own[0], own[-1] + 1)
-            leverage[span] = np.linalg.solve(self._precision[span, span], self._weights[span])
+            leverage[span] = scipy.linalg.lapack.dposv(
+                self._precision[span, span], self._weights[span]
+            )[1]
         return leverage
 
 
@@ -135,7 +137,10 @@ class Quadratic:
 def _cholesky(matrix: Floats, ridge: float) -> Floats:
     """Factor `matrix` plus a ridge, overwriting it."""
     np.einsum("ii->i", matrix)[...] += ridge
-    return np.asarray(scipy.linalg.cholesky(matrix.T, True, overwrite_a=True, check_finite=False))
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
+    if failed:
+        raise np.linalg.LinAlgError("A covariance matrix is not positive definite.")
+    return np.asarray(factor)
 
 
 def _whitener(matrix: Floats, ridge: float) -> Floats:

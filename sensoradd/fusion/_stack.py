@@ -121,6 +121,8 @@ def _problem(moments: Moments) -> tuple[Floats, Floats, Floats]:
 
 def _solve(matrix: Floats, target: Floats) -> Floats:
     """Minimise u'Mu / 2 - t'u over u >= 0."""
-    factor = np.linalg.cholesky(matrix)
-    projected = scipy.linalg.solve_triangular(factor, target, lower=True, check_finite=False)
-    return np.asarray(scipy.optimize.nnls(factor.T, projected, maxiter=30 * len(target))[0])
+    factor, free, _ = scipy.linalg.lapack.dposv(matrix, target)
+    if free.min() >= 0:
+        return np.asarray(free)
+    factor = np.triu(factor)
+    return np.asarray(scipy.optimize.nnls(factor, factor @ free, maxiter=30 * len(target))[0])

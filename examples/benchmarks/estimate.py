@@ -1,0 +1,113 @@
+"""Bias and coverage of `result.estimate`, against PEM on fresh rows. All data is simulated.
+
+Usage: python examples/benchmarks/estimate.py [--runs 200] [--cases ready_300 grouped ...]
+"""
+
+import argparse
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from threadpoolctl import threadpool_limits
+
+from sensoradd import Controller, SensorWarning, measures, worlds
+
+WORLDS = [
+    worlds.screening,
+    worlds.noisy_order,
+    worlds.copies,
+    worlds.slow_gain,
+    worlds.dominant,
+    worlds.duplicates_first,
+    worlds.late_gem,
+    worlds.noise,
+]
+SENSORS, RUN_LENGTH = 6, 15
+
+
+def independent(run: int, rows: int, **settings) -> worlds.Draw:
+    """The eight worlds in turn."""
+    return WORLDS[run % len(WORLDS)](rows, test_rows=10_000, **settings).draw(1, run)
+
+
+def machines(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """15 rows a machine, which has one label and accounts for half of each sensor's noise."""
+    count = rows // RUN_LENGTH
+    y = rng.permutation(count) < 0.3 * count
+    noise = rng.normal(size=(count, SENSORS)).repeat(RUN_LENGTH, axis=0)
+    return y.repeat(RUN_LENGTH), (noise + rng.normal(size=noise.shape)) / np.sqrt(2)
+
+
+def drifting(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """A label that is redrawn every 15 rows on average, and noise with autocorrelation 0.9."""
+    y = (rng.random(rows + 1) < 0.3)[np.cumsum(rng.random(rows) < 1 / RUN_LENGTH)]
+    shocks = rng.normal(size=(rows + 50, SENSORS))
+    return y, lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], shocks, axis=0)[50:]
+
+
+def dependent(run: int, make, rows: int, block: int | None) -> worlds.Draw:
+    """Six sensors of falling strength; `block` neighbouring rows are declared a group."""
+    rng, names, tables = np.random.default_rng([1, run]), [f"s{i}" for i in range(SENSORS)], []
+    for size in (rows, 30_000):
+        y, noise = make(rng, size)
+        X = pd.DataFrame(noise + np.outer(y, np.linspace(0.8, 0, SENSORS)), columns=names)
+        tables += [X, pd.Series(y)]
+    draw = worlds.Draw(*tables, {name: [name] for name in names}, [1] * SENSORS)
+    return replace(draw, groups=pd.Series(np.arange(rows) // block)) if block else draw
+
+
+CASES = {
+    "ready_300": ("Independent, 300 rows, ready-made scores", partial(independent, rows=300)),
+    "ready_1000": ("Independent, 1,000 rows, ready-made scores", partial(independent, rows=1000)),
+    "raw_300": (
+        "Independent, 300 rows, 10 raw sensors",
+        partial(independent, rows=300, raw=True, sensors=10),
+    ),
+    "grouped": (
+        "60 machines of 15 rows, with `groups`",
+        partial(dependent, make=machines, rows=900, block=RUN_LENGTH),
+    ),
+    "ungrouped": (
+        "The same without `groups`",
+        partial(dependent, make=machines, rows=900, block=None),
+    ),
+    "blocks": (
+        "1,500 autocorrelated rows, blocks of 75 as `groups`",
+        partial(dependent, make=drifting, rows=1500, block=75),
+    ),
+    "serial": (
+        "The same without `groups`",
+        partial(dependent, make=drifting, rows=1500, block=None),
+    ),
+}
+
+
+def trial(draw: worlds.Draw) -> tuple[float, float, bool, float]:
+    result = Controller(draw.y, groups=draw.groups, candidates=len(draw.columns)).run(draw.sensors)
+    truth = measures.pem(draw.y_test, result.model.predict_proba(draw.X_test)[:, 1])
+    value, low, high = result.estimate.value, result.estimate.low, result.estimate.high
+    return result.score - truth, value - truth, low <= truth <= high, high - low
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", SensorWarning)
+    print("| Rows | Runs | Bias of `score` | Bias of `estimate` | Coverage | Width |")
+    print("|---|---|---|---|---|---|")
+    for title, draw in (CASES[name] for name in args.cases):
+        with threadpool_limits(1):
+            runs = np.array([trial(draw(run)) for run in range(args.runs)])
+        flattery, bias, coverage, width = runs.mean(axis=0)
+        error = runs[:, 1].std(ddof=1) / np.sqrt(args.runs)
+        figures = f"{flattery:+.3f} | {bias:+.3f} ± {error:.3f} | {coverage:.0%} | {width:.2f}"
+        print(f"| {title} | {args.runs} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sensoradd import Controller, Sensor, SensorWarning, _outcome, estimate, measures
+from sensoradd._arrays import expit
+from sensoradd.fusion import Mean, Stack
+from sensoradd.rules import Never
+from sensoradd.validation import Holdout, Prequential
+
+
+def table(rows, strengths, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(rows) < 0.3 * rows
+    X = rng.normal(size=(rows, len(strengths))) + np.outer(y, strengths)
+    return pd.DataFrame(X).add_prefix("s"), y
+
+
+def run(frame, y, fusion=None, **options):
+    controller = Controller(y, fusion=fusion or Stack(), rule=Never(), **options)
+    return controller.run(Sensor(name, frame[name]) for name in frame)
+
+
+def codes(result):
+    return {warning.code for warning in result.warnings}
+
+
+def machines(count, seed=0):
+    """Twenty near-identical rows of each machine."""
+    frame, y = table(count, [1.0, 0.5], seed)
+    groups = np.arange(count).repeat(20)
+    jitter = np.random.default_rng(seed).normal(scale=0.1, size=(len(groups), 2))
+    return frame.iloc[groups].reset_index(drop=True) + jitter, y[groups], groups
+
+
+@pytest.mark.parametrize("validation", [None, Prequential(), Holdout(0.3)], ids=repr)
+@pytest.mark.parametrize("measure", ["pem", "average_hit_rate"])
+def test_the_interval_holds_the_score_on_fresh_rows(validation, measure):
+    strengths = [1.0, 0.7, 0, 0]
+    result = run(*table(600, strengths), validation=validation, measure=measure)
+    truth = result.evaluate(*table(20_000, strengths, seed=1))[measure]
+    assert result.estimate.low < truth < result.estimate.high
+    assert result.estimate.high - result.estimate.low < 0.3
+
+
+def test_choosing_among_noise_flatters_the_score_but_not_the_estimate():
+    results = []
+    for seed in range(8):
+        frame, y = table(500, [0] * 12, seed)
+        sensors = (Sensor.from_probabilities(name, expit(frame[name])) for name in frame)
+        results.append(Controller(y, fusion=Mean(), rule=Never()).run(sensors))
+    assert np.mean([result.score for result in results]) > 0.08
+    assert abs(np.mean([result.estimate.value for result in results])) < 0.06
+    assert sum(result.estimate.low < 0 < result.estimate.high for result in results) >= 7
+    assert sum("no_signal" in codes(result) for result in results) >= 7
+
+
+def test_it_is_computed_once_and_only_on_use(monkeypatch):
+    calls = []
+    monkeypatch.setattr(_outcome, "rerun", lambda *args: calls.append(1) or estimate.rerun(*args))
+    result = run(*table(400, [1.5, 1.0]))
+    assert not calls
+    assert result.estimate is result.estimate
+    assert result.stability.to_dict() == {"s0": 1.0, "s1": 1.0}
+    assert len(calls) == 1
+
+
+def test_stability_tells_planted_sensors_from_noise():
+    stability = run(*table(1000, [1.0, 0, 1.0, 0])).stability
+    assert stability[["s0", "s2"]].min() == 1
+    assert stability[["s1", "s3"]].max() <= 0.4
+
+
+def test_with_groups_the_interval_counts_machines_not_rows():
+    frame, y, groups = machines(60)
+    by_row, by_group = run(frame, y), run(frame, y, groups=groups)
+    widths = [r.estimate.high - r.estimate.low for r in (by_row, by_group)]
+    assert widths[1] > 3 * widths[0]  # The square root of 20 is 4.5.
+    assert "serial_labels" in codes(by_row)
+    assert "serial_labels" not in codes(by_group)
+
+
+def test_a_few_rows_ranked_perfectly_leave_room_for_doubt():
+    result = run(*table(40, [20.0]))
+    assert result.estimate.high == 1
+    assert result.estimate.low < 0.9
+
+
+def test_too_few_rows_or_groups_give_no_estimate():
+    assert run(*table(30, [2.0])).estimate is None  # Nine positives.
+    assert run(*table(34, [2.0])).estimate is not None
+    frame, y = table(200, [2.0])
+    assert run(frame, y, groups=np.arange(200) % 2).estimate is None
+    assert run(frame, y, groups=np.where(y, 9, np.arange(200) % 5)).estimate is None
+    assert run(frame, y, groups=np.arange(200) % 3).estimate is not None
+
+
+def test_a_long_stream_is_estimated_from_a_sample(monkeypatch):
+    frame, y = table(4000, [1.0])
+    whole = run(frame, y).estimate
+    monkeypatch.setattr(estimate, "_MOST_ROWS", 1000)
+    sampled = run(frame, y).estimate
+    assert sampled.low < whole.low < whole.high < sampled.high
+
+
+def test_the_frontier_rises_with_cost_and_marks_the_choice():
+    frame, y = table(1500, [1.0, 0.8, 0.6, 0])
+    sensors = (Sensor(name, frame[name], keep_cost=i + 1) for i, name in enumerate(frame))
+    result = Controller(y, fusion=Stack()).run(sensors)
+    frontier = result.frontier
+    assert frontier["cost"].is_monotonic_increasing
+    assert frontier["score"].is_monotonic_increasing
+    assert frontier.loc[frontier["chosen"], ["sensors", "cost"]].to_numpy().tolist() == [
+        [("s0", "s1", "s2"), 6.0]
+    ]
+    assert frontier["score"].iloc[0] == pytest.approx(measures.pem(y, frame["s0"]), abs=0.03)
+
+
+def test_clean_data_raises_no_warning():
+    frame, y = table(500, [1.0, 0.5])
+    frame["s1"] = frame["s1"].mask(np.random.default_rng(1).random(500) < 0.3)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert run(frame, y).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("code", "rows", "change", "groups"),
+    [
+        ("few_positives", 100, lambda frame, y: frame, None),
+        ("few_groups", 400, lambda frame, y: frame, np.arange(400) % 4),
+        ("stuck_sensor", 400, lambda frame, y: frame.assign(s1=7.0), None),
+        ("telling_gaps", 400, lambda frame, y: frame.assign(s1=frame["s1"].mask(y)), None),
+        ("no_signal", 400, lambda frame, y: frame[["s1"]], None),
+    ],
+)
+def test_each_doubt_is_listed_and_is_a_python_warning_at_the_callers_line(
+    code, rows, change, groups
+):
+    frame, y = table(rows, [1.5, 0])
+    with pytest.warns(SensorWarning, match=code) as caught:
+        result = run(change(frame, y), y, groups=groups)
+    assert codes(result) == {code}
+    assert {warning.filename for warning in caught} == {__file__}
