@@ -1,0 +1,82 @@
+"""Time and peak memory as rows and sensors grow, each case in a fresh process. Simulated data.
+
+Usage: python examples/benchmarks/scale.py [--rows 10000 100000] [--sensors 50] [--fusions Stack]
+"""
+
+import argparse
+import itertools
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sensoradd import Controller, Sensor, fusion, rules
+
+
+def offer(y: np.ndarray, sensors: int) -> Iterator[Sensor]:
+    """Yield sensors of four columns and falling quality, each read only when it is bought."""
+    rng = np.random.default_rng(1)
+    shared = 1.8 * y + rng.normal(size=len(y))
+
+    def read(load: float) -> np.ndarray:
+        return load * shared[:, None] + rng.normal(size=(len(y), 4))
+
+    return (Sensor(f"s{i}", partial(read, 0.3 * 0.93**i)) for i in range(sensors))
+
+
+def labels(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).random(rows) < 0.2
+
+
+def measure(name: str, rows: int, sensors: int) -> str:
+    with threadpool_limits(1):
+        warm = labels(500)  # Imports happen on first use, and are no part of the scaling.
+        Controller(warm).run(offer(warm, 2)).model  # noqa: B018
+        y, start = labels(rows), time.process_time()
+        controller = Controller(y, candidates=sensors, fusion=getattr(fusion, name)())
+        result = controller.run(offer(y, sensors))
+        middle = time.process_time()
+        assert result.estimate is not None
+        end = time.process_time()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e6
+    )
+    times = f"{middle - start:.1f} s | {end - middle:.1f} s | {peak:.2f} GB"
+    return f"| `{name}` | {rows:,} | {sensors} | {len(result.acquired)} | {times} |"
+
+
+def late_step() -> str:
+    """Time steps 3 to 7 and 496 to 500 under `Mean`, the acquisition itself left out."""
+    y, seconds = labels(10_000), []
+    controller = Controller(y, fusion=fusion.Mean(), rule=rules.Never())
+    for sensor in offer(y, 500):
+        ready, start = Sensor(sensor.name, sensor.data()), time.process_time()
+        controller.step(ready)
+        seconds.append(time.process_time() - start)
+    early, late = np.median(seconds[2:7]), np.median(seconds[-5:])
+    return f"With `Mean` at 10,000 rows, the 500th step costs {late / early:.2f} times the 5th."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument("--sensors", type=int, nargs="+", default=[50, 500])
+    parser.add_argument("--fusions", nargs="+", default=["Joint", "Stack"])
+    args = parser.parse_args()
+    print("| Fusion | Rows | On offer | Acquired | To `result()` | `estimate` | Peak memory |")
+    print("|---|---|---|---|---|---|---|")
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for name, sensors, rows in itertools.product(args.fusions, args.sensors, args.rows):
+            print(pool.submit(measure, name, rows, sensors).result(), flush=True)
+    with threadpool_limits(1):
+        print(f"\n{late_step()}")
+
+
+if __name__ == "__main__":
+    main()
