@@ -59,16 +59,25 @@ class Plateau(_Combinable):
     """Stop when the last `window` sensors together have not lifted the best score by `min_gain`.
 
     It also stops as soon as less than `min_gain` is left to gain, provided each class has 10
-    rows: fewer can be ranked perfectly by luck.
+    rows: fewer can be ranked perfectly by luck. Without arguments it adapts to the run; given a
+    `window`, `min_gain` or `value`, it adds nothing to the gain unless told to.
 
     Parameters
     ----------
     window
-        By default 8, or the square root of the number of candidates if that is more.
+        By default 6, or 0.8 times the square root of the number of candidates if that is more.
     min_gain
-        The gain required over the window, in units of the score.
+        The gain required over the window, in units of the score. By default 0.05, or a fifth of
+        what is left to gain if that is less; it then stops at once when under 0.02 is left.
     caution
-        Paired standard errors added to the gain, so that noise alone does not stop a run.
+        Paired standard errors added to the gain, so that noise alone does not stop a run: 0.7
+        when adapting.
+    hope
+        The weight of a further allowance, for a run that is far from a perfect score while its
+        latest sensors still carry some signal alone: 1.2 when adapting.
+    value
+        What a gain of 1 in the score is worth, in units of `cost`. The window must then also
+        have paid for itself, and `min_gain` is 0 by default.
 
     Examples
     --------
@@ -78,31 +87,44 @@ class Plateau(_Combinable):
     """
 
     window: int | None = None
-    min_gain: float = 0.03
-    caution: float = 0.0
+    min_gain: float | None = None
+    caution: float | None = None
+    hope: float | None = None
+    value: float | None = None
 
     def __post_init__(self) -> None:
         if self.window is not None:
             check_count("Plateau: window", self.window)
-        check_number("Plateau: min_gain", self.min_gain, 0)
-        check_number("Plateau: caution", self.caution, 0)
+        for name in ("min_gain", "caution", "hope", "value"):
+            if getattr(self, name) is not None:
+                check_number(f"Plateau: {name}", getattr(self, name), EPSILON * (name == "value"))
 
     def __call__(self, trace: Trace) -> str | None:
         steps = _steps_to_judge(trace)
         if not steps:
             return None
-        best = trace.best(steps)
-        needed = max(self.min_gain - EPSILON, EPSILON)
-        if trace.ceiling - trace.scores[best] < needed and (trace.rarer or 10) >= 10:
+        best = trace.scores[trace.best(steps)]
+        room = trace.ceiling - best
+        if self.min_gain is None and self.value is None:
+            needed, least_room = min(0.05, room / 5), 0.02
+        else:
+            needed = least_room = self.min_gain or 0.0
+        if _under(room, least_room) and (trace.rarer or 10) >= 10:
             return "plateau"
-        window = self.window or max(8, math.ceil(math.sqrt(trace.candidates or 0)))
+        window = self.window or max(6, math.ceil(0.8 * math.sqrt(trace.candidates or 0)))
         if len(steps) <= window:
             return None
-        earlier = trace.best(steps[:-window])
-        gain = trace.scores[best] - trace.scores[earlier]
-        if self.caution:
-            gain += self.caution * trace.stderr(best, earlier)
-        return "plateau" if gain < needed else None
+        earlier, latest = steps[:-window], steps[-window:]
+        if self.value is not None:
+            cost = math.fsum(trace.costs[step] for step in latest) if len(trace.costs) else window
+            needed = max(needed, cost / self.value)
+        gain = best - trace.scores[trace.best(earlier)]
+        adapts = self.window is None and self.min_gain is None and self.value is None
+        if hope := 1.2 * adapts if self.hope is None else self.hope:
+            gain += hope * _promise(trace, latest, best)
+        if caution := 0.7 * adapts if self.caution is None else self.caution:
+            gain += caution * trace.stderr(latest[-1], earlier[-1])
+        return "plateau" if _under(gain, needed) else None
 
 
 @dataclass(frozen=True)
@@ -125,7 +147,7 @@ class Decline(_Combinable):
     """
 
     patience: int = 3
-    stderrs: float = 2.0
+    stderrs: float = 3.0
 
     def __post_init__(self) -> None:
         check_count("Decline: patience", self.patience)
@@ -263,7 +285,7 @@ class LeastMark(_Combinable):
 
 def eager() -> _Either:
     """Return a rule for dear sensors: it buys fewer than the default, and gives up some score."""
-    return Plateau(window=4) | Decline()
+    return Plateau(caution=0, hope=0) | Decline()
 
 
 def default() -> _Either:
@@ -273,7 +295,7 @@ def default() -> _Either:
 
 def cautious() -> _Either:
     """Return a rule for cheap sensors: it buys more than the default, and misses less."""
-    return Plateau(caution=1.64) | Decline()
+    return Plateau(caution=1.64, hope=2.5) | Decline()
 
 
 def verdict(rule: Rule, trace: Trace) -> str | None:
@@ -297,6 +319,26 @@ def _steps_to_judge(trace: Trace) -> list[int]:
     """Return the steps that have a score, or none if the latest has not: NaN stops nothing."""
     steps = trace.judged()
     return steps if steps and steps[-1] == len(trace) - 1 else []
+
+
+def _under(amount: float, needed: float) -> bool:
+    """Compare with slack for rounding. Nothing at all is under any requirement, even 0."""
+    return amount < max(needed - EPSILON, EPSILON)
+
+
+def _promise(trace: Trace, latest: list[int], best: float) -> float:
+    """Guess what further sensors may hold, from the latest ones' own marks.
+
+    It is nil when those are noise, when each alone matches the fusion, as copies do, and near
+    the ceiling. The form is not derived: it did best among those tried in simulation.
+    """
+    span = trace.ceiling - trace.chance
+    if len(trace.marks) < len(trace) or span <= 0:
+        return 0.0
+    mark = (math.fsum(trace.marks[step] for step in latest) / len(latest) - trace.chance) / span
+    score = (best - trace.chance) / span
+    news = 1 - mark / max(score, 0.5)
+    return span * (1 - score) ** 3 * math.sqrt(mark) * news if mark > 0 and news > 0 else 0.0
 
 
 def _is_rule(candidate: object) -> bool:
