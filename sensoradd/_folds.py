@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from sensoradd._arrays import Bools, Floats, Ints, Rows, rarer_count
 
@@ -209,8 +210,8 @@ def stratified_splits(y: Bools, groups: Ints | None, folds: int) -> list[Split]:
     return [Split(*pair) for pair in splitter.split(y, y, groups) if all(map(len, pair))]
 
 
-def _as_positions(rows: Ints | Bools) -> Ints:
-    rows = np.asarray(rows)
+def _as_positions(given: ArrayLike) -> Ints:
+    rows = np.asarray(given)
     return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
 
 

@@ -197,8 +197,11 @@ class Cells:
 
     def _parse(self, name: str) -> Floats:
         cells = np.asarray(self.columns[name], dtype=object)
-        numbers = np.full(len(cells), np.nan)
-        for i in np.flatnonzero(~pd.isna(self.columns[name])).tolist():
+        numbers, filled = np.full(len(cells), np.nan), np.flatnonzero(~pd.isna(cells))
+        if pd.api.types.infer_dtype(cells[filled]) in ("floating", "boolean"):
+            numbers[filled] = cells[filled]
+            return numbers
+        for i in filled.tolist():
             number = as_number(cells[i])
             if number is None:
                 self.refuse(

@@ -134,7 +134,11 @@ def split_sensors(frame: pd.DataFrame, sensors: Mapping[str, Any] | None = None)
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"The table repeats the column {listing(repeated)}. Rename one.")
     columns = _by_name(frame.columns) if sensors is None else _by_mapping(frame.columns, sensors)
-    return Sensors(Sensor(name, frame[labels]) for name, labels in columns.items())
+    # By position, because pandas would take a list of the labels True and False for a mask.
+    return Sensors(
+        Sensor(name, frame.iloc[:, list(map(frame.columns.get_loc, labels))])
+        for name, labels in columns.items()
+    )
 
 
 def _by_name(labels: Iterable[Hashable]) -> dict[str, list[Hashable]]:

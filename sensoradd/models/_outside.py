@@ -84,6 +84,9 @@ class RiverLearner(OutsideLearner):
             if position >= (folds.delay or 0):
                 lesson, label = next(lessons)
                 counts[label] += lesson.teach(model, label)
+        # While a sensor is stuck, its model's drift towards the prior is all there is to see.
+        low, high = (end.accumulate(readings.values, axis=1) for end in (np.fmin, np.fmax))
+        p[~(low < high).any(axis=0)] = np.nan
         return without_prior(p, share)
 
     def _needs_numbers(self, readings: Readings) -> bool:

@@ -124,7 +124,7 @@ class FrozenScorer:
 
     def probabilities(self, readings: Readings) -> Floats:
         """Return each row's probability; NaN to abstain."""
-        complete = ~np.isnan(readings.values).any(axis=0)
+        complete = np.asarray(~np.isnan(readings.values).any(axis=0))
         try:
             return self._on(readings, readings.present)
         except (TypeError, ValueError):
