@@ -1,0 +1,41 @@
+"""Simulated tables whose truth is known, and short cuts for running them."""
+
+import numpy as np
+import pandas as pd
+
+from sensoradd import Controller, Sensor, fusion, rules, split_sensors
+
+
+def planted(rows=300, seed=0, **shifts):
+    """Return a table and labels. Each column's positives are shifted by so many deviations."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(rows) < 0.4
+    shifts = shifts or {"a": 1.5, "b": 1.2, "noise": 0}
+    frame = pd.DataFrame({name: rng.normal(size=rows) + d * y for name, d in shifts.items()})
+    return frame, pd.Series(y)
+
+
+def messy(rows=120, seed=0, gaps=0.1):
+    """Return two numeric columns and a categorical one, with missing cells and rows, and labels."""
+    frame, y = planted(rows, seed, level=2, drift=0)
+    rng = np.random.default_rng([seed, 1])
+    frame["colour"] = np.where(
+        rng.random(rows) < 0.1 + 0.7 * y, "red", rng.choice(["green", "blue"], rows)
+    )
+    return frame.mask((rng.random(frame.shape) < gaps) | (rng.random((rows, 1)) < gaps / 2)), y
+
+
+def run_all(frame, y, **options):
+    """Acquire every sensor of a table, and return the result."""
+    return Controller(y, rule=rules.Never(), **options).run(split_sensors(frame))
+
+
+def own_scores(data, y, **options):
+    """Return one sensor's validated probabilities for the scored rows, in stream order."""
+    controller = Controller(y, fusion=fusion.Mean(), **options)
+    controller.step(Sensor("sensor", data))
+    return controller.ranking.sort_index()
+
+
+def codes(result):
+    return {warning.code for warning in result.warnings}

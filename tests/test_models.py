@@ -1,0 +1,214 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, logit
+from scipy.stats import norm
+
+from sensoradd import Controller, Sensor
+from sensoradd._readings import Cells
+from sensoradd.measures import pem
+from sensoradd.models import GaussianNB, Ramp
+from sensoradd.models._basis import Basis
+from sensoradd.validation import CrossFit, Holdout, Prequential
+from tests.planted import messy, own_scores, planted
+
+each_model = pytest.mark.parametrize("kind", [Ramp, GaussianNB])
+
+
+def taught(kind, frame, y, batch=None):
+    model, batch = kind(), batch or len(y)
+    for start in range(0, len(y), batch):
+        model.learn_many(frame[start : start + batch], y[start : start + batch])
+    return model
+
+
+def proba(model, frame):
+    return model.predict_proba_many(frame)[True].to_numpy()
+
+
+def records(frame):
+    return [{k: v for k, v in row.items() if pd.notna(v)} for row in frame.to_dict("records")]
+
+
+class ByRow:
+    """Drives a model through `learn_one` and `predict_proba_one`, and takes out its prior."""
+
+    def __init__(self, kind):
+        self.model, self.labels = kind(), []
+
+    def learn(self, row, label):
+        self.model.learn_one(row, label)
+        self.labels += [label] if row else []
+
+    def log_ratio(self, row):
+        if len(set(self.labels)) < 2:
+            return 0.0
+        return logit(self.model.predict_proba_one(row)[True]) - logit(np.mean(self.labels))
+
+
+@each_model
+def test_the_size_of_batches_does_not_change_the_model(kind):
+    (frame, y), (new, _) = messy(200), messy(50, seed=1)
+    by_row = kind()
+    for row, label in zip(records(frame), y, strict=True):
+        by_row.learn_one(row, label)
+    expected = [by_row.predict_proba_one(row)[True] for row in records(new)]
+    for batch in (10, 200):
+        assert_allclose(proba(taught(kind, frame, y, batch), new), expected)
+
+
+@each_model
+def test_a_long_stream_is_not_held_in_memory(kind):
+    frame, y = messy(4000)
+    short, long = taught(kind, frame[:2000], y[:2000]), taught(kind, frame, y, 700)
+    assert len(pickle.dumps(long)) == len(pickle.dumps(short))
+    assert_allclose(proba(long, frame), proba(taught(kind, frame, y), frame))
+
+
+@each_model
+@pytest.mark.parametrize(("warmup", "delay"), [(0, 0), (20, 7)])
+def test_the_vectorised_stream_equals_test_then_train_by_row(kind, warmup, delay):
+    frame, y = messy(90)
+    frame.loc[[60, 70, 80], "colour"] = "mauve"
+    frame.loc[:30, "drift"] = np.nan
+    rows, model, expected = records(frame), ByRow(kind), []
+    for now, row in enumerate(rows):
+        expected.append(model.log_ratio(row))
+        if now >= delay:
+            model.learn(rows[now - delay], y[now - delay])
+    found = own_scores(frame, y, model=kind(), validation=Prequential(warmup, delay))
+    prior = logit(y[:warmup].mean()) if warmup else 0
+    assert list(found.index) == list(range(warmup + delay, 90))
+    assert_allclose(logit(found) - prior, expected[warmup + delay :], atol=1e-6)
+
+
+def test_the_vectorised_stream_is_still_exact_once_the_knots_have_settled():
+    frame, y = messy(3000)
+    found = own_scores(frame, y, validation=Prequential(50, delay=3))
+    for now in (1000, 1100, 2500, 2999):
+        past, labels = frame[: now - 3], y[: now - 3]
+        share = labels[past.notna().any(axis=1)].mean()
+        expected = logit(proba(taught(Ramp, past, labels), frame[now : now + 1])) - logit(share)
+        assert_allclose(logit(found[now]) - logit(y[:50].mean()), expected, atol=1e-6)
+
+
+@each_model
+@pytest.mark.parametrize("validation", [CrossFit(3), Holdout(30)])
+def test_vectorised_folds_equal_learning_each_by_row(kind, validation, monkeypatch):
+    frame, y = messy(90)
+    folds = validation.plan(y.to_numpy(), None)
+    found = own_scores(frame, y, model=kind(), validation=validation)
+    # A model that learns by row places its knots on its first rows, so hand it the same ones.
+    readings = Cells.of("sensor", frame).read()
+    basis, rows = Basis.fit(readings.take(folds.reference)), records(frame)
+    monkeypatch.setattr(Basis, "fit", lambda readings: basis)
+    for train, test in folds.splits:
+        model = ByRow(kind)
+        model.model._schema = readings.schema
+        for i in train:
+            model.learn(rows[i], y[i])
+        expected = [model.log_ratio(rows[i]) for i in test]
+        assert_allclose(logit(found[test]) - logit(folds.share), expected, atol=1e-6)
+
+
+def test_gaussian_nb_multiplies_normal_densities_and_smoothed_frequencies():
+    frame, y = messy(gaps=0)
+    odds = logit(y.mean())
+    for sign, part in ((1, frame[y]), (-1, frame[~y])):
+        for name in ("level", "drift"):
+            odds += sign * norm.logpdf(frame[name], part[name].mean(), part[name].std())
+        counts = frame["colour"].map(part["colour"].value_counts()).to_numpy()
+        odds += sign * np.log((counts + 1) / (len(part) + 3))
+    odds = np.clip(odds - logit(y.mean()), -8, 8) + logit(y.mean())
+    assert_allclose(proba(taught(GaussianNB, frame, y), frame), expit(odds))
+
+
+def test_ramp_is_a_ridged_discriminant_on_ramps_between_quantiles():
+    frame, y = planted(256, level=1)
+    x, y = frame["level"].to_numpy(), y.to_numpy()
+    knots = np.quantile(x, [0.02, 0.2, 0.4, 0.6, 0.8, 0.98], method="nearest")
+    z = np.clip((x[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
+    means = np.array([z[~y].mean(axis=0), z[y].mean(axis=0)])
+    within = z - means[y.astype(int)]
+    ridge = 2 / (y.sum() * (~y).sum() / 256) + 1e-4
+    weights = np.linalg.solve(within.T @ within / 254 + ridge * np.eye(5), means[1] - means[0])
+    expected = expit((z - means.mean(axis=0)) @ weights + logit(y.mean()))
+    assert_allclose(proba(taught(Ramp, frame, y), frame), expected)
+
+
+def test_ramp_uses_a_column_that_is_nearly_always_zero():
+    y = np.arange(2000) % 10 == 0
+    spikes = np.where(np.arange(2000) % 100 == 0, 5.0, 0.0)
+    scores = own_scores(spikes, y)
+    assert scores[spikes > 0].min() > scores[spikes == 0].max()
+
+
+@each_model
+@pytest.mark.parametrize("validation", [CrossFit(), Prequential()])
+def test_a_large_offset_changes_nothing(kind, validation):
+    frame, y = planted()
+    plain, shifted = (
+        own_scores(data, y, model=kind(), validation=validation)
+        for data in (frame, 1e6 + frame / 100)
+    )
+    assert_allclose(shifted, plain, atol=1e-5)
+
+
+@each_model
+@pytest.mark.parametrize("constant", [False, True])
+def test_a_column_constant_in_one_class_points_the_right_way(kind, constant):
+    frame, y = planted(level=0)
+    frame["level"] = np.where(y == constant, 0.0, frame["level"] + 4)
+    model = taught(kind, frame, y)
+    assert model.predict_proba_one({"level": 0})[constant] > 0.9
+    assert model.predict_proba_one({"level": 4})[constant] < 0.1
+
+
+@each_model
+def test_what_is_missing_or_unknown_abstains(kind):
+    frame, y = messy(gaps=0)
+    model = taught(kind, frame, y)
+    level = model.predict_proba_one({"level": 1})
+    for rest in ({"drift": None}, {"drift": pd.NA}, {"colour": "new"}, {"unknown": 3}):
+        assert model.predict_proba_one({"level": 1} | rest) == level
+        assert model.predict_proba_one(rest)[True] == pytest.approx(y.mean())
+
+
+@each_model
+def test_both_classes_have_a_probability_from_the_start(kind):
+    model = kind()
+    assert model.predict_proba_one({"x": 1}) == {False: 0.5, True: 0.5}
+    model.learn_one({"x": 1}, True)
+    assert 0.5 < model.predict_proba_one({"x": 1})[True] < 1
+
+
+@each_model
+def test_a_refused_row_teaches_nothing(kind):
+    model = taught(kind, *messy())
+    before = pickle.dumps(model)
+    for row, label in [({"level": np.inf}, 1), ({"level": "high"}, 1), ({"level": 1}, 2)]:
+        with pytest.raises(ValueError, match=r"'level'|labels 2"):
+            model.learn_one(row, label)
+    assert pickle.dumps(model) == before
+
+
+@each_model
+def test_batches_may_be_arrays_or_indexed_in_another_order(kind):
+    frame, y = planted(128)
+    expected = proba(taught(kind, frame, y), frame)
+    assert_allclose(proba(taught(kind, frame.to_numpy(), y), frame.to_numpy()), expected)
+    assert_allclose(proba(taught(kind, frame[::-1], y), frame), expected)
+    assert pem(y, expected) > 0.7
+
+
+@each_model
+def test_a_trained_template_lends_none_of_its_training(kind):
+    frame, y = planted()
+    template = taught(kind, frame, ~y)
+    before = pickle.dumps(template)
+    steps = [Controller(y, model=m).step(Sensor("s", frame)) for m in (template, kind())]
+    assert steps[0] == steps[1]
+    assert pickle.dumps(template) == before
