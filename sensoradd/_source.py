@@ -109,6 +109,8 @@ def _recall(sensor: Sensor, labels: Labels, journal: Journal) -> Accepted | None
 def _buy(sensor: Sensor, labels: Labels, journal: Journal) -> Accepted:
     """Call the sensor's function, and store what it returns, fit for use or not."""
     journal.note_call(sensor.name)
+    if bought := _recall(sensor, labels, journal):  # By a writer that slipped past the lock.
+        return bought
     data = sensor.data()
     try:
         accepted = _accept(sensor, data, labels)

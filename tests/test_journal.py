@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from examples import assay_panel
-from sensoradd import Controller, Sensor, fusion, load_model, rules
+from sensoradd import Controller, Result, Sensor, fusion, load_model, rules
 from sensoradd.storage import _archive, _ledger, read_journal
 
 ROWS = 120
@@ -435,7 +435,8 @@ def test_any_mix_of_failures_reopenings_saves_and_loads_equals_the_clean_run(see
     assert set(lab.sold.values()) <= {1}
 
 
-def test_the_assay_example_pays_once_and_keeps_the_planted_assays(path, capsys):
+def test_the_assay_example_pays_once_and_keeps_the_planted_assays(path, capsys, monkeypatch):
+    monkeypatch.setattr(Result, "estimate", None)  # Slow, and tested elsewhere.
     first = assay_panel.choose(path)
     assert capsys.readouterr().out.count("Paying") == len(first.acquired)
     assert {"crp", "ferritin", "procalcitonin"} <= set(first.sensors)

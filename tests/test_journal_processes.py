@@ -47,9 +47,14 @@ def child(work):
         finally:
             os._exit(0)
     os.close(writer)
+
+    def wait():
+        if not os.read(reader, 1):
+            raise ChildProcessError("It ended before it was ready.")
+
     try:
-        assert os.read(reader, 1) == b"!"
-        yield
+        wait()
+        yield wait
     finally:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
@@ -101,7 +106,7 @@ def test_a_kill_in_mid_write_loses_nothing_earlier(tmp_path):
             controller.step(Sensor("s1", measure("s1")))
         ready()
 
-    with pytest.raises(AssertionError), child(work):
+    with pytest.raises(ChildProcessError), child(work):
         pass
     assert path.with_name("journal-journal").exists()
     assert list(read_journal(path)) == ["s0"]
@@ -143,15 +148,38 @@ def test_a_full_disk_loses_nothing_and_nothing_is_bought_twice(room, clean, tmp_
     assert calls == list(read_journal(path)) == NAMES
 
 
-def test_closing_stores_readings_that_a_full_disk_held_up(tmp_path):
+def test_closing_again_stores_readings_that_a_full_disk_held_up(tmp_path, caplog):
     path = tmp_path / "journal"
-    with (
-        control(path) as controller,
-        disk_full_at(path.stat().st_size + 20_000),
-        pytest.raises(OSError, match="wait in memory"),
-    ):
+    controller = control(path)
+    full = disk_full_at(path.stat().st_size + 20_000)
+    with full, pytest.raises(OSError, match="wait in memory"), controller:
         controller.step(Sensor("s0", partial(measure, "s0")))
+    assert "'s0' is not stored yet" in caplog.text
+    control(path).close()
+    controller.close()
     np.testing.assert_array_equal(read_journal(path)["s0"][0], measure("s0"))
+
+
+def test_a_lock_lost_to_a_backup_costs_no_readings(clean, tmp_path):
+    path, bill = tmp_path / "journal", tmp_path / "bill"
+    reader, writer = os.pipe()
+
+    def work(ready):
+        ready()
+        os.read(reader, 1)
+        with control(path) as second:
+            second.step(Sensor("s0", partial(measure, "s0", bill)))
+        ready()
+
+    with child(work) as wait, control(path) as first:
+        path.read_bytes()  # Closing any handle on a file ends the process's POSIX locks on it.
+        os.write(writer, b"!")
+        wait()
+        result = first.run(Sensor(name, partial(measure, name, bill)) for name in NAMES)
+    os.close(reader)
+    os.close(writer)
+    pd.testing.assert_frame_equal(result.history, clean.history, check_exact=True)
+    assert bill.read_text().split() == list(read_journal(path)) == NAMES
 
 
 def test_a_model_file_is_whole_whenever_its_writer_dies(clean, tmp_path):

@@ -129,9 +129,14 @@ def load_model(path: PathLike) -> FusedModel:
 
 
 def _rehearse(model: FusedModel) -> None:
-    """Score a row, so that parts that do not fit together fail now, not in production."""
+    """Score made-up rows, so that parts that do not fit together fail now, not in production."""
     check_number("share", model._share, 0, 1)
     if (model._fuser is None) != (not model.sensors):
         raise ValueError("Sensors and their fusion come together.")
-    blocks = [Readings(m.schema, np.zeros((len(m.schema.columns), 1))) for m in model._members]
-    check_number("probability", model._predict(blocks, 1)[0], 0, 1)
+    rng, cells = np.random.default_rng(0), [0.0, 1.0, np.nan]
+    blocks = [
+        Readings(m.schema, rng.choice(cells, (len(m.schema.columns), 20))) for m in model._members
+    ]
+    table = {f"{m.name}.{column}": [np.nan] for m in model._members for column in m.schema.columns}
+    model.predict_proba(pd.DataFrame(table))
+    check_number("probability", np.abs(model._predict(blocks, 20) - 0.5).max(), 0, 0.5)

@@ -70,15 +70,9 @@ class Journal:
     """A journal opened for writing, and tied to `labels`."""
 
     def __init__(self, path: PathLike, labels: Labels) -> None:
-        self._ledger = Ledger(as_path("journal", path), write=True)
-        self.path = self._ledger.path
+        self.path, self._labels = as_path("journal", path), labels
         self._unsaved: tuple[str, str, bytes] | None = None
-        try:
-            self._ledger.claim()
-            self._tie(labels)
-        except BaseException:
-            self._ledger.close()
-            raise
+        self._open()
 
     def recall(self, name: str) -> Accepted | Rejected | None:
         """Return a sensor's last accepted readings or, failing that, its last rejected ones."""
@@ -116,12 +110,25 @@ class Journal:
         self._flush()
 
     def close(self) -> None:
-        """Let go of the file, after a last try at any readings that wait."""
+        """Let go of the file. Each call makes another try at storing readings that wait."""
+        self._ledger.close()
+        if self._unsaved is not None:
+            try:
+                self._open()
+                self._flush()
+            except (OSError, ValueError) as error:
+                logger.error("Sensor %r is not stored yet: %s", self._unsaved[0], error)
+            finally:
+                self._ledger.close()
+
+    def _open(self) -> None:
+        self._ledger = Ledger(self.path, write=True)
         try:
-            self._flush()
-        finally:
-            self._unsaved = None
+            self._ledger.claim()
+            self._tie(self._labels)
+        except BaseException:
             self._ledger.close()
+            raise
 
     def _flush(self) -> None:
         if self._unsaved is not None:
@@ -129,8 +136,8 @@ class Journal:
                 self._ledger.append(*self._unsaved)
             except (OSError, ValueError) as error:
                 error.add_note(
-                    f"The readings of sensor {self._unsaved[0]!r} wait in memory until the "
-                    "controller is closed. Mend the fault and step again: they are not bought anew."
+                    f"The readings of sensor {self._unsaved[0]!r} wait in memory. Mend the fault, "
+                    "then step again or call close() to store them."
                 )
                 raise
             self._unsaved = None
