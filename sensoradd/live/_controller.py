@@ -166,8 +166,8 @@ class LiveController(base.Classifier):
         """The row counts at which PEM was found to have fallen; the latest 1,000."""
         return tuple(self._state.drifts)
 
-    def predict_proba_one(
-        self, x: dict[Any, Any], id: Hashable | None = None, **kwargs: Any
+    def predict_proba_one(  # type: ignore[override]
+        self, x: dict[Any, Any], id: Hashable | None = None
     ) -> dict[Any, float]:
         """Map False and True to their probabilities, True being the positive label.
 

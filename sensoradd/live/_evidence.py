@@ -112,7 +112,9 @@ class Comparison:
 
     def gain(self) -> tuple[float, float, float, float]:
         """Return the mean gain in PEM, its standard error and its bounds; NaN if too early."""
-        return bound_mean(np.subtract(self.with_it, self.without))
+        gain, stderr, low, high = bound_mean(np.subtract(self.with_it, self.without))
+        most = 2.0 if any(self.without) else 1.0  # Over chance, the gain is itself a PEM.
+        return gain, stderr, max(low, -most), min(high, most)
 
     def verdict(self, min_gain: float, max_rows: int) -> str | None:
         """Return "keep", "drop" or "inconclusive", or None to go on."""

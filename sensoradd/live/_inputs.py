@@ -68,18 +68,14 @@ def check_id(id: Any) -> None:
 
 def read_label(y: Any, pos_label: Any, negative: Any) -> bool:
     """Tell whether a label is positive. `negative` is the other label, if one has come."""
-    if y is True or y is False:
-        if pos_label is None:
-            return y
-    elif not pd.api.types.is_hashable(y) or pd.isna(y):
+    if not pd.api.types.is_hashable(y) or pd.isna(y):
         raise ValueError(f"y must be one label, got {brief(y)}. Skip a row that has none.")
-    if pos_label is None:
-        if y not in (1, 0, -1):
-            raise ValueError(f"y is {brief(plain(y))}. Say which label is positive with pos_label.")
-        return bool(y == 1)
-    if y != pos_label and negative is not None and y != negative:
+    if pos_label is None and y not in (1, 0, -1):
+        raise ValueError(f"y is {brief(plain(y))}. Say which label is positive with pos_label.")
+    positive = 1 if pos_label is None else pos_label
+    if y != positive and negative is not None and y != negative:
         raise ValueError(
-            f"The labels {listing([negative, y])} both differ from pos_label={pos_label!r}, but y "
-            "must be binary. Check pos_label, or pass a comparison such as y == value."
+            f"The labels {listing([negative, y])} both differ from the positive one, {positive!r}, "
+            "but y must be binary. Check pos_label, or pass a comparison such as y == value."
         )
-    return bool(y == pos_label)
+    return bool(y == positive)

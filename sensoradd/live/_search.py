@@ -20,7 +20,7 @@ from sensoradd.sensor import Sensor
 from sensoradd.trace import Trace
 
 DEFAULT_RULE = rules.Decline(patience=3) | rules.Plateau(window=3, min_gain=0)
-"""Three proven losses in a row, or three trials in a row without a keep."""
+"""Three clear losses in a row, or three trials in a row without a keep."""
 
 
 @dataclass(frozen=True)
@@ -145,15 +145,16 @@ class Search:
     def trace(self) -> Trace:
         """Return the trace that the rule judges.
 
-        PEM on one stretch of a stream says nothing of PEM on another, so the steps differ by
-        proven gains and losses alone. Only their common level is measured, on the latest trial.
-        Required sensors and earlier searches count for their cost, and as the starting level.
+        PEM on one stretch of a stream says nothing of PEM on another, so steps differ by paired
+        gains alone: a keep lifts all later steps, and a loss lowers its own. Only their common
+        level is measured, on the latest trial. Required sensors and earlier searches count for
+        their cost, and as the starting level.
         """
         costs, trials = self.costs(), self.trials[self.earlier :]
         before = len(costs) - len(trials)
         gains, errors = np.zeros((2, len(costs), len(trials)))
         for i, trial in enumerate(trials):
-            if trial.kept or trial.high < 0:
+            if trial.kept or trial.gain < 0:
                 steps = slice(before + i, None if trial.kept else before + i + 1)
                 gains[steps, i], errors[steps, i] = trial.gain, trial.stderr
         level = next((t.score for t in reversed(trials) if not math.isnan(t.score)), math.nan)
