@@ -271,7 +271,6 @@ def test_prior_order_puts_the_best_first_whatever_its_sign():
     assert order == ["reversed", "pair", "weak"]
 
 
-@pytest.mark.xfail(strict=True, reason="Groups are matched before the labels get the table's ids.")
 def test_prior_order_matches_plain_labels_and_their_groups_to_the_table():
     frame, y = planted(noise=0, level=2)
     frame = frame.assign(batch=frame.index // 20).sample(frac=1, random_state=0)

@@ -137,7 +137,6 @@ def test_any_ids_and_numpy_settings_reach_json(ids):
     assert {"code", "message"} == set(data["warnings"][0])
 
 
-@pytest.mark.xfail(strict=True, reason="to_dict rounds row ids.")
 @pytest.mark.parametrize("ids", [np.arange(4) * 1e-12, pd.date_range("2024", periods=4, freq="us")])
 def test_close_ids_stay_apart_in_json(ids):
     assert len({row["row"] for row in tiny(ids=ids).to_dict()["ranking"]}) == 4
