@@ -3,7 +3,7 @@
 Their data is private. Here, as there, 250 applicants fly 52 missions and a fifth succeed. Marks
 come from five evaluation folds of 50 rows. Tests have 2,000 rows, since 50 would be mostly noise.
 
-Usage: python examples/selective_voting.py [--experiments 20] [--plot curve.png] [--quick]
+Usage: python examples/selective_voting.py [--experiments 12] [--plot curve.png] [--quick]
 """
 
 import argparse
@@ -13,12 +13,13 @@ from pathlib import Path
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from sensoradd import Controller, SensorWarning, baselines, fusion, rules, selection, worlds
+from sensoradd import Controller, SensorWarning, baselines, fusion, worlds
 
 TREE = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=20)
 MEASURES = ["pem", "average_qrecall", "average_hit_rate"]
 SEARCHES = ["selective", "gasen", "gasen_b", "gasen_pem"]
-VARIANTS = {
+RIVALS = ["best_single", "majority", "mean", "weighted", "bayes", "combiner", "merged", "greedy"]
+METHODS = {key: key for key in [*SEARCHES, *RIVALS, "arbiter", "ds", "dv", "dvs", "controller"]} | {
     "selective, least mark 0.18": baselines.Selective(least_mark=0.18),
     "selective, weighted": baselines.Selective(weighted=True),
     "weighted by Qrecall": fusion.Weighted("average_qrecall"),
@@ -32,15 +33,12 @@ def experiment(draw: worlds.Draw) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the test curve of the k best-marked models, and the table of methods."""
     split = draw.X, draw.y, draw.X_test, draw.y_test
     sizes = {k: baselines.Selective(size=k) for k in range(1, len(draw.columns) + 1)}
-    variants = baselines.compare(*split, model=TREE, methods=sizes | VARIANTS)
-    everything = Controller(
-        draw.y, model=TREE, fusion=fusion.Mean(), rule=rules.Never(), selection=selection.KeepAll()
-    )
-    marks = everything.run(draw.sensors).history["mark"].sort_values(ascending=False)
-    curve = variants.loc[list(sizes), MEASURES].assign(mark=marks.to_numpy()).rename_axis("k")
+    table = baselines.compare(*split, model=TREE, methods=sizes | METHODS)
+    alone = (Controller(draw.y, model=TREE, fusion=fusion.Mean()).step(s) for s in draw.sensors)
+    marks = sorted((step.pem for step in alone), reverse=True)
+    curve = table.loc[list(sizes), MEASURES].assign(mark=marks).rename_axis("k")
     with_ramp = baselines.compare(*split, methods={"controller, without trees": "controller"})
-    methods = baselines.compare(*split, model=TREE), with_ramp, variants.loc[list(VARIANTS)]
-    return curve, pd.concat(methods)
+    return curve, pd.concat([with_ramp, table.loc[list(METHODS)]])
 
 
 def show(title: str, table: pd.DataFrame) -> None:
@@ -81,7 +79,7 @@ def plot(curves: pd.DataFrame, path: Path) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--experiments", type=int, default=20)
+    parser.add_argument("--experiments", type=int, default=12)
     parser.add_argument("--plot", type=Path, help="save the curve; needs matplotlib")
     parser.add_argument("--quick", action="store_true", help="one experiment with three sensors")
     args = parser.parse_args(arguments)
