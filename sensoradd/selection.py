@@ -71,12 +71,15 @@ class Prune:
             return Prefix(self.tolerance).select(pool)
         costs = np.array(pool.keep_costs, dtype=float)
         everything = tuple(range(len(costs)))
-        shortest = max(pool.required, default=0) + 1
-        sets = [everything[:size] for size in range(shortest, len(costs) + 1)]
-        sets += _path(pool, everything, np.ones(len(costs)))
+        sets = list(_path(pool, everything, np.ones(len(costs))))
         if np.ptp(costs) > 0:
             sets += _path(pool, everything, costs)
             self._try_substitutes(pool, sets, costs)
+        pruned = set(sets)
+        shortest = max(pool.required, default=0) + 1
+        sets += [everything[:size] for size in range(shortest, len(costs))]
+        if (leader := self._cheapest(pool, sets)) not in pruned:  # A prefix may hold idle sensors.
+            sets += _path(pool, leader, costs)
         return self._cheapest(pool, sets)
 
     def _try_substitutes(self, pool: Pool, sets: list[_Set], costs: Floats) -> None:

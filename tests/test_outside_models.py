@@ -199,14 +199,12 @@ def test_the_seed_reaches_a_model_without_one(model):
     assert not first.equals(other)
 
 
-@pytest.mark.xfail(strict=True, reason="Only a model's own seed is set.")
 def test_the_seed_reaches_the_steps_of_a_river_pipeline():
     model = preprocessing.StandardScaler() | forest.AMFClassifier(n_estimators=1)
     first, again = (own_scores(*planted(60), model=model, validation=CrossFit(2)) for _ in range(2))
     assert first.equals(again)
 
 
-@pytest.mark.xfail(strict=True, reason="Probabilities or margins are required.")
 def test_a_scikit_learn_classifier_that_gives_only_labels():
     frame, y = planted()
     assert pem(y, own_scores(frame, y, model=OutputCodeClassifier(GaussianNB(), code_size=4))) > 0.5

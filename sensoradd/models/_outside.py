@@ -32,12 +32,13 @@ def as_learner(model: Any, seed: int = 0, pos_label: Any = None) -> Learner:
         return GaussianLearner()
     if hasattr(model, "learn_one"):
         check_part("model", model, ["predict_proba_one"], "a river classifier")
-        unseeded = hasattr(model, "clone") and getattr(model, "seed", 0) is None
-        return RiverLearner(model.clone({"seed": seed}) if unseeded else _fresh(model))
-    check_part("model", model, ["predict_proba", "decision_function"], "a classifier")
-    from sklearn.base import clone
+        seeds = _river_seeds(model, seed)
+        return RiverLearner(model.clone(seeds) if seeds else _fresh(model))
+    from sklearn.base import BaseEstimator, clone, is_classifier
     from sklearn.frozen import FrozenEstimator
 
+    if not (isinstance(model, BaseEstimator) and is_classifier(model)):
+        check_part("model", model, ["predict_proba", "decision_function"], "a classifier")
     if isinstance(model, FrozenEstimator):
         return FrozenLearner(copy.deepcopy(model.estimator), pos_label)
     template = clone(model, safe=False)
@@ -148,6 +149,15 @@ def rows_of(readings: Readings, one_hot: bool) -> Iterator[Row]:
                 else:
                     x[name] = str(categories[int(value)])
             yield row
+
+
+def _river_seeds(model: Any, seed: int) -> dict[str, Any]:
+    """Return the settings that seed a river model, or a pipeline's steps, where there is none."""
+    if not hasattr(model, "clone"):
+        return {}
+    if isinstance(steps := getattr(model, "steps", None), dict):
+        return {name: _river_seeds(step, seed) for name, step in steps.items()}
+    return {"seed": seed} if getattr(model, "seed", 0) is None else {}
 
 
 def _fresh(model: Any) -> Any:
