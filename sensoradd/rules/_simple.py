@@ -1,0 +1,165 @@
+"""Rules that each watch one thing: a fall, a limit, a goal, or a classic statistic."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sensoradd._arrays import EPSILON
+from sensoradd._checks import check_count, check_number
+from sensoradd.rules._base import Combinable, steps_to_judge
+from sensoradd.trace import Trace
+
+
+@dataclass(frozen=True)
+class Decline(Combinable):
+    """Stop when the score has stayed clearly under its best for `patience` steps.
+
+    It matters most under fusions that cannot give a harmful sensor weight zero, such as `Mean`.
+
+    Parameters
+    ----------
+    patience
+        Steps in a row that must be under the best.
+    stderrs
+        By how many paired standard errors.
+
+    Examples
+    --------
+    >>> Decline(patience=2)(Trace([0.5, 0.7, 0.6, 0.55]))
+    'decline'
+    """
+
+    patience: int = 3
+    stderrs: float = 3.0
+
+    def __post_init__(self) -> None:
+        check_count("Decline: patience", self.patience)
+        check_number("Decline: stderrs", self.stderrs, 0)
+
+    def __call__(self, trace: Trace) -> str | None:
+        steps = steps_to_judge(trace)
+        if len(steps) <= self.patience:
+            return None
+        best = trace.best(steps)
+        drops = ((step, trace.scores[best] - trace.scores[step]) for step in steps[::-1])
+        for _, (step, drop) in zip(range(self.patience), drops, strict=False):
+            if drop <= EPSILON or drop <= self.stderrs * trace.stderr(best, step):
+                return None
+        return "decline"
+
+
+@dataclass(frozen=True)
+class Budget(Combinable):
+    """Stop at a total `cost` or a number of `sensors`, and refuse a sensor that would pass either.
+
+    A refused sensor is not acquired: its function is never called.
+
+    Examples
+    --------
+    >>> spent = Trace([0.4, 0.5], costs=[30, 50])
+    >>> Budget(100)(spent), Budget(100).refuses(spent, 25)
+    (None, 'budget')
+    """
+
+    cost: float | None = None
+    sensors: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.cost is None and self.sensors is None:
+            raise TypeError("Budget needs a limit: Budget(cost=100) or Budget(sensors=10).")
+        if self.cost is not None:
+            check_number("Budget: cost", self.cost, 0)
+        if self.sensors is not None:
+            check_count("Budget: sensors", self.sensors)
+
+    def __call__(self, trace: Trace) -> str | None:
+        used_up = self.cost is not None and trace.spent >= self.cost * (1 - EPSILON)
+        return "budget" if used_up else self.refuses(trace, 0)
+
+    def refuses(self, trace: Trace, cost: float) -> str | None:
+        """Return "budget" if one more sensor at `cost` would pass a limit."""
+        too_many = self.sensors is not None and len(trace) >= self.sensors
+        too_dear = self.cost is not None and trace.spent + cost > self.cost * (1 + EPSILON)
+        return "budget" if too_many or too_dear else None
+
+
+@dataclass(frozen=True)
+class Target(Combinable):
+    """Stop once the score has reached `score`.
+
+    The score flatters a little, so check `result.estimate` against what you need.
+    """
+
+    score: float
+
+    def __post_init__(self) -> None:
+        check_number("Target: score", self.score, -1, 1)
+
+    def __call__(self, trace: Trace) -> str | None:
+        steps = steps_to_judge(trace)
+        reached = steps and trace.scores[trace.best(steps)] >= self.score - EPSILON
+        return "target" if reached else None
+
+
+@dataclass(frozen=True)
+class Never(Combinable):
+    """Never stop: try every sensor on offer."""
+
+    def __call__(self, trace: Trace) -> str | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Cusum(Combinable):
+    """Stop once the steps' shortfalls from `min_gain` have piled up past `threshold`.
+
+    This is Page's one-sided CUSUM: a step that gains more pays the pile off, but not below zero.
+
+    Examples
+    --------
+    >>> rule = Cusum(min_gain=0.02, threshold=0.03)
+    >>> rule(Trace([0.4, 0.4])), rule(Trace([0.4, 0.4, 0.4]))
+    (None, 'plateau')
+    """
+
+    min_gain: float = 0.005
+    threshold: float = 0.04
+
+    def __post_init__(self) -> None:
+        check_number("Cusum: min_gain", self.min_gain, 0)
+        check_number("Cusum: threshold", self.threshold, 0)
+
+    def __call__(self, trace: Trace) -> str | None:
+        pile = 0.0
+        for before, after in pairwise(trace.scores[step] for step in steps_to_judge(trace)):
+            pile = max(0.0, pile + self.min_gain - (after - before))
+        return "plateau" if pile > self.threshold + EPSILON else None
+
+
+@dataclass(frozen=True)
+class LeastMark(Combinable):
+    """Stop when `patience` sensors in a row each score, alone, under `mark` above chance.
+
+    It is the published rule. It trusts the prior order, and cannot tell a copy from news.
+
+    Examples
+    --------
+    >>> LeastMark(0.18)(Trace([0.4, 0.5], marks=[0.4, 0.1]))
+    'plateau'
+    """
+
+    mark: float = 0.18
+    patience: int = 1
+
+    def __post_init__(self) -> None:
+        check_number("LeastMark: mark", self.mark, -1, 1)
+        check_count("LeastMark: patience", self.patience)
+
+    def __call__(self, trace: Trace) -> str | None:
+        if len(trace.marks) < len(trace):
+            raise ValueError(
+                "LeastMark reads each sensor's own score, which this trace lacks. Use it in a "
+                "Controller or in simulate, or give the Trace its marks."
+            )
+        last = steps_to_judge(trace)[-self.patience :]
+        weak = all(trace.marks[step] - trace.chance < self.mark - EPSILON for step in last)
+        return "plateau" if weak and len(last) == self.patience else None
