@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from river import drift
+from river import drift, linear_model
 from scipy import special
 
 from sensoradd import LiveController, SensorWarning, fusion, measures, models, rules
@@ -130,7 +130,8 @@ def test_a_copy_of_a_sensor_in_use_is_not_kept():
 
 
 def test_one_class_gives_no_verdict_and_uses_no_patience():
-    controller = feed(make("ab", max_rows=200), LIFTS, rows=500, share=0)
+    with pytest.warns(SensorWarning, match="one class is too rare"):
+        controller = feed(make("ab", max_rows=200), LIFTS, rows=500, share=0)
     assert controller.history.empty
     assert math.isnan(controller.result().score)
 
@@ -144,11 +145,26 @@ def test_an_outage_is_not_evidence_against_a_sensor():
 
 
 def test_dead_sensors_are_reported_and_switched_off_without_a_plateau():
-    with pytest.warns(SensorWarning, match="Sensor '.' has had no readings"):
+    with pytest.warns(SensorWarning, match="Sensor '.' gave no readings"):
         result = feed(make("vwxyz", max_rows=100), {}).result()
     assert set(result.history["verdict"]) == {"inconclusive"}
     assert result.reason == "exhausted"
     assert {w.code for w in result.warnings} == {"no_signal", "stuck_sensor"}
+
+
+def test_a_stuck_sensor_is_dropped_with_a_warning():
+    controller = make("a")
+    for y in np.random.default_rng(0).random(400) < 0.5:
+        controller.learn_one({"a": 3.3}, y)
+    assert controller.history[["verdict", "gain"]].values.tolist() == [["drop", 0]]
+    assert [w.code for w in controller.result().warnings] == ["no_signal", "stuck_sensor"]
+
+
+def test_a_river_model_does_not_lend_a_stuck_sensor_the_runs_of_its_labels():
+    controller = make("a", model=linear_model.LogisticRegression(intercept_lr=1), max_rows=300)
+    for y in np.repeat([0, 1] * 15, 15):
+        controller.learn_one({"a": 1.0}, y)
+    assert controller.history["verdict"].tolist() == ["inconclusive"]
 
 
 def test_the_bounds_may_be_read_after_every_block():

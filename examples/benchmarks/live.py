@@ -192,6 +192,7 @@ def replay_one(table: pd.DataFrame, **options) -> dict:
         "Readings saved": f"{1 - (readings / len(columns) + PILOT) / len(y):.0%}",
         "PEM": f"{measures.pem(labels, ours):.2f}",
         "river's PEM": f"{measures.pem(labels, peers):.2f}",
+        "Last label's PEM": f"{measures.pem(labels, y.to_numpy()[PILOT - 1 : -1]):z.2f}",
     }
 
 

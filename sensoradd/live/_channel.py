@@ -52,6 +52,7 @@ class RiverStream:
         self._learner, self._model = learner, copy.deepcopy(learner.template)
         self._one_hot: bool | None = None
         self._rows = self._positives = 0
+        self._low = self._high = np.array(np.nan)
 
     def updated(self, readings: Readings, y: Bools) -> "RiverStream":
         if self._one_hot is None and any(readings.schema.categories):
@@ -61,9 +62,13 @@ class RiverStream:
         for row, label in zip(_records(readings, bool(self._one_hot)), y.tolist(), strict=True):
             self._model.learn_one(row, label)
         self._rows, self._positives = self._rows + len(y), self._positives + int(y.sum())
+        self._low = np.fmin(self._low, np.fmin.reduce(readings.values, axis=1))
+        self._high = np.fmax(self._high, np.fmax.reduce(readings.values, axis=1))
         return self
 
     def scorer(self) -> Scorer:
+        if not (self._low < self._high).any():  # Stuck: the model could only echo recent labels.
+            return Abstainer()
         return RiverScorer(self._model, bool(self._one_hot), self._positives / self._rows)
 
 

@@ -22,12 +22,21 @@ SERIAL_LABELS = SensorWarning(
 )
 
 
-def silence(name: str, keys: Iterable[Hashable]) -> SensorWarning:
-    """Return the doubt about a sensor that was never read during its warm-up."""
+def stuck(name: str, keys: Iterable[Hashable]) -> SensorWarning:
+    """Return the doubt about a candidate whose readings did not vary during its warm-up."""
     return SensorWarning(
         "stuck_sensor",
-        f"Sensor {name!r} has had no readings since it was switched on. Check that it works, and "
-        f"that rows hold {listing(keys)} whenever `wanted` names it.",
+        f"Sensor {name!r} gave no readings, or always the same, during its warm-up. Check that it "
+        f"works, and that rows hold {listing(keys)} whenever `wanted` names it.",
+    )
+
+
+def stalled(name: str) -> SensorWarning:
+    """Return the doubt about a trial that has outlasted its cap for want of one class."""
+    return SensorWarning(
+        "few_positives",
+        f"The trial of sensor {name!r} has run past max_rows, because one class is too rare to "
+        "fill blocks of 10 rows of each. It waits for more. Check the labels and pos_label.",
     )
 
 

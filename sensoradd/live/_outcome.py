@@ -92,13 +92,12 @@ def _frontier(state: State, score: float) -> pd.DataFrame:
 def _warnings(
     state: State, estimate: Estimate | None, serial: bool, reopen: bool
 ) -> Iterator[SensorWarning]:
-    trials = state.search.trials
-    if (trials or state.kept) and (not state.kept or (estimate and estimate.low <= 0)):
+    if (estimate and estimate.low <= 0) if state.kept else state.search.trials:
         yield _doubts.NO_SIGNAL
     if serial:
         yield _doubts.SERIAL_LABELS
-    for name in dict.fromkeys(trial.sensor for trial in trials if not trial.coverage):
-        yield _doubts.silence(name, state.search.offers[name].keys)
+    for name in state.stuck:
+        yield _doubts.stuck(name, state.search.offers[name].keys)
     if state.ledger.strays:
         yield _doubts.strays(state.ledger.strays)
     if state.drifts:

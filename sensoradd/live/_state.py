@@ -10,9 +10,10 @@ import numpy as np
 
 from sensoradd._deployed import FusedModel
 from sensoradd._diagnostics import SensorWarning
+from sensoradd._readings import Readings
+from sensoradd.live import _doubts
 from sensoradd.live._bank import Bank
 from sensoradd.live._blend import Blend
-from sensoradd.live._doubts import silence
 from sensoradd.live._evidence import Comparison
 from sensoradd.live._ledger import Ledger, Row
 from sensoradd.live._search import Search, Trial
@@ -21,6 +22,7 @@ from sensoradd.models._streams import Stream, empty_moments
 from sensoradd.protocols import Rule
 
 _MOST_DRIFTS = 1_000
+_ROWS_TO_VARY = 100
 
 
 class Policy(NamedTuple):
@@ -53,7 +55,19 @@ class Candidate:
 
 @dataclass(eq=False)
 class State:
-    """A live run. `blend` fuses the sensors in use, and `drifts` holds the rows of the alerts."""
+    """A live run.
+
+    Attributes
+    ----------
+    blend
+        Fuses the sensors in use.
+    drifts
+        The row counts at the latest alerts.
+    negative
+        The negative label, once one has come.
+    stuck
+        The sensors that did not vary during their latest warm-up.
+    """
 
     search: Search
     ledger: Ledger
@@ -63,6 +77,7 @@ class State:
     candidate: Candidate | None = None
     drifts: list[int] = field(default_factory=list)
     negative: Any = None
+    stuck: list[str] = field(default_factory=list)
 
     @property
     def kept(self) -> tuple[str, ...]:
@@ -149,8 +164,7 @@ class State:
         # A model's first opinions are poor, and would hold its weight down for long.
         if evidence.heard > policy.warmup // 4 and candidate.blend.learn(row.log_ratios, row.y):
             candidate.rival = candidate.blend.without_last()
-        if evidence.rows == policy.warmup and not evidence.heard:
-            yield silence(self.bank.names[-1], self.bank.channels[-1].keys)
+        yield from self._doubt(evidence, policy)
         if row.pair is None:
             return
         without, with_it = row.pair
@@ -160,6 +174,19 @@ class State:
         closed = evidence.add(row.y, (without, with_it), spoke)
         if closed and (verdict := evidence.verdict(policy.min_gain, policy.max_rows)):
             yield self._conclude(candidate, verdict, policy)
+
+    def _doubt(self, evidence: Comparison, policy: Policy) -> Iterator[SensorWarning]:
+        channel = self.bank.channels[-1]
+        if evidence.rows == max(policy.warmup, _ROWS_TO_VARY):
+            self.stuck = [name for name in self.stuck if name != channel.name]
+            if not Readings(channel.schema, self.bank.values[:, self.bank.spans[-1]].T).varies:
+                self.stuck.append(channel.name)
+                yield _doubts.stuck(channel.name, channel.keys)
+        if (
+            evidence.rows == policy.warmup + policy.max_rows
+            and 2 * evidence.judged < policy.max_rows
+        ):
+            yield _doubts.stalled(channel.name)
 
     def _conclude(self, candidate: Candidate, verdict: str, policy: Policy) -> Trial:
         evidence, rows = candidate.evidence, (candidate.start, self.ledger.rows)
