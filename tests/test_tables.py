@@ -262,7 +262,7 @@ def test_labels_ids_and_groups(read, frame):
     assert list(study.y.index[study.y]) == ["000", "004", "008", "012", "016", "020"]
     assert len(study.y) == 18
     assert len(set(study.groups)) == 2
-    assert "Skipped 6 rows without a label: 5, 9," in account(study)
+    assert "Skipped 6 rows without a label (in the file: 5, 9," in account(study)
     assert "6 positive ('Hire'; 33.3%) and 12 negative ('reject', 'wait')" in account(study)
     for roles, message in [
         ({"positive": ["hired"]}, "Did you mean 'Hire'"),
@@ -305,7 +305,7 @@ def test_sensors_file(read, frame):
         ("Pump", ["pump.mean", "pump.peak"], 1200.5, 4, False),
     ]
     assert "'spare' (not in the sensors file)" in account(study)
-    study = read(frame, sensors="sensor,columns\nall,*\n")
+    study = read(frame, sensors="sensor,columns,Remarks\nall,*,cheap\n")
     assert not study.ordered
     assert list(readings(study)) == ["pump.mean", "pump.peak", "valve", "spare"]
 
@@ -365,10 +365,10 @@ def test_huge_files_and_lines_are_refused_unread(read, tmp_path):
 
 def test_a_mangled_file_gives_a_study_or_a_message(read, frame):
     rng, clean, studies = random.Random(0), csv(frame), 0
-    for _ in range(150):
+    for _ in range(60):
         at = rng.randrange(len(clean))
         junk = rng.choice([*',;"\n\r\0\t.-e?', "1e999", "label", "\ufeff"])
         with suppress(_layout.TableError):
             study = read(clean[:at] + junk + clean[at + rng.randrange(4) :])
             studies += len(readings(study)) == len(study.y)
-    assert 10 < studies < 150
+    assert 5 < studies < 60

@@ -50,6 +50,8 @@ def show_steps(steps: Iterable[Step], out: Console) -> None:
     for number, step in enumerate(steps, 1):
         numbers = f"{step.score:6.3f} {step.gain:+z7.3f} {step.stderr:6.3f}"
         verdict = f"  stop: {step.reason}" if step.stop else ""
+        if step.reason == "budget" and not step.coverage:
+            verdict += " (not bought)"
         style = "green" if step.gain > 2 * step.stderr else None
         out.print(f"{number:>4}  {printable(step.sensor):<20} {numbers}{verdict}", style=style)
         if step.stop:

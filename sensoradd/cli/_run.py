@@ -21,7 +21,14 @@ from sensoradd.tables import Reader, Roles, Study, read_study
 from sensoradd.validation import CrossFit, Prequential
 
 _FUSIONS = {name.lower(): getattr(fusions, name) for name in fusions.__all__}
-_RULES = {n.lower(): getattr(rules, n) for n in rules.__all__ if n not in {"Budget", "Target"}}
+_RULES: dict[str, Any] = {
+    "default": rules.default(),
+    "eager": rules.eager(),
+    "cautious": rules.cautious(),
+    "plateau": rules.Plateau(),
+    "decline": rules.Decline(),
+    "never": rules.Never(),
+}
 
 
 def run(
@@ -128,7 +135,7 @@ def run(
 
 
 def _rule(name: str, budget: float | None, target: float | None) -> Rule:
-    rule = _RULES[choice("--rule", name, _RULES)]()
+    rule = _RULES[choice("--rule", name, _RULES)]
     if budget is not None:
         check_number("--budget", budget, 0)
         rule = rule | rules.Budget(budget)

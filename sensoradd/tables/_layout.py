@@ -95,8 +95,9 @@ def gather(source: str, header: Row, rows: Iterable[Row], short_rows: bool) -> T
     while chunk := list(islice(body, 16 + 200_000 // size)):
         lines.extend(row.line for row in chunk)
         check_shape(source, len(lines), size)
-        for piece, cells in zip(pieces, zip(*(r.cells for r in chunk), strict=True), strict=True):
-            piece.append(np.array(cells, TEXT))
+        block = np.array([row.cells for row in chunk], TEXT)
+        for piece, cells in zip(pieces, block.T, strict=True):
+            piece.append(cells.copy())
     columns = {name: np.concatenate(pieces.pop(0)) for name in names}
     table = Table(source, columns, np.array(lines, dtype=np.intp))
     if header.line > 1:

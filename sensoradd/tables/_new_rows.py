@@ -59,7 +59,7 @@ def read_new_rows(path: Path, model: FusedModel, id_column: str | None, reader: 
     if silent.any():
         notes.append(
             f"The share of positives stands in for {count(silent.sum(), 'row')} without a "
-            f"reading: {listing(table.lines[silent])}."
+            f"reading (in the file: {listing(table.lines[silent])})."
         )
     account = [("Read", f"{table.source}: {count(len(table), 'row')}")]
     account += [("Sensors", listing(model.sensors, 30)), *(("Note", note) for note in notes)]

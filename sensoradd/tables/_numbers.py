@@ -57,7 +57,7 @@ def decimal_mark(table: Table) -> str | None:
 
 
 def plain_numbers(table: Table, name: str) -> Floats | None:
-    """Convert a column at once if it holds only plain numbers and empty cells."""
+    """Convert a column at once if it holds only plain numbers and the commonest gaps."""
     cells = table.columns[name]
     if cells.dtype != TEXT:
         return cells.astype(float)
@@ -67,7 +67,8 @@ def plain_numbers(table: Table, name: str) -> Floats | None:
         return None
     if table.decimal == ",":
         cells = np.strings.replace(cells, ",", ".")
-    numbers, present = np.full(len(cells), np.nan), cells != ""
+    numbers = np.full(len(cells), np.nan)
+    present = np.all([cells != gap for gap in ("", "?", "NA", "#N/A")], axis=0)
     with suppress(ValueError), np.errstate(over="ignore"):
         numbers[present] = (cells if present.all() else cells[present]).astype(float)
         return numbers

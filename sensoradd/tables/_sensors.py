@@ -18,7 +18,8 @@ from sensoradd.tables._table import Table, TableError, name_key, sensor_of
 MAX_SENSORS_FILE_BYTES = 5_000_000
 
 _FIELDS = ["sensor", "columns", "order", "cost", "keep_cost", "required", "notes"]
-_SYNONYMS = {"name": "sensor", "sensors": "sensor", "column": "columns", "note": "notes"}
+_SYNONYMS = {"name": "sensor", "sensors": "sensor", "column": "columns"}
+_SYNONYMS |= dict.fromkeys(["note", "remarks", "comment", "comments", "description"], "notes")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _with_known_fields(sheet: Table) -> Table:
     for name, cells in sheet.columns.items():
         key = name_key(name.replace("-", " ")).replace(" ", "_")
         key = _SYNONYMS.get(key, key)
-        if name.startswith("Unnamed: "):
+        if key == "notes" or name.startswith("Unnamed: "):
             continue
         if key in columns:
             raise TableError(f"{sheet.source} has two columns for {key!r}. Remove one.")

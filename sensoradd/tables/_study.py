@@ -117,7 +117,7 @@ def _only_labelled(table: Table, rows: Column, label: str) -> Table:
     if len(rows) == len(table):
         return table
     lines = np.delete(table.lines, rows)
-    note = f"Skipped {count(len(lines), 'row')} without a label: {listing(lines)}."
+    note = f"Skipped {count(len(lines), 'row')} without a label (in the file: {listing(lines)})."
     return table.take(rows).noting(note)
 
 
