@@ -11,7 +11,7 @@ import pandas as pd
 
 from sensoradd._arrays import Floats, Ints, logit
 from sensoradd._checks import check_count, check_flag, check_number
-from sensoradd.simulation._world import Draw, World
+from sensoradd.simulation._world import Draw, World, generator
 
 MAX_CELLS = 100_000_000
 """Sensors times rows, test rows included, in one replicate."""
@@ -76,7 +76,8 @@ class FactorWorld(World):
         if np.iterable(self.costs):
             object.__setattr__(self, "costs", tuple(costs))
 
-    def _draw(self, rng: np.random.Generator) -> Draw:
+    def draw(self, seed: int = 0, replicate: int = 0) -> Draw:
+        rng = generator(seed, replicate)
         strengths = self._weights[:, 0] / self.loadings(self.sensors).D / self._weights[:, -1]
         noise = self.order_noise * rng.standard_normal(self.sensors)
         order = np.argsort(np.sort(-strengths) + noise, kind="stable")

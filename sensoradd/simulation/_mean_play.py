@@ -12,8 +12,9 @@ from sensoradd.measures import pem
 from sensoradd.measures._ranking import sorted_pem
 from sensoradd.measures._yardstick import Yardstick
 from sensoradd.simulation._curves import pems, running_means
+from sensoradd.simulation._factors import FactorWorld
 from sensoradd.simulation._play import Parts
-from sensoradd.simulation._world import Draw
+from sensoradd.simulation._world import Draw, World
 from sensoradd.trace import Trace
 from sensoradd.validation import CrossFit
 
@@ -27,15 +28,15 @@ class MeanPlay:
         self._p, self._p_test = draw.X.to_numpy().T, draw.X_test.to_numpy().T
         stick, means = Yardstick(pem, self._y, None), running_means(self._p, self._y.mean())
         self._rarer, self._scores = stick.rarer, tuple(pems(self._y, means).tolist())
-        self._mark = cache(lambda step: stick.score(self._p[step]))
+        self._mark = cache(lambda step, p=self._p: stick.score(p[step]))
         self._deviation = cache(lambda step: stick.deviation(means[step]))
 
     @staticmethod
-    def suits(draw: Draw, parts: Parts) -> bool:
-        """Say whether this draw and these parts can take the fast path."""
+    def suits(world: World, parts: Parts) -> bool:
+        """Say whether this world and these parts can take the fast path."""
         method, validation = parts.method, parts.validation
         every_row = type(validation) is CrossFit and isinstance(validation.cv, int)
-        plain = draw.ready_made and draw.groups is None and type(method.fusion) is Mean
+        plain = isinstance(world, FactorWorld) and not world.raw and type(method.fusion) is Mean
         return plain and every_row and method.measure is pem
 
     def trace(self, acquired: int) -> Trace:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Protocol
 
 import numpy as np
 
 from sensoradd._arrays import Floats, expit, logit
-from sensoradd._labels import Labels
+from sensoradd._labels import Labels, as_binary
 from sensoradd._readings import Cells
 from sensoradd._run import Method, Run
 from sensoradd._source import Source
@@ -46,8 +45,8 @@ class RunPlay:
     """Plays any parts on any draw. A run never changes, so every prefix stays at hand."""
 
     def __init__(self, draw: Draw, parts: Parts) -> None:
-        self._draw, self._y_test = draw, draw.y_test.to_numpy()
-        self._names, self._source = list(draw.columns), cache(self._read)
+        self._draw, self._y_test = draw, as_binary(draw.y_test)
+        self._names = list(draw.columns)
         labels = Labels.read(draw.y, groups=draw.groups)
         self._learner = ReadyMade() if draw.ready_made else parts.learner
         self._folds = parts.validation.plan(labels.y, labels.groups)
@@ -62,11 +61,13 @@ class RunPlay:
         return choice.kept, sorted_pem(self._y_test, p)
 
     def hindsight(self) -> Floats:
-        draw = self._draw
-        p = draw.X_test.to_numpy().T if draw.ready_made else np.array(list(self._opinions()))
+        if self._draw.ready_made:
+            p = self._draw.X_test[self._names].to_numpy(dtype=float).T
+        else:
+            p = np.array(list(self._opinions()))
         return pems(self._y_test, running_means(p, self._folds.share))
 
-    def _read(self, position: int) -> Source:
+    def _source(self, position: int) -> Source:
         draw, name = self._draw, self._names[position]
         table = draw.X[name] if draw.ready_made else draw.X[draw.columns[name]]
         readings = Cells.of(name, table).read()

@@ -23,7 +23,7 @@ from sensoradd.protocols import (
     Selection,
     Validation,
 )
-from sensoradd.rules import Never, refusal, verdict
+from sensoradd.rules import Never, cautious, default, eager, refusal, verdict
 from sensoradd.simulation._mean_play import MeanPlay
 from sensoradd.simulation._play import Parts, Play, RunPlay
 from sensoradd.simulation._summary import Simulation
@@ -90,8 +90,7 @@ def simulate(
                 f"World {name!r} must be something like worlds.screening(), got {brief(world)}."
             )
     for name, rule in rules.items():
-        check_part(f"Rule {name!r}", rule, ["__call__"], "rules.Plateau()")
-        verdict(rule, Trace([0.5], [1.0], [0.5]))
+        _check_rule(f"Rule {name!r}", rule)
     check_count("replicates", replicates, 1, MAX_RUNS // (len(worlds) * len(rules)))
     if n_jobs is not None:
         check_count("n_jobs", n_jobs, -1024, 100_000)
@@ -125,7 +124,7 @@ def stopping_step(rule: Rule, curve: Iterable[float]) -> int | None:
     >>> stopping_step(Plateau(window=1, min_gain=0.02), [0.40, 0.60, 0.605, 0.9])
     3
     """
-    check_part("rule", rule, ["__call__"], "rules.Plateau()")
+    _check_rule("rule", rule)
     if isinstance(curve, str | Mapping) or not isinstance(curve, Iterable):
         raise TypeError(f"curve must be a list of scores, got {brief(curve)}.")
     scores = list(curve)
@@ -154,7 +153,7 @@ def _replicate(
 ) -> list[tuple[Any, ...]]:
     """Return one row of `Simulation.runs` for each rule."""
     draw = world.draw(parts.method.seed, replicate)
-    play: Play = (MeanPlay if MeanPlay.suits(draw, parts) else RunPlay)(draw, parts)
+    play: Play = (MeanPlay if MeanPlay.suits(world, parts) else RunPlay)(draw, parts)
     trace, outcome = cache(play.trace), cache(play.outcome)
     hindsight = play.hindsight().tolist()
     best, runs = max(hindsight), []
@@ -179,6 +178,12 @@ def _check_names(what: str, named: Any, example: str) -> None:
         )
     if not named:
         raise ValueError(f"{what} is empty. Pass at least one, as in {{'mine': {example}}}.")
+
+
+def _check_rule(what: str, rule: Any) -> None:
+    check_part(what, rule, ["__call__"], "rules.Plateau()")
+    if rule in (eager, default, cautious):
+        raise TypeError(f"{what} makes a rule, but is not one. Pass {rule.__name__}() instead.")
 
 
 def _with_bar(items: Iterable[Any], total: int) -> Iterable[Any]:

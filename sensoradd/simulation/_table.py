@@ -14,7 +14,7 @@ from sensoradd._labels import Labels
 from sensoradd._readings import Cells
 from sensoradd.ordering import prior_order
 from sensoradd.sensor import split_sensors
-from sensoradd.simulation._world import Draw, World
+from sensoradd.simulation._world import Draw, World, generator
 
 _PILOT_ROWS = 150
 _ATTEMPTS = 200
@@ -47,7 +47,8 @@ def from_table(
         The sensors to offer, in their prior order. By default each replicate ranks them all on
         a pilot of 150 rows, or a quarter of those not under test, and leaves it out of the stream.
     rows
-        Thin the stream to this many rows, to learn what fewer labels would do.
+        Thin the stream to this many rows, to learn what fewer labels would do. A split by
+        group that leaves fewer is played as it is.
     test_share
         The share of rows, or of groups, to set aside.
     costs
@@ -75,8 +76,8 @@ def from_table(
     prices = {name: float(given.get(name, 1)) for name in columns}
     frame = frame[list(dict.fromkeys(c for group in columns.values() for c in group))]
     world = TableWorld(frame, labels, columns, prices, order is None, rows, test_share)
-    stream = world.split(np.random.default_rng(0))[0]
-    if rows is not None and labels.groups is None and len(stream) < rows:
+    stream = world.split(generator(0, 0))[0]
+    if rows is not None and len(stream) < rows:
         raise ValueError(
             f"rows={rows:,}, but the test rows and the pilot leave {len(stream):,}. Ask for fewer."
         )
@@ -117,7 +118,8 @@ class TableWorld(World):
             "order, which needs no pilot."
         )
 
-    def _draw(self, rng: np.random.Generator) -> Draw:
+    def draw(self, seed: int = 0, replicate: int = 0) -> Draw:
+        rng = generator(seed, replicate)
         stream, test, pilot = self.split(rng)
         frame, groups, columns = self.frame, self.labels.groups, self.columns
         y = pd.Series(self.labels.y, frame.index)

@@ -27,7 +27,7 @@ class Draw:
     costs
         What each sensor costs to try, in the prior order.
     ready_made
-        Whether each sensor is one column of probabilities, rather than raw readings.
+        Whether each sensor is a column of probabilities under its own name, not raw readings.
     """
 
     X: pd.DataFrame
@@ -52,16 +52,18 @@ class Draw:
 
 
 class World(ABC):
-    """A source of replicates. Make one with a function of `worlds`."""
+    """A source of replicates. Make one with a function of `worlds`, or subclass it."""
 
     early_before: int | None = None
     """If set, any stop before this many sensors counts as early."""
 
+    @abstractmethod
     def draw(self, seed: int = 0, replicate: int = 0) -> Draw:
         """Return the very replicate that `simulate` plays under this seed and number."""
-        check_count("seed", seed, 0)
-        check_count("replicate", replicate, 0)
-        return self._draw(np.random.default_rng([seed, replicate]))
 
-    @abstractmethod
-    def _draw(self, rng: np.random.Generator) -> Draw: ...
+
+def generator(seed: int, replicate: int) -> np.random.Generator:
+    """Return one replicate's random numbers, which do not depend on who plays it, or when."""
+    check_count("seed", seed, 0)
+    check_count("replicate", replicate, 0)
+    return np.random.default_rng([seed, replicate])

@@ -1,0 +1,136 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from sensoradd import Trace, rules, simulate, stopping_step, worlds
+from sensoradd.rules import Budget, Cusum, Decline, LeastMark, Never, Plateau, Target
+from sensoradd.selection import KeepAll
+
+NAN = math.nan
+FLAT = [0.5] * 30
+
+
+@pytest.mark.parametrize(
+    ("rule", "curve", "step"),
+    [
+        (Plateau(1, 0.02), [0.40, 0.60, 0.605, 0.9], 3),
+        (Plateau(1, 0.02), [0.40, 0.42, 0.44], None),
+        (Plateau(3, 0.03), [0.1 + 0.011 * i for i in range(30)], None),
+        (Plateau(3, 0.03), [0.1 + 0.009 * i for i in range(30)], 4),
+        (Plateau(3, 0), [0.5, 0.4, 0.4, 0.501, 0.4, 0.5, 0.4, 0.9], 7),
+        (Plateau(2, 0.01), [0.5, NAN, NAN, 0.5, NAN, 0.5], 6),
+        (Plateau(5, 0.03), [0.5, 0.98], 2),
+        (Plateau(), FLAT, 7),
+        (Plateau(), [0.5, 0.975, 0.985], 3),
+        (Plateau(), [0.5 + 0.004 * i for i in range(12)], 7),
+        (Plateau(), [0.9 + 0.004 * i for i in range(12)], None),
+        (Plateau(2, value=100), [0.1, 0.2, 0.21, 0.22, 0.225], 5),
+        (Decline(), [0.5, 0.7, 0.6, 0.6, 0.7, 0.6, 0.6, 0.6], 8),
+        (Decline(), FLAT, None),
+        (Cusum(0.02, 0.03), [0.1, 0.1, 0.5, 0.5, 0.5], 5),
+        (Cusum(), [0.1, NAN] * 3, None),
+        (Budget(cost=2.5), FLAT, 2),
+        (Budget(cost=0.5), FLAT, 0),
+        (Budget(sensors=4), FLAT, 4),
+        (Target(0.6), [0.5, NAN, 0.6], 3),
+        (Target(0.9) | Budget(sensors=2), FLAT, 2),
+        (Never(), FLAT, None),
+        (Plateau(), [], None),
+    ],
+)
+def test_stopping_steps_on_curves_worked_by_hand(rule, curve, step):
+    assert stopping_step(rule, curve) == step
+    assert stopping_step(pickle.loads(pickle.dumps(rule)), np.array(curve)) == step
+
+
+def replay(rule, scores=FLAT, mark=None, stderr=0.0, **fields):
+    """Return the stopping step, given one mark for all and one error between any two steps."""
+    marks = () if mark is None else [mark] * len(scores)
+    trace = Trace(scores, (), marks, np.eye(len(scores)) * stderr / 2**0.5, **fields)
+    return next((n for n in range(1, len(scores) + 1) if rule(trace.head(n))), None)
+
+
+def test_the_default_gives_the_benefit_of_the_doubt_only_to_sensors_with_signal():
+    assert replay(Plateau(), mark=0.45, stderr=0.01) == 7
+    assert replay(Plateau(), mark=0.45, stderr=0.1) is None
+    assert replay(Plateau(), mark=-0.01, stderr=0.1) == 7
+    assert replay(Plateau(), [0.3] * 30, mark=0.15) is None
+    assert replay(Plateau(), [0.8] * 30, mark=0.15) == 7
+
+
+def test_the_default_window_grows_with_the_offer_and_among_strong_sensors():
+    assert replay(Plateau(), candidates=400) == 17
+    assert replay(Plateau(), [0.7] * 30, mark=0.65) == 10
+
+
+def test_explicit_settings_add_nothing_unless_told_to():
+    doubtful = {"scores": [0.3] * 30, "mark": 0.15, "stderr": 0.1}
+    for plain in (Plateau(6, 0.03), Plateau(window=6), Plateau(min_gain=0.03), Plateau(value=50)):
+        assert replay(plain, **doubtful) == 7
+    assert replay(Plateau(6, 0.03, caution=1), **doubtful) is None
+    assert replay(Plateau(6, 0.03, hope=1), **doubtful) is None
+
+
+def test_value_weighs_the_gain_against_the_costs_in_the_window():
+    rule = Plateau(window=1, value=1000)
+    assert rule(Trace([0.5, 0.6], costs=[500, 99])) is None
+    assert rule(Trace([0.5, 0.6], costs=[1, 101])) == "plateau"
+
+
+def test_a_perfect_score_on_few_rows_stops_nothing():
+    assert replay(rules.default(), [0.5, 1, -1], rarer=2) is None
+    assert replay(rules.default(), [0.5, 1, -1], rarer=10) == 2
+
+
+def test_a_decline_must_stand_clear_of_the_noise():
+    curve = [0.7, 0.6, 0.6, 0.6]
+    assert (replay(Decline(), curve, stderr=0.03), replay(Decline(), curve, stderr=0.04)) == (
+        4,
+        None,
+    )
+
+
+def test_least_mark_counts_weak_sensors_in_a_row_from_chance():
+    trace = Trace([0.5] * 5, marks=[0.6, 0.3, 0.38, 0.3, 0.3], chance=0.2)
+    assert [n for n in range(6) if LeastMark(0.18)(trace.head(n))] == [2, 4, 5]
+    assert [n for n in range(6) if LeastMark(0.18, patience=2)(trace.head(n))] == [5]
+    with pytest.raises(ValueError, match="own score"):
+        stopping_step(LeastMark(), FLAT)
+
+
+def test_presets_are_ordered_and_the_default_tells_slow_gain_from_copies():
+    presets = {make.__name__: make() for make in (rules.eager, rules.default, rules.cautious)}
+    stage = {
+        name: getattr(worlds, name)(sensors=24, test_rows=20) for name in ("slow_gain", "copies")
+    }
+    runs = simulate(stage, presets, replicates=3, selection=KeepAll()).runs
+    bought = runs.pivot(index=["world", "replicate"], columns="rule", values="acquired")
+    assert (np.diff(bought[list(presets)]) >= 0).all()
+    assert bought["default"]["copies"].max() <= 12 < bought["default"]["slow_gain"].min()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Plateau(window=0),
+        lambda: Plateau(min_gain=-1),
+        lambda: Plateau(caution=NAN),
+        lambda: Plateau(hope="yes"),
+        lambda: Plateau(value=0),
+        lambda: Decline(patience=1.5),
+        lambda: Cusum(threshold=-1),
+        lambda: LeastMark(mark=2),
+        lambda: Budget(),
+        lambda: Target(80),
+        lambda: stopping_step(Plateau, FLAT),
+        lambda: stopping_step(Plateau(), 0.5),
+        lambda: stopping_step(Plateau(), [0.5, "high"]),
+        lambda: stopping_step(Plateau(), [0.5, math.inf]),
+        lambda: stopping_step(lambda trace: True, FLAT),
+    ],
+)
+def test_bad_settings_are_refused(make):
+    with pytest.raises((TypeError, ValueError), match=r"must|needs|Pass|Return"):
+        make()
