@@ -16,8 +16,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (_demo.demo, _run.run, _predict.predict, _simulate.simulate):
-    app.command()(plain_errors(_command))
+app.command()(plain_errors(_demo.demo))
+app.command()(plain_errors(_run.run))
+app.command()(plain_errors(_predict.predict))
+app.command()(plain_errors(_simulate.simulate))
 
 
 def _show_version(asked: bool) -> None:
