@@ -1,9 +1,9 @@
 """Signs that an answer should not be taken at face value."""
 
 import math
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from inspect import currentframe
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +33,9 @@ class SensorWarning(UserWarning):
 
 def emit(doubts: Iterable[SensorWarning]) -> None:
     """Raise each doubt as a Python warning, against the first line outside this package."""
-    package, frame, level = Path(__file__).parent, currentframe(), 1
+    package, frame, level = Path(__file__).parent, sys._getframe(1), 2
     for doubt in doubts:
-        while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
+        while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(package):
             frame, level = frame.f_back, level + 1
         warnings.warn(doubt, stacklevel=level)
 
@@ -52,8 +52,8 @@ def doubt_labels(y: Bools, groups: Ints | None, scored: Ints) -> Iterator[Sensor
     if groups is None and _is_serial(y):
         yield SensorWarning(
             "serial_labels",
-            f"The label changes only {np.count_nonzero(np.diff(y))} times in {len(y):,} rows. If "
-            "neighbouring rows come from one machine, patient or period, pass groups: without "
+            f"Labels come in long runs: {np.count_nonzero(np.diff(y)) + 1:,} in {len(y):,} rows. "
+            "If neighbouring rows come from one machine, patient or period, pass groups: without "
             "them the intervals are too narrow. If the rows were merely sorted, shuffle them.",
         )
     if groups is not None:
@@ -61,9 +61,8 @@ def doubt_labels(y: Bools, groups: Ints | None, scored: Ints) -> Iterator[Sensor
         if count < 10 or min(by_class) < 5:
             yield SensorWarning(
                 "few_groups",
-                f"There are {count} groups, and one class occurs in only {min(by_class)}, so the "
-                "score and its interval are unreliable. Gather 10 groups or more, with each "
-                "class in at least 5.",
+                f"{_shortage(count, min(by_class))} Gather 10 groups or more, with each class in "
+                "at least 5.",
             )
 
 
@@ -115,6 +114,17 @@ def doubt_signal(
             "The kept sensors do not rank clearly better than chance. Do not buy on this result: "
             "check the labels and the row order, label more rows, or try other sensors.",
         )
+
+
+def _shortage(groups: int, with_rarer: int) -> str:
+    if with_rarer == 1:
+        return (
+            "One group holds all the rows of a class, so no score here can tell that class from "
+            "that group."
+        )
+    if groups < 10:
+        return f"With only {groups} groups, the score and its interval are unreliable."
+    return f"A class occurs in only {with_rarer} groups, so the score and interval are unreliable."
 
 
 def _is_serial(y: Bools) -> bool:

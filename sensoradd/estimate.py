@@ -24,6 +24,9 @@ _INFLATION = 1.4
 """Widens the standard error for what one sample's error cannot see: that folds share training
 rows, and that each chooses its own sensors. It is the ratio measured at 300 simulated rows."""
 
+_INFLATION_IF_RANKED = 1.7
+"""The same for a learned order, measured on 100 rows of 50 sensors of noise."""
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -58,8 +61,10 @@ def rerun(run: Run, offer: Sequence[Source] = ()) -> Rerun:
     groups = None if run.folds.groups is None else run.folds.groups[rows]
     if rarer_count(y) < _FEWEST_ROWS or (groups is not None and _too_few(y, groups)):
         return Rerun(None, {})
-    # Training on 80% of a few hundred rows would understate what all of them give.
-    outer = Folds(y, groups, stratified_splits(y, groups, 10 if rarer_count(y) < 150 else 5))
+    # Training on 80% of a few hundred rows would understate what all of them give. But folds
+    # that overlap more all favour the same lucky sensors when they learn the order.
+    count = 10 if rarer_count(y) < 150 and not offer else 5
+    outer = Folds(y, groups, stratified_splits(y, groups, count))
     if not all(rarer_count(y[train]) for train, _ in outer.splits):
         return Rerun(None, {})
     scores, keeps = [], Counter[str]()
@@ -72,7 +77,9 @@ def rerun(run: Run, offer: Sequence[Source] = ()) -> Rerun:
     stick = Yardstick(run.method.measure, y, groups, run.method.seed)
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
     return Rerun(
-        Estimate(*stick.interval(outer.gather(scores), _INFLATION)),
+        Estimate(
+            *stick.interval(outer.gather(scores), _INFLATION_IF_RANKED if offer else _INFLATION)
+        ),
         {name: keeps[name] / len(outer.splits) for name in names},
     )
 

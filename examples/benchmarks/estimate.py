@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
-from sensoradd import Controller, SensorWarning, measures, worlds
+from sensoradd import Controller, SensorSelector, SensorWarning, measures, worlds
 
 WORLDS = [
     worlds.screening,
@@ -33,12 +33,19 @@ def independent(run: int, rows: int, **settings) -> worlds.Draw:
     return WORLDS[run % len(WORLDS)](rows, test_rows=10_000, **settings).draw(1, run)
 
 
+def noise(run: int) -> worlds.Draw:
+    rng, names = np.random.default_rng([1, run]), [f"s{i}" for i in range(50)]
+    X = pd.DataFrame(rng.normal(size=(10_100, 50)), columns=names)
+    y = pd.Series(np.arange(len(X)) % 2 == 1)
+    return worlds.Draw(X[:100], y[:100], X[100:], y[100:], {n: [n] for n in names}, [1] * 50)
+
+
 def machines(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """15 rows a machine, which has one label and accounts for half of each sensor's noise."""
     count = rows // RUN_LENGTH
     y = rng.permutation(count) < 0.3 * count
-    noise = rng.normal(size=(count, SENSORS)).repeat(RUN_LENGTH, axis=0)
-    return y.repeat(RUN_LENGTH), (noise + rng.normal(size=noise.shape)) / np.sqrt(2)
+    quirks = rng.normal(size=(count, SENSORS)).repeat(RUN_LENGTH, axis=0)
+    return y.repeat(RUN_LENGTH), (quirks + rng.normal(size=quirks.shape)) / np.sqrt(2)
 
 
 def drifting(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -52,8 +59,8 @@ def dependent(run: int, make, rows: int, block: int | None) -> worlds.Draw:
     """Six sensors of falling strength; `block` neighbouring rows are declared a group."""
     rng, names, tables = np.random.default_rng([1, run]), [f"s{i}" for i in range(SENSORS)], []
     for size in (rows, 30_000):
-        y, noise = make(rng, size)
-        X = pd.DataFrame(noise + np.outer(y, np.linspace(0.8, 0, SENSORS)), columns=names)
+        y, errors = make(rng, size)
+        X = pd.DataFrame(errors + np.outer(y, np.linspace(0.8, 0, SENSORS)), columns=names)
         tables += [X, pd.Series(y)]
     draw = worlds.Draw(*tables, {name: [name] for name in names}, [1] * SENSORS)
     return replace(draw, groups=pd.Series(np.arange(rows) // block)) if block else draw
@@ -66,6 +73,7 @@ CASES = {
         "Independent, 300 rows, 10 raw sensors",
         partial(independent, rows=300, raw=True, sensors=10),
     ),
+    "ranked": ("Order learned from 100 rows of 50 noise sensors", noise),
     "grouped": (
         "60 machines of 15 rows, with `groups`",
         partial(dependent, make=machines, rows=900, block=RUN_LENGTH),
@@ -85,8 +93,12 @@ CASES = {
 }
 
 
-def trial(draw: worlds.Draw) -> tuple[float, float, bool, float]:
-    result = Controller(draw.y, groups=draw.groups, candidates=len(draw.columns)).run(draw.sensors)
+def trial(draw: worlds.Draw, learn_order: bool) -> tuple[float, float, bool, float]:
+    if learn_order:
+        result = SensorSelector().fit(draw.X, draw.y).result_
+    else:
+        controller = Controller(draw.y, groups=draw.groups, candidates=len(draw.columns))
+        result = controller.run(draw.sensors)
     truth = measures.pem(draw.y_test, result.model.predict_proba(draw.X_test)[:, 1])
     value, low, high = result.estimate.value, result.estimate.low, result.estimate.high
     return result.score - truth, value - truth, low <= truth <= high, high - low
@@ -100,9 +112,10 @@ def main() -> None:
     warnings.simplefilter("ignore", SensorWarning)
     print("| Rows | Runs | Bias of `score` | Bias of `estimate` | Coverage | Width |")
     print("|---|---|---|---|---|---|")
-    for title, draw in (CASES[name] for name in args.cases):
+    for name in args.cases:
+        title, draw = CASES[name]
         with threadpool_limits(1):
-            runs = np.array([trial(draw(run)) for run in range(args.runs)])
+            runs = np.array([trial(draw(run), name == "ranked") for run in range(args.runs)])
         flattery, bias, coverage, width = runs.mean(axis=0)
         error = runs[:, 1].std(ddof=1) / np.sqrt(args.runs)
         figures = f"{flattery:+.3f} | {bias:+.3f} ± {error:.3f} | {coverage:.0%} | {width:.2f}"
