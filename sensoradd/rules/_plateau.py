@@ -27,11 +27,11 @@ class Plateau(Combinable):
         The gain required over the window, in units of the score. By default 0.05, or a fifth of
         what is left to gain if that is less; it then stops at once when under 0.02 is left.
     caution
-        Paired standard errors added to the gain, so that noise alone does not stop a run: 0.7
+        Paired standard errors added to the gain, so that noise alone does not stop a run: 0.75
         when adapting, and none if the window's sensors, alone, average no better than chance.
     hope
         The weight of a further allowance, for a run that is far from a perfect score while its
-        latest sensors still carry some signal alone: 1.2 when adapting.
+        latest sensors still carry some signal alone: 1.12 when adapting.
     value
         What a gain of 1 in the score is worth, in units of `cost`. The window must then also
         have paid for itself, and `min_gain` is 0 by default.
@@ -80,8 +80,8 @@ class Plateau(Combinable):
     def _allowance(self, trace: Trace, steps: list[int], window: int) -> float:
         """Return the benefit of the doubt: what is added to the window's gain."""
         adapts = self.window is None and self.min_gain is None and self.value is None
-        caution = 0.7 * adapts if self.caution is None else self.caution
-        hope = 1.2 * adapts if self.hope is None else self.hope
+        caution = 0.75 * adapts if self.caution is None else self.caution
+        hope = 1.12 * adapts if self.hope is None else self.hope
         if not (caution or hope) or (mark := _mean_mark(trace, steps[-window:])) <= 0:
             return 0.0
         return caution * trace.stderr(steps[-1], steps[-window - 1]) + hope * _promise(trace, mark)
