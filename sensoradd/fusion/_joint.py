@@ -23,10 +23,10 @@ from sensoradd.protocols import Evidence, Folds, Fuser, Panel
 class Joint:
     """`Stack`, joined by models that see the sensors' columns together: the default fusion.
 
-    Per-sensor scores cannot see that two probes disagree; linear and quadratic discriminants
-    over all the columns can. They are validated like any sensor, so where rows are too few for
-    them they get little weight. Their moments grow by one border for each new sensor.
-    Ready-made probabilities take part in the blend only.
+    Per-sensor scores cannot see that two probes disagree; linear and quadratic discriminants over
+    all the columns can. They are validated like any sensor and must add clearly to the rest, so
+    where rows are too few for them they get no weight. Their moments grow by one border for each
+    new sensor. Ready-made probabilities take part in the blend only.
 
     Parameters
     ----------
@@ -149,4 +149,4 @@ class JointTally:
     def _blend(self) -> StackTally:
         if self.joint.idle:
             return self.own
-        return self.own.add_scores(fill(self.joint.scores())[:, self.own.folds.layout.order])
+        return self.own.with_guests(fill(self.joint.scores()))

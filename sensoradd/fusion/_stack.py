@@ -41,12 +41,16 @@ class StackFuser:
 
 @dataclass(frozen=True, eq=False)
 class StackTally:
-    """The sensors' scores in layout order, and each training set's moments of those in use."""
+    """The sensors' scores in layout order, and each training set's moments of those in use.
+
+    The last `guests` scores are not sensors, and must earn their weight: see `_problem`.
+    """
 
     folds: Folds
     store: Store
     in_use: Ints
     moments: Moments
+    guests: int = 0
 
     @property
     def features(self) -> Floats:
@@ -55,12 +59,15 @@ class StackTally:
         return self.store.features if everything else self.store.features[self.in_use]
 
     def add(self, evidence: Evidence) -> "StackTally":
-        return self.add_scores(fill(evidence.log_ratios)[None, self.folds.layout.order])
+        return self._with(fill(evidence.log_ratios)[None])
 
-    def add_scores(self, scores: Floats) -> "StackTally":
-        """Add members by their validated scores, shape (members, rows) in layout order."""
+    def with_guests(self, scores: Floats) -> "StackTally":
+        """Return the blend with more validated scores, shape (guests, rows), to score and fit."""
+        return replace(self._with(scores), guests=len(scores))
+
+    def _with(self, scores: Floats) -> "StackTally":
         store = self.store if len(self.in_use) == self.store.size else Store.of(self.features)
-        store = store.append(scores)
+        store = store.append(scores[:, self.folds.layout.order])
         moments = extend(self.moments, self.folds.layout, store.features, len(scores))
         return StackTally(self.folds, store, np.arange(store.size), moments)
 
@@ -71,7 +78,7 @@ class StackTally:
     @cached_property
     def weights(self) -> Floats:
         """Shape (splits + 1, sensors); the last row was learned from all rows."""
-        return blend_weights(self.moments)
+        return blend_weights(self.moments, self.guests)
 
     def scores(self) -> Floats:
         layout, features = self.folds.layout, self.store.features
@@ -91,9 +98,9 @@ class StackTally:
         return StackFuser(self.weights[-1], calibration)
 
 
-def blend_weights(moments: Moments) -> Floats:
+def blend_weights(moments: Moments, guests: int = 0) -> Floats:
     """Return each split's weights. They sum to 1, which puts all folds' scores on one scale."""
-    matrices, targets, scales = _problem(moments)
+    matrices, targets, scales = _problem(moments, guests)
     weights = scales * [_solve(*problem) for problem in zip(matrices, targets, strict=True)]
     weights[moments.size == 0] = 1  # Nothing to learn from yet.
     return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
@@ -107,16 +114,22 @@ def weighted_sum(weights: Floats, scores: Sequence[Floats] | Floats) -> Floats:
     return total
 
 
-def _problem(moments: Moments) -> tuple[Floats, Floats, Floats]:
-    """Return C + lI and d + l / 10 for standardised scores, and the scales that standardise."""
+def _problem(moments: Moments, guests: int = 0) -> tuple[Floats, Floats, Floats]:
+    """Return C + lI and d + l / 10 for standardised scores, and the scales that standardise.
+
+    The l / 10 presumes that a sensor is of some use. The last `guests` scores get no such credit,
+    and lose two standard errors of d instead.
+    """
     covariance, gap = moments.covariance(), moments.gap
     variance = np.maximum(np.einsum("...ii->...i", covariance), 1e-4 * gap**2)
     varies = variance > 1e-13 * np.abs(moments.means).max(axis=-2) ** 2 + 1e-18
     scale = np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0.0)
-    shrink = (30 / np.maximum(moments.size, 0.5) + 1e-3)[..., None]
+    size = np.maximum(moments.size, 0.5)[..., None]
+    shrink = 30 / size + 1e-3
+    credit = np.where(np.arange(gap.shape[-1])[::-1] < guests, -2 / np.sqrt(size), shrink / 10)
     matrix = covariance * scale[..., :, None] * scale[..., None, :]
     np.einsum("...ii->...i", matrix)[...] = 1 + shrink
-    return matrix, np.where(varies, gap * scale + 0.1 * shrink, 0.0), scale
+    return matrix, np.where(varies, gap * scale + credit, 0.0), scale
 
 
 def _solve(matrix: Floats, target: Floats) -> Floats:
