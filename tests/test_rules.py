@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from sensoradd import Trace, rules, simulate, stopping_step, worlds
+from sensoradd import Controller, Sensor, Trace, rules, simulate, stopping_step, worlds
 from sensoradd.rules import Budget, Cusum, Decline, LeastMark, Never, Plateau, Target
 from sensoradd.selection import KeepAll
 
@@ -56,8 +56,17 @@ def test_the_default_gives_the_benefit_of_the_doubt_only_to_sensors_with_signal(
     assert replay(Plateau(), mark=0.45, stderr=0.01) == 7
     assert replay(Plateau(), mark=0.45, stderr=0.1) is None
     assert replay(Plateau(), mark=-0.01, stderr=0.1) == 7
-    assert replay(Plateau(), [0.3] * 30, mark=0.15) is None
+    assert replay(Plateau(), [0.3] * 30, mark=0.15) == 25
     assert replay(Plateau(), [0.8] * 30, mark=0.15) == 7
+
+
+@pytest.mark.parametrize("jitter", [0, 0.1])
+def test_copies_of_a_weak_sensor_raise_no_hope(jitter):
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 4 == 0
+    weak = 0.6 * y + rng.standard_normal(400)
+    copies = (Sensor(str(i), weak + jitter * rng.standard_normal(400)) for i in range(40))
+    assert len(Controller(y).run(copies).acquired) <= 12
 
 
 def test_the_default_window_grows_with_the_offer_and_among_strong_sensors():
@@ -70,7 +79,7 @@ def test_explicit_settings_add_nothing_unless_told_to():
     for plain in (Plateau(6, 0.03), Plateau(window=6), Plateau(min_gain=0.03), Plateau(value=50)):
         assert replay(plain, **doubtful) == 7
     assert replay(Plateau(6, 0.03, caution=1), **doubtful) is None
-    assert replay(Plateau(6, 0.03, hope=1), **doubtful) is None
+    assert replay(Plateau(6, 0.03, hope=1), **doubtful) == 25
 
 
 def test_value_weighs_the_gain_against_the_costs_in_the_window():

@@ -133,7 +133,7 @@ def _replayed(path: Path, roles: Roles, sizes: list[int]) -> dict[str, worlds.Wo
     show_facts(facts + [("Warning", doubt.message) for doubt in study.doubts], console(stderr=True))
     frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
     columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
-    named = {f"{path.name}, {rows} rows": rows for rows in sizes}
+    named: dict[str, int | None] = {f"{path.name}, {rows} rows": rows for rows in sizes}
     return {
         name: worlds.from_table(frame, study.y, columns, groups=study.groups, rows=rows)
         for name, rows in (named or {path.name: None}).items()

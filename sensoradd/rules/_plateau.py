@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sensoradd._arrays import EPSILON
 from sensoradd._checks import check_count, check_number
 from sensoradd.rules._base import Combinable, steps_to_judge
@@ -31,7 +33,8 @@ class Plateau(Combinable):
         when adapting, and none if the window's sensors, alone, average no better than chance.
     hope
         The weight of a further allowance, for a run that is far from a perfect score while its
-        latest sensors still carry some signal alone: 1.12 when adapting.
+        latest sensors still carry some signal alone: 1.15 when adapting. It is not given to
+        copies, or after four windows without a gain.
     value
         What a gain of 1 in the score is worth, in units of `cost`. The window must then also
         have paid for itself, and `min_gain` is 0 by default.
@@ -81,10 +84,16 @@ class Plateau(Combinable):
         """Return the benefit of the doubt: what is added to the window's gain."""
         adapts = self.window is None and self.min_gain is None and self.value is None
         caution = 0.75 * adapts if self.caution is None else self.caution
-        hope = 1.12 * adapts if self.hope is None else self.hope
+        hope = 1.15 * adapts if self.hope is None else self.hope
         if not (caution or hope) or (mark := _mean_mark(trace, steps[-window:])) <= 0:
             return 0.0
-        return caution * trace.stderr(steps[-1], steps[-window - 1]) + hope * _promise(trace, mark)
+        stderr = trace.stderr(steps[-1], steps[-window - 1])
+        if math.isnan(mark) or _are_copies(trace, steps[-window:], stderr):
+            return caution * stderr
+        long_ago = steps[: -4 * window]
+        best = trace.scores[trace.best(steps)]
+        stalled = long_ago and best - trace.scores[trace.best(long_ago)] < 0.02
+        return caution * stderr + (0.0 if stalled else hope * _promise(trace, best, mark))
 
 
 def _under(amount: float, needed: float) -> bool:
@@ -106,15 +115,21 @@ def _mean_mark(trace: Trace, steps: list[int]) -> float:
     return (mark - trace.chance) / (trace.ceiling - trace.chance)
 
 
-def _promise(trace: Trace, mark: float) -> float:
+def _are_copies(trace: Trace, steps: list[int], stderr: float) -> bool:
+    """Say whether these sensors differ, alone and in the fusion, far less than chance would."""
+    if not len(trace.deviations):
+        return False
+    spread = float(np.std([trace.marks[step] for step in steps]))
+    return max(spread, stderr) < float(np.linalg.norm(trace.deviations[steps[-1]])) / 4
+
+
+def _promise(trace: Trace, best: float, mark: float) -> float:
     """Guess what further sensors may hold, from the latest ones' mean mark.
 
-    It is nil when those are noise, when each alone matches the fusion, as copies do, and near
+    It is nil when those are noise, when each alone is as good as the fusion, and near
     the ceiling. The form is not derived: it did best among those tried in simulation.
     """
-    if math.isnan(mark):
-        return 0.0
     span = trace.ceiling - trace.chance
-    score = (trace.scores[trace.best()] - trace.chance) / span
+    score = (best - trace.chance) / span
     news = max(0.0, 1 - mark / max(score, 0.5))
     return span * (1 - score) ** 3 * math.sqrt(mark) * news

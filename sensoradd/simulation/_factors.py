@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -121,7 +121,7 @@ class FactorWorld(World):
 
 def _as_readings(rng: np.random.Generator, names: pd.Index, signal: Floats) -> pd.DataFrame:
     """Give each sensor its signal in other units, and a skewed and a binary echo of it."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, values in zip(names, signal, strict=True):
         echoes = values + 2 * rng.standard_normal((2, len(values)))
         readings = (50 + 10 * values, 60 * np.exp(-echoes[0] / 4), echoes[1] > 0)
