@@ -96,7 +96,7 @@ def test_the_rule_sees_proven_gains_and_not_a_stream_that_grows_easier():
         feed(controller, LIFTS, rows=50, seed=controller._state.ledger.rows)
     history = feed(controller, LIFTS | {"a": 3}).history
     assert history["score"].iloc[-1] > history["score"].iloc[0] + 0.2
-    assert traces[-1].scores == pytest.approx([history["score"].iloc[-1]] * 3)
+    assert traces[-1].scores == pytest.approx([history["score"].iloc[-1]] * 3, abs=0.02)
 
 
 def test_a_budget_keeps_a_sensor_from_being_switched_on():

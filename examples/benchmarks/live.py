@@ -6,7 +6,6 @@ Usage: python examples/benchmarks/live.py DATA_FOLDER [--parts trials replay] [-
 import argparse
 import itertools
 import pickle
-import time
 import warnings
 from pathlib import Path
 
@@ -141,11 +140,7 @@ def drift(args) -> None:
 def memory(args) -> None:
     """Labels come 100 rows late and a tenth never do. Size is that of the pickled controller."""
     rng, names, table = np.random.default_rng(0), [*IN_USE, "d", "e"], []
-    controller, late, start = (
-        LiveController({name: [name] for name in names}),
-        {},
-        time.process_time(),
-    )
+    controller, late = LiveController({name: [name] for name in names}), {}
     for first in range(0, args.rows, 10_000):
         y, lost = rng.random((2, 10_000)) < [[0.2], [0.1]]
         X = rng.normal(size=(len(y), 5)) + y[:, None] * [0.9, 0.8, 0.7, 0, 0]
@@ -161,7 +156,6 @@ def memory(args) -> None:
                     "Rows": f"{id + 1:,}",
                     "Size": f"{len(pickle.dumps(controller)) / 1e6:.2f} MB",
                     "Drift alerts": len(controller.drifts),
-                    "CPU so far": f"{time.process_time() - start:.0f} s",
                 }
             )
     show("Memory on a simulated stream without drift", table)
