@@ -37,8 +37,8 @@ def experiment(draw: worlds.Draw) -> tuple[pd.DataFrame, pd.DataFrame]:
     alone = (Controller(draw.y, model=TREE, fusion=fusion.Mean()).step(s) for s in draw.sensors)
     marks = sorted((step.pem for step in alone), reverse=True)
     curve = table.loc[list(sizes), MEASURES].assign(mark=marks).rename_axis("k")
-    with_ramp = baselines.compare(*split, methods={"controller, without trees": "controller"})
-    return curve, pd.concat([with_ramp, table.loc[list(METHODS)]])
+    with_ramp = baselines.compare(*split, methods=["selective", "weighted", "mean", "controller"])
+    return curve, pd.concat([table.loc[list(METHODS)], with_ramp.rename("{}, with Ramp".format)])
 
 
 def show(title: str, table: pd.DataFrame) -> None:
