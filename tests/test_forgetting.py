@@ -26,7 +26,7 @@ def test_gaussian_weighs_each_row_by_its_age():
     for rows in (~y, y):
         x, w = X["x"][rows], weights[rows]
         mean = np.average(x, weights=w)
-        spread = np.sqrt(w @ (x - mean) ** 2 / (w.sum() - 1))
+        spread = np.sqrt(w @ (x - mean) ** 2 / w.sum())
         joint.append(w.sum() * stats.norm.pdf(0.7, mean, spread))
     assert model.predict_proba_one({"x": 0.7})[True] == pytest.approx(joint[1] / sum(joint))
 

@@ -6,9 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 from scipy.stats import norm
+from sklearn import naive_bayes
 
 from sensoradd import Controller, Sensor
-from sensoradd._readings import Cells
+from sensoradd._cells import Cells
 from sensoradd.measures import pem
 from sensoradd.models import GaussianNB, Ramp
 from sensoradd.models._basis import Basis
@@ -114,12 +115,18 @@ def test_vectorised_folds_equal_learning_each_by_row(kind, validation, monkeypat
         assert_allclose(logit(found[test]) - logit(folds.share), expected, atol=1e-6)
 
 
+def test_gaussian_nb_on_numbers_is_scikit_learns():
+    frame, y = planted(a=1, b=0.5)
+    expected = naive_bayes.GaussianNB(var_smoothing=0).fit(frame, y).predict_proba(frame)[:, 1]
+    assert_allclose(proba(taught(GaussianNB, frame, y), frame), expected)
+
+
 def test_gaussian_nb_multiplies_normal_densities_and_smoothed_frequencies():
     frame, y = messy(gaps=0)
     odds = logit(y.mean())
     for sign, part in ((1, frame[y]), (-1, frame[~y])):
         for name in ("level", "drift"):
-            odds += sign * norm.logpdf(frame[name], part[name].mean(), part[name].std())
+            odds += sign * norm.logpdf(frame[name], part[name].mean(), part[name].std(ddof=0))
         counts = frame["colour"].map(part["colour"].value_counts()).to_numpy()
         odds += sign * np.log((counts + 1) / (len(part) + 3))
     odds = np.clip(odds - logit(y.mean()), -8, 8) + logit(y.mean())

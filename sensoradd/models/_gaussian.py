@@ -119,7 +119,7 @@ def densities(negative: Floats, positive: Floats) -> tuple[Floats, ...]:
     """
     (count0, mean0, squares0), (count1, mean1, squares1) = negative, positive
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        variance0, variance1 = squares0 / (count0 - 1), squares1 / (count1 - 1)
+        variance0, variance1 = squares0 / count0, squares1 / count1
         # A class that is constant so far gets a floor that scales with the column's unit.
         floor = 5e-4 * (variance0 + variance1 + (mean1 - mean0) ** 2 / 2)
         variance0, variance1 = np.maximum(variance0, floor), np.maximum(variance1, floor)
