@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import Bools, Floats
+from sensoradd._cells import Cells, column_name
 from sensoradd._checks import check_part
 from sensoradd._deployed import Member
-from sensoradd._readings import Cells, Readings, Schema, column_name
+from sensoradd._readings import Readings, Schema
 from sensoradd.models import GaussianNB, Ramp
 from sensoradd.models._learner import Abstainer, Scorer
-from sensoradd.models._outside import RiverLearner, RiverScorer, _records, as_learner
+from sensoradd.models._outside import RiverLearner, RiverScorer, as_learner, rows_of
 from sensoradd.models._streams import Stream
 
 LONGEST_INTERVAL = 512
@@ -59,8 +60,8 @@ class RiverStream:
             coded = [bool(categories) for categories in readings.schema.categories]
             if not np.isnan(readings.values[coded]).all():
                 self._one_hot = self._learner._needs_numbers(readings)
-        for row, label in zip(_records(readings, bool(self._one_hot)), y.tolist(), strict=True):
-            self._model.learn_one(row, label)
+        for row, label in zip(rows_of(readings, bool(self._one_hot)), y.tolist(), strict=True):
+            row.teach(self._model, label)
         self._rows, self._positives = self._rows + len(y), self._positives + int(y.sum())
         self._low = np.fmin(self._low, np.fmin.reduce(readings.values, axis=1))
         self._high = np.fmax(self._high, np.fmax.reduce(readings.values, axis=1))

@@ -174,7 +174,3 @@ def _predict_one(model: Any, row: dict[str, Any]) -> float:
         return math.nan
     p = answer[True] if True in answer else 1 - answer.get(False, 1.0)
     return min(max(float(p), 0.0), 1.0) if p == p else math.nan
-
-
-def _records(readings: Readings, one_hot: bool) -> Iterator[dict[str, Any]]:
-    return (row.x for row in rows_of(readings, one_hot))
