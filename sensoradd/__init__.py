@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sensoradd import fusion, measures, models, protocols, rules, selection, validation
-from sensoradd._deployed import FusedModel
+from sensoradd._deployed import FusedModel, load_model
 from sensoradd._diagnostics import SensorWarning
 from sensoradd.controller import Controller
 from sensoradd.estimate import Estimate
@@ -14,9 +14,8 @@ from sensoradd.sensor import Sensor, split_sensors
 from sensoradd.trace import Trace
 
 if TYPE_CHECKING:
-    from sensoradd import baselines, report
-    from sensoradd._deployed import load_model
-    from sensoradd.estimator import SensorSelector
+    from sensoradd import baselines, report, storage
+    from sensoradd.estimator import SensorSelector, scorer
     from sensoradd.live import LiveController
     from sensoradd.simulation import Simulation, simulate, stopping_step, worlds
 
@@ -43,10 +42,12 @@ __all__ = [
     "protocols",
     "report",
     "rules",
+    "scorer",
     "selection",
     "simulate",
     "split_sensors",
     "stopping_step",
+    "storage",
     "validation",
     "worlds",
 ]
@@ -57,10 +58,11 @@ _LAZY = {
     "SensorSelector": "estimator",
     "Simulation": "simulation",
     "baselines": "baselines",
-    "load_model": "_deployed",
     "report": "report",
+    "scorer": "estimator",
     "simulate": "simulation",
     "stopping_step": "simulation",
+    "storage": "storage",
     "worlds": "simulation",
 }
 

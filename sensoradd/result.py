@@ -170,10 +170,11 @@ class Result:
     def _summary(self) -> list[tuple[str, str]]:
         counts = f"{len(self.sensors)} of {len(self.acquired)} tried"
         measure = "PEM" if self.measure == "pem" else self.measure
+        rows = "the latest rows" if self._run is None else "the rows that chose the set"
         return [
             ("Keep", f"{', '.join(self.sensors) or 'nothing'} ({counts})"),
             ("Stopped", self.reason or "not yet"),
-            ("Score", f"{measure} {self.score:.3f} on the rows that chose the set"),
+            ("Score", f"{measure} {self.score:.3f} on {rows}"),
             (
                 "Estimate",
                 f"{measure} {self.estimate}" if self.estimate else "too few rows or groups",

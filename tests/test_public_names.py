@@ -1,0 +1,83 @@
+"""Released names and arguments stay for good. After adding some, run this file to pin them."""
+
+import dataclasses
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import sensoradd
+import sensoradd.live
+from sensoradd.cli import app
+
+PINNED = Path(__file__).parent / "fixtures" / "public_names.txt"
+API_PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+
+
+def exported(module, prefix=""):
+    for name in module.__all__:
+        item = getattr(module, name)
+        if inspect.ismodule(item):
+            yield from exported(item, f"{name}.")
+        else:
+            yield prefix + name, item
+
+
+# Members that only this package's own fusions and models use.
+INTERNAL = {"align", "extend", "layout", "restrict", "sensor_layout", "sensor_splits", "varies"}
+PUBLIC = dict(exported(sensoradd)) | {"live.Trial": sensoradd.live.Trial}
+
+
+def arguments(function):
+    signature = inspect.signature(function)
+    shown = [p for p in signature.parameters.values() if p.name[0] != "_" and p.name != "self"]
+    bare = [p.replace(annotation=p.empty) for p in shown]
+    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+def own_members(cls):
+    """Yield the public members that this package defines, not those of river or scikit-learn."""
+    for base in cls.__mro__:
+        if base.__module__.startswith("sensoradd"):
+            for name, member in vars(base).items():
+                if name[0] != "_" and not name.startswith("set_") and name not in INTERNAL:
+                    yield name, member
+
+
+def surface():
+    for name, item in PUBLIC.items():
+        protocol = getattr(item, "_is_protocol", False)
+        yield name if protocol else name + arguments(item)
+        if dataclasses.is_dataclass(item):
+            yield from (f"{name}.{f.name}" for f in dataclasses.fields(item) if f.name[0] != "_")
+        for member, _ in own_members(item) if inspect.isclass(item) else ():
+            value = getattr(item, member)
+            call = inspect.isfunction(value) or inspect.ismethod(value)
+            yield f"{name}.{member}{arguments(value) if call else ''}"
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"sensoradd {name} {flag}" for p in command.params for flag in p.opts)
+
+
+def test_the_public_surface_is_as_pinned():
+    assert sorted(set(surface())) == PINNED.read_text().splitlines()
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_has_a_docstring_and_is_in_the_reference(name):
+    item = PUBLIC[name]
+    assert item.__doc__
+    assert not item.__doc__.startswith(f"{item.__name__}(")  # What a dataclass makes up.
+    assert f"`{name.rpartition('.')[2]}" in API_PAGE.read_text(encoding="utf-8")
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    script = "import sys, sensoradd; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not loaded & {"matplotlib", "river.metrics", "scipy.linalg", "scipy.special", "sklearn"}
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(set(surface()))))
