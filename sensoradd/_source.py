@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sensoradd._arrays import Ints
+from sensoradd._cells import Cells
 from sensoradd._labels import Labels
-from sensoradd._readings import Cells, Readings, Schema
+from sensoradd._readings import Readings, Schema
 from sensoradd.models._learner import Learner, Scorer
 from sensoradd.protocols import Evidence, Folds
 from sensoradd.sensor import Sensor, check_probabilities

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from sensoradd._cells import Cells, column_name
 from sensoradd._checks import check_flag, check_number, check_part, listing, nearest
-from sensoradd._readings import Cells, Readings, column_name
+from sensoradd._readings import Readings
 
 __all__ = ["Sensor", "split_sensors"]
 

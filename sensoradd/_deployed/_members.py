@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from sensoradd._cells import Cells, column_name
 from sensoradd._checks import listing, nearest
 from sensoradd._labels import join
-from sensoradd._readings import Cells, Readings, Schema, column_name
+from sensoradd._readings import Readings, Schema
 from sensoradd.models._learner import Scorer
 from sensoradd.sensor import check_probabilities
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import EPSILON, Bools, Floats, fill, thin
+from sensoradd._cells import column_name
 from sensoradd._checks import check_choice, check_count, check_number
 from sensoradd._limits import MAX_COLUMNS
-from sensoradd._readings import column_name
 from sensoradd.baselines._genetic import breed, random_genes
 from sensoradd.baselines._table import Table, as_frame
 from sensoradd.models._ramp import RampLearner

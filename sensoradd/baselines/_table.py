@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sensoradd._cells import Cells
 from sensoradd._checks import check_choice, listing, nearest
 from sensoradd._labels import Labels
-from sensoradd._readings import Cells, Readings
+from sensoradd._readings import Readings
 from sensoradd.sensor import split_sensors
 
 

@@ -9,10 +9,11 @@ import pandas as pd
 from river import base
 
 from sensoradd._arrays import Bools, Floats, expit, fill, logit, rarer_count
+from sensoradd._cells import Cells
 from sensoradd._checks import check_number
 from sensoradd._folds import Folds
 from sensoradd._labels import as_binary, join
-from sensoradd._readings import Cells, Readings, Schema
+from sensoradd._readings import Readings, Schema
 from sensoradd.models._learner import Learner, Scorer, learned_before
 from sensoradd.models._streams import GaussianStream, RampStream, Stream, fading
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import Bools, Floats, expit, fill
+from sensoradd._cells import as_number
 from sensoradd._checks import listing
-from sensoradd._readings import Readings, as_number
+from sensoradd._readings import Readings
 from sensoradd.models._learner import OutsideLearner, Pretrained, Scorer, without_prior
 
 

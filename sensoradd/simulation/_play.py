@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from sensoradd._arrays import Floats, expit, logit
+from sensoradd._cells import Cells
 from sensoradd._labels import Labels, as_binary
-from sensoradd._readings import Cells
 from sensoradd._run import Method, Run
 from sensoradd._source import Source
 from sensoradd.measures._ranking import sorted_pem

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._arrays import Bools, Ints, rarer_count
+from sensoradd._cells import Cells
 from sensoradd._checks import check_choice, check_count, check_number, listing
 from sensoradd._labels import Labels
-from sensoradd._readings import Cells
 from sensoradd.ordering import prior_order
 from sensoradd.sensor import split_sensors
 from sensoradd.simulation._world import Draw, World, generator
