@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import suite
 from threadpoolctl import threadpool_limits
+from timing import peak_gigabytes
 
 from sensoradd import SensorWarning, fusion, measures, rules, selection
 
@@ -53,6 +54,13 @@ METHODS = {
     "boosted_trees": boosted_trees,
     "forward_selection": forward_selection,
 }
+TITLES = {
+    "default": "The defaults (`Joint`)",
+    "stack": "`Stack`",
+    "mean_all": "`Mean` of all sensors",
+    "boosted_trees": "Boosted trees, all sensors",
+    "forward_selection": "mlxtend forward selection",
+}
 SPLITS = {"shuffled": suite.shuffled, "held_out": suite.held_out}
 
 
@@ -82,9 +90,15 @@ def main() -> None:
             rows = list(measure(args.folder, args.tables, split, args.methods, args.seeds))
         runs = pd.DataFrame(rows, columns=["method", "table", "pem", "acquired", "kept", "seconds"])
         by_table = runs.groupby(["method", "table"], sort=False).mean()
-        print(f"\n{split}, {args.seeds} seeds")
-        print(by_table["pem"].unstack(sort=False).round(3).to_string())
-        print(by_table.groupby("method", sort=False).mean().round(3).to_string())
+        print(f"\n{split}, {args.seeds} seeds\n")
+        print(f"| Method | {' | '.join(args.tables)} | Mean PEM | Acquired | Kept | Seconds |")
+        print("|---" * (len(args.tables) + 5) + "|")
+        for method in args.methods:
+            tables = by_table.loc[method]
+            pem, acquired, kept, seconds = tables.mean()
+            pems = " | ".join(f"{value:.3f}" for value in [*tables["pem"], pem])
+            print(f"| {TITLES[method]} | {pems} | {acquired:.1f} | {kept:.1f} | {seconds:.1f} |")
+    print(f"\nPeak memory: {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

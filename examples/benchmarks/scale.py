@@ -5,8 +5,6 @@ Usage: python examples/benchmarks/scale.py [--rows 10000 100000] [--sensors 50] 
 
 import argparse
 import itertools
-import resource
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +13,7 @@ from multiprocessing import get_context
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from timing import peak_gigabytes
 
 from sensoradd import Controller, Sensor, fusion, rules
 
@@ -44,10 +43,7 @@ def measure(name: str, rows: int, sensors: int) -> str:
         middle = time.process_time()
         assert result.estimate is not None
         end = time.process_time()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e6
-    )
-    times = f"{middle - start:.1f} s | {end - middle:.1f} s | {peak:.2f} GB"
+    times = f"{middle - start:.1f} s | {end - middle:.1f} s | {peak_gigabytes():.2f} GB"
     return f"| `{name}` | {rows:,} | {sensors} | {len(result.acquired)} | {times} |"
 
 

@@ -1,5 +1,7 @@
-"""CPU timing shared by the speed benchmarks."""
+"""Time and memory, as the benchmarks measure them."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,3 +25,9 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         answer = work()
         times.append(time.process_time() - start)
     return min(times), answer
+
+
+def peak_gigabytes() -> float:
+    """Return the most memory that this process has held."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e9 if sys.platform == "darwin" else peak * 1024 / 1e9
