@@ -221,3 +221,27 @@ def test_the_example_finds_the_refit(capsys):
     before, _, after = capsys.readouterr().out.partition("PEM has fallen")
     assert "drop microphone" in before
     assert "keep microphone" in after
+
+
+@pytest.mark.parametrize(("negative", "positive"), [("reject", "hire"), (-1, 1), (1, 2), (1, 0)])
+def test_predictions_are_in_the_callers_own_labels(negative, positive):
+    controller = LiveController({"a": "a"}, pos_label=positive, warmup=20)
+    for row in range(100):
+        controller.learn_one({"a": row % 2 + row / 1000}, positive if row % 2 else negative)
+    assert [controller.predict_one({"a": a}) for a in (0.05, 1.05)] == [negative, positive]
+
+
+def test_a_gap_spelled_as_text_does_not_turn_numbers_into_categories():
+    controller = LiveController({"a": "a"})
+    controller.learn_one({"a": "NA"}, 0)
+    with pytest.raises(ValueError, match="began with the text 'NA'"):
+        controller.learn_one({"a": 0.37}, 1)
+
+
+def test_labels_held_up_by_a_lost_one_are_reported():
+    controller = LiveController({"a": "a"})
+    for row in range(10):
+        controller.predict_proba_one({"a": row}, id=row)
+    for row in range(1, 10):
+        controller.learn_one({}, row % 2, id=row)
+    assert [warning.code for warning in controller.result().warnings] == ["unlabelled_rows"]

@@ -136,7 +136,8 @@ def test_named_labels_give_the_same_run():
     controller = LiveController(SENSORS, required=SENSORS, pos_label=2)
     for x, y in rows(60):
         controller.learn_one(x, 1 + y)
-    assert controller.predict_proba_one(x) == taught(60).predict_proba_one(x)
+    plain = taught(60).predict_proba_one(x)
+    assert controller.predict_proba_one(x) == {1: plain[False], 2: plain[True]}
     with pytest.raises(ValueError, match="binary"):
         controller.learn_one(x, 3)
 
@@ -169,7 +170,7 @@ def test_lost_labels_hold_nothing_up_and_memory_stays_bounded(monkeypatch):
     for id in (0, 3001, "never seen"):  # Expired, labelled already, unknown.
         with pytest.warns(SensorWarning, match=repr(id)):
             controller.learn_one({}, True, id=id)
-    assert [warning.code for warning in controller.result().warnings] == ["unknown_id"]
+    assert [w.code for w in controller.result().warnings] == ["unlabelled_rows", "unknown_id"]
 
 
 def play(controller, data, start, end, delay=25):

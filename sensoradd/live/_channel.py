@@ -145,6 +145,15 @@ class Channel:
             for name, key in zip(kinds, self.keys, strict=True)
         }
         cells = Cells(f"Sensor {self.name!r}", columns, 1, pd.Index([row], tupleize_cols=False))
+        for name, categories in typed.items():
+            cell = columns[name][0]
+            if categories and isinstance(cell, float) and cell % 1 > 0:
+                cells.refuse(
+                    name,
+                    0,
+                    f"is a number, but the column began with the text {categories[0]!r}. Pass "
+                    "None for a missing reading, and text for every category.",
+                )
         readings = cells.read(Schema(tuple(typed), tuple(typed.values())))
         kinds.update(zip(readings.schema.columns, readings.schema.categories, strict=True))
         found = dict(zip(readings.schema.columns, readings.values[:, 0], strict=True))

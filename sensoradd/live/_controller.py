@@ -29,6 +29,7 @@ from sensoradd.live._watch import default_detector
 from sensoradd.models import Ramp
 from sensoradd.protocols import IncrementalModel, Rule
 from sensoradd.result import Result
+from sensoradd.rules._base import check_rule
 from sensoradd.storage._files import PathLike
 
 logger = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class LiveController(base.Classifier):
         check_count("max_pending", max_pending, 1, MAX_PENDING)
         check_flag("auto_reopen", auto_reopen)
         check_count("seed", 0 if seed is None else seed, 0)
-        check_optional("rule", rule, "__call__", "rules.Plateau()")
+        check_rule("rule", DEFAULT_RULE if rule is None else rule)
         check_optional("detector", detector, "update", "river.drift.ADWIN()")
         check_optional("on_trial", on_trial, "__call__", "print")
         check_optional("on_drift", on_drift, "__call__", "print")
@@ -169,7 +170,7 @@ class LiveController(base.Classifier):
     def predict_proba_one(  # type: ignore[override]
         self, x: dict[Any, Any], id: Hashable | None = None
     ) -> dict[Any, float]:
-        """Map False and True to their probabilities, True being the positive label.
+        """Map the two labels to their probabilities; until a negative has come, it is False.
 
         They come from the sensors in use or, until one is kept, from the candidate. An absent
         column abstains. With an `id`, the row and its scores are held for its label; without
@@ -180,7 +181,9 @@ class LiveController(base.Classifier):
         if id is not None:
             self._state.ledger.enter(row, id)
         p = self._state.probability(row)
-        return {False: 1 - p, True: p}
+        positive = True if self.pos_label is None else self.pos_label
+        negative = not positive if self._state.negative is None else self._state.negative
+        return {negative: 1 - p, positive: p}
 
     def learn_one(self, x: dict[Any, Any], y: Any, id: Hashable | None = None) -> None:
         """Learn a row's label.

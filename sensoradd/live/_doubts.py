@@ -40,6 +40,16 @@ def stalled(name: str) -> SensorWarning:
     )
 
 
+def unlabelled(expired: int, waiting: int) -> SensorWarning:
+    """Return the doubt about rows whose labels never came, and the labels held up by them."""
+    return SensorWarning(
+        "unlabelled_rows",
+        f"{expired:,} rows expired without a label, and {waiting:,} labels wait for earlier ones "
+        "and are not in this result. Check that lost labels are not mostly of one class, and "
+        "predict more rows to release those that wait.",
+    )
+
+
 def stray(id: Any, count: int) -> SensorWarning:
     """Return the doubt about the `count`-th label that found no pending row."""
     which = f"the id {brief(id)}" if count <= _NAMED_STRAYS else "yet another id"

@@ -98,6 +98,8 @@ def _warnings(
         yield _doubts.SERIAL_LABELS
     for name in state.stuck:
         yield _doubts.stuck(name, state.search.offers[name].keys)
+    if state.ledger.expired or len(state.ledger.labelled) > len(state.watch.recent.y):
+        yield _doubts.unlabelled(state.ledger.expired, len(state.ledger.labelled))
     if state.ledger.strays:
         yield _doubts.strays(state.ledger.strays)
     if state.drifts:
