@@ -240,3 +240,14 @@ def test_rows_score_alike_whatever_drops_out_beside_them():
 def test_bad_settings_are_refused(options):
     with pytest.raises((TypeError, ValueError), match="Joint"):
         Joint(**options)
+
+
+@pytest.mark.parametrize("warmup", [0, 50])
+def test_on_a_stream_a_column_that_starts_late_is_used_and_changes_no_earlier_score(warmup):
+    frame, y = humming(900)
+    frame.loc[:199, "reference"] = np.nan
+    options = {"validation": Prequential(warmup), "selection": KeepAll()}
+    late, never = run(frame, y, **options), run(frame.assign(reference=np.nan), y, **options)
+    assert late.evaluate(*humming(3000, seed=1))["pem"] > 0.6 > never.score
+    early = [result.ranking.sort_index().loc[:199] for result in (late, never)]
+    np.testing.assert_allclose(*early, atol=1e-8)

@@ -45,11 +45,11 @@ class Lens:
     steady: bool
 
     @classmethod
-    def fit(cls, sensor: int, column: int, readings: Readings) -> "Lens | None":
-        """Place the knots on these rows; None if the column does not vary."""
+    def fit(cls, sensor: int, column: int, readings: Readings, fewest: int) -> "Lens | None":
+        """Place the knots on these rows; None if the column is stuck or read too seldom."""
         values = readings.values[column]
         observed = values[~np.isnan(values)]
-        if not len(observed) or observed.min() == observed.max():
+        if len(observed) < max(fewest, 2) or observed.min() == observed.max():
             return None
         categorical = readings.schema.categories[column] is not None
         ramps = Basis.of_column(observed, categorical)

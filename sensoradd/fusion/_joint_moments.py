@@ -24,6 +24,9 @@ from sensoradd.fusion._store import Store
 _MOST_ROWS = 100_000
 """On a longer stream the members learn from a sample of this size, and score every row."""
 
+_FEWEST_ON_A_STREAM = 25
+"""Readings of a column that a stream must have shown before its knots are placed."""
+
 _KINDS = (RAMPS, LEVELS)
 
 
@@ -123,46 +126,65 @@ class Discriminants:
         members = tuple(Members((), (Gaussians.none(counts),) * 2) for counts in layout.counts)
         return cls(folds, limit, sample, layout, stores, (np.arange(0),) * len(members), members)
 
-    def _fit_lenses(self, sensor: int) -> list[Lens]:
-        readings, rows = self.sensors[sensor], self.folds.reference
+    def _fit_lenses(self, sensor: int) -> list[tuple[Lens, int]]:
+        """Return a lens for each column that varies, with the first split that may use it.
+
+        On a stream, a column that is missing or stuck at first waits for a split whose training
+        rows show it well enough to place its knots.
+        """
+        readings, folds = self.sensors[sensor], self.folds
         if readings is None:
             return []
-        if len(rows) < len(readings):
-            readings = readings.take(rows)
-        lenses = (Lens.fit(sensor, column, readings) for column in range(len(readings.values)))
-        return [lens for lens in lenses if lens is not None]
+        samples = [folds.reference]
+        if folds.delay is not None:
+            samples = [*(train for train, _ in folds.splits), np.arange(len(readings))]
+        found: dict[int, tuple[Lens, int]] = {}
+        for split, rows in enumerate(samples):
+            part = readings if len(rows) == len(readings) else readings.take(rows)
+            fewest = _FEWEST_ON_A_STREAM if split < len(samples) - 1 else 0
+            for column in set(range(len(part.values))) - set(found):
+                if lens := Lens.fit(sensor, column, part, fewest):
+                    found[column] = lens, split
+            if len(found) == len(part.values):
+                break
+        return [found[column] for column in sorted(found)]
 
-    def _with_lenses(self, lenses: Sequence[Lens]) -> "Discriminants":
+    def _with_lenses(self, found: Sequence[tuple[Lens, int]]) -> "Discriminants":
         """Add columns a batch at a time, so that a very wide sensor never sets the width."""
-        if not lenses:
+        if not found:
             return self
+        lenses, firsts = [lens for lens, _ in found], np.array([first for _, first in found])
         batches = np.cumsum([lens.width(RAMPS) for lens in lenses]) // (5 * self.max_columns + 1)
         sensors = self._readings(self.sample[self.layout.order], {lens.sensor for lens in lenses})
         state = self
-        for batch in np.unique(batches):
-            new = [lenses[i] for i in np.flatnonzero(batches == batch)]
-            state = state._extended(new, sensors)._within_limit()
+        for batch in (np.flatnonzero(batches == number) for number in np.unique(batches)):
+            new = [lenses[i] for i in batch]
+            state = state._extended(new, firsts[batch], sensors)._within_limit()
         return state
 
-    def _extended(self, new: Sequence[Lens], sensors: Sequence[Readings]) -> "Discriminants":
+    def _extended(
+        self, new: Sequence[Lens], firsts: Ints, sensors: Sequence[Readings]
+    ) -> "Discriminants":
         lenses = (*self.lenses, *new)
-        picks = tuple(np.r_[pick, len(self.lenses) : len(lenses)] for pick in self.picks)
-        stores, models = [], []
+        usable = [np.flatnonzero(firsts <= split) for split in range(len(self.picks))]
+        picks = tuple(
+            np.concatenate([pick, len(self.lenses) + more])
+            for pick, more in zip(self.picks, usable, strict=True)
+        )
+        stores, models = [], [list[Gaussians]() for _ in picks]
         for kind in _KINDS:
             features = fill(expand(new, kind, sensors))
             stores.append(self.stores[kind].append(features))
             sums = self.layout.sums(features)
             products = self.layout.products(stores[-1].features, features)
-            owner = owners(lenses, kind)
-            models.append(
-                [
-                    old.models[kind].extend(sums[i], products[i][:, features_of(picks[i], owner)])
-                    for i, old in enumerate(self.members)
-                ]
-            )
+            owner, new_owner = owners(lenses, kind), owners(new, kind)
+            for i, old in enumerate(self.members):
+                added = features_of(usable[i], new_owner)
+                edge = products[i].take(features_of(picks[i], owner), axis=1).take(added, axis=2)
+                models[i].append(old.models[kind].extend(sums[i][:, added], edge))
         members = tuple(
-            Members((*old.lenses, *new), tuple(pair))
-            for old, *pair in zip(self.members, *models, strict=True)
+            Members(tuple(lenses[i] for i in pick), tuple(pair))
+            for pick, pair in zip(picks, models, strict=True)
         )
         return replace(self, lenses=lenses, stores=tuple(stores), picks=picks, members=members)
 

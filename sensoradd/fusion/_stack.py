@@ -102,7 +102,8 @@ def blend_weights(moments: Moments, guests: int = 0) -> Floats:
     """Return each split's weights. They sum to 1, which puts all folds' scores on one scale."""
     matrices, targets, scales = _problem(moments, guests)
     weights = scales * [_solve(*problem) for problem in zip(matrices, targets, strict=True)]
-    weights[moments.size == 0] = 1  # Nothing to learn from yet.
+    sensors = np.arange(weights.shape[-1])[::-1] >= guests
+    weights[moments.size == 0] = sensors  # Nothing to learn from yet.
     return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
 
 
