@@ -1,4 +1,4 @@
-"""Options that `run` and `predict` share, and the making of others."""
+"""Options that the commands share, and the making of others."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -25,3 +25,9 @@ Decimal = Annotated[
     str | None, option("MARK", "The decimal mark, '.' or ',', if the numbers leave it in doubt.")
 ]
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]
+Use = Annotated[
+    list[str] | None, option("COLUMNS", "Readings, though they look like ids, groups or dates.")
+]
+Categorical = Annotated[
+    list[str] | None, option("COLUMNS", "Categories exactly as written, even if numbers.")
+]

@@ -9,7 +9,7 @@ import typer
 from sensoradd import fusion as fusions
 from sensoradd import rules
 from sensoradd._checks import check_count
-from sensoradd.cli._options import choice, option
+from sensoradd.cli._options import Categorical, Decimal, Encoding, Sheet, Use, choice, option
 from sensoradd.cli._output import JsonFlag, console, printable, show_facts
 from sensoradd.protocols import Rule
 from sensoradd.simulation import simulate as run_simulation
@@ -58,6 +58,11 @@ def simulate(
     positive: Annotated[list[str] | None, option("VALUE", "The label to look for.")] = None,
     group: Annotated[str | None, option("COLUMN", "The table's groups; splits keep them.")] = None,
     ignore: Annotated[list[str] | None, option("COLUMNS", "Columns to leave out.")] = None,
+    use: Use = None,
+    categorical: Categorical = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = None,
+    sheet: Sheet = None,
     fusion: Annotated[str, option("NAME", f"One of {', '.join(_FUSIONS)}.")] = "joint",
     replicates: Annotated[int, option("N", "Draws of each world.")] = 50,
     jobs: Annotated[
@@ -80,8 +85,8 @@ def simulate(
     given = {"sensors": sensors, "share": share, "correlation": correlation, "raw": raw or None}
     settings = {k: v for k, v in (given | {"order_noise": order_noise}).items() if v is not None}
     if table is None:
-        if label or positive or group or ignore:
-            raise ValueError("--label, --positive, --group and --ignore need --table.")
+        if label or positive or group or ignore or use or categorical or decimal or sheet:
+            raise ValueError("--label, --group and the other options of a file need --table.")
         stage = _simulated(world or ["screening"], rows or [300], settings)
     elif label is None:
         raise ValueError("--table needs --label, to say which column holds the labels.")
@@ -89,8 +94,15 @@ def simulate(
         extra = "world" if world else next(iter(settings)).replace("_", "-")
         raise ValueError(f"--{extra} describes a simulated world. Leave it out with --table.")
     else:
-        roles = Roles(label=label, positive=positive or (), group=group, ignore=ignore or ())
-        stage = _replayed(table, roles, rows or [])
+        roles = Roles(
+            label=label,
+            positive=positive or (),
+            group=group,
+            ignore=ignore or (),
+            use=use or (),
+            categorical=categorical or (),
+        )
+        stage = _replayed(table, roles, Reader(encoding, decimal, sheet), rows or [])
     progress = console(stderr=True).is_terminal
     summary = run_simulation(
         stage,
@@ -127,8 +139,10 @@ def _simulated(
     }
 
 
-def _replayed(path: Path, roles: Roles, sizes: list[int]) -> dict[str, worlds.World]:
-    study = read_study(path, roles, Reader())
+def _replayed(
+    path: Path, roles: Roles, reader: Reader, sizes: list[int]
+) -> dict[str, worlds.World]:
+    study = read_study(path, roles, reader)
     facts = [fact for fact in study.account if fact[0] != "Order"]
     show_facts(facts + [("Warning", doubt.message) for doubt in study.doubts], console(stderr=True))
     frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
