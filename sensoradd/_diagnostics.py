@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sensoradd._arrays import Bools, Ints, rarer_count
+from sensoradd._folds import Folds
 from sensoradd._readings import Readings
 from sensoradd._run import Run
 from sensoradd.estimate import Estimate
@@ -66,6 +67,28 @@ def doubt_labels(y: Bools, groups: Ints | None, scored: Ints) -> Iterator[Sensor
             )
 
 
+def doubt_folds(folds: Folds) -> Iterator[SensorWarning]:
+    """Yield a doubt if the validation lets a group's rows teach the model that scores it."""
+    if _divides_groups(folds):
+        yield SensorWarning(
+            "divided_groups",
+            "The validation trains and tests on rows of the same group, so a sensor that only "
+            "recognises groups can score well. For new groups, use CrossFit(5), and trust only "
+            "the estimate.",
+        )
+
+
+def doubt_match(name: str, unread: int, unlabelled: int) -> Iterator[SensorWarning]:
+    """Yield a doubt if matching by index left rows over on both sides."""
+    if unread and unlabelled:
+        yield SensorWarning(
+            "unmatched_rows",
+            f"Sensor {name!r} was matched by index, which left {unread:,} labels without readings "
+            f"and {unlabelled:,} readings without labels. If the index was reset or shifted, the "
+            "other rows are mismatched too: restore it, or pass .to_numpy() to match by position.",
+        )
+
+
 def doubt_sensor(name: str, readings: Readings, y: Bools) -> Iterator[SensorWarning]:
     """Yield the doubts that one sensor's readings raise."""
     values = readings.values
@@ -102,10 +125,14 @@ def doubt_signal(
     noise much further. So only unclear cases call for the `estimate`, which is slow.
     """
     stick, choice, steps = run.yardstick, run.choice, len(run.trace)
+    if not steps:
+        yield SensorWarning("no_signal", "No sensor was acquired. Step one, or raise the budget.")
+        return
     shuffled = np.random.default_rng(0).random(len(stick.y))
     stderr = max(np.linalg.norm(stick.deviation(scores)) for scores in (choice.fused, shuffled))
     luck = 4 + math.sqrt(2 * steps * math.log(max(offered, 1)))
-    if steps and max(run.trace.scores) - stick.chance > luck * stderr:
+    clear = max(run.trace.scores) - stick.chance > luck * stderr
+    if clear and not _divides_groups(run.folds):
         return
     faint = choice.score(choice.kept) - stick.chance <= 2.5 * stderr
     if faint or ((honest := estimate()) is not None and honest.low <= stick.chance):
@@ -114,6 +141,13 @@ def doubt_signal(
             "The kept sensors do not rank clearly better than chance. Do not buy on this result: "
             "check the labels and the row order, label more rows, or try other sensors.",
         )
+
+
+def _divides_groups(folds: Folds) -> bool:
+    groups = folds.groups
+    if groups is None:
+        return False
+    return any(np.isin(groups[test], groups[train]).any() for train, test in folds.splits)
 
 
 def _shortage(groups: int, with_rarer: int) -> str:

@@ -18,6 +18,7 @@ from sensoradd.measures._ranking import Ranking
 from sensoradd.measures._yardstick import Yardstick, all_measures, as_measure
 from sensoradd.protocols import Evidence, Folds, Measure, Rule, Selection, Tally
 from sensoradd.rules import default, refusal, verdict
+from sensoradd.rules._base import check_rule
 from sensoradd.selection import Prune
 from sensoradd.trace import Trace
 
@@ -50,7 +51,7 @@ class Method:
         selection = Prune() if selection is None else selection
         seed = 0 if seed is None else seed
         check_part("fusion", fusion, ["start", "fit"], "fusion.Stack()")
-        check_part("rule", rule, ["__call__"], "rules.Plateau()")
+        check_rule("rule", rule)
         check_part("selection", selection, ["select"], "selection.Prune()")
         check_count("seed", seed, 0, 2**32 - 1)
         if candidates is not None:

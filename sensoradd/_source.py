@@ -1,14 +1,16 @@
 """An acquired sensor: its readings checked, copied and matched to the labelled rows."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+
 from sensoradd._arrays import Ints
 from sensoradd._cells import Cells
-from sensoradd._labels import Labels
+from sensoradd._labels import Labels, join
 from sensoradd._readings import Readings, Schema
 from sensoradd.models._learner import Learner, Scorer
 from sensoradd.protocols import Evidence, Folds
@@ -20,7 +22,15 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """All that a run keeps of a sensor, and all that it needs to learn from it again."""
+    """All that a run keeps of a sensor, and all that it needs to learn from it again.
+
+    Attributes
+    ----------
+    ids
+        The ids that its rows came with, if the labels came with none.
+    unmatched
+        How many labels had no row of readings, and how many such rows had no label.
+    """
 
     name: str
     readings: Readings
@@ -28,6 +38,28 @@ class Source:
     cost: float = 1
     keep_cost: float = 1
     required: bool = False
+    ids: pd.Index | None = None
+    unmatched: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def acquired(
+        cls, sensor: Sensor, accepted: Accepted, learner: Learner, others: Iterable["Source"]
+    ) -> "Source":
+        """Put a sensor's readings in the order of the labelled rows.
+
+        Where the labels have no ids, the first of the `others` to have the same ids as this
+        sensor has fixed their order.
+        """
+        readings, ids, unmatched = accepted.aligned(), accepted.ids, (0, 0)
+        if accepted.places is not None:
+            found = int((accepted.places >= 0).sum())
+            ids, unmatched = None, (len(readings) - found, len(accepted.readings) - found)
+        elif ids is not None:
+            twins = (o.ids for o in others if o.ids is not None and _same_ids(o.ids, accepted.ids))
+            ids = next(twins, ids)
+            readings = readings.align(join(f"Sensor {sensor.name!r}", accepted.ids, ids))
+        costs = float(sensor.cost), float(sensor.keep_cost)
+        return cls(sensor.name, readings, learner, *costs, sensor.required, ids, unmatched)
 
     def take(self, rows: Ints) -> "Source":
         """Return the source on `rows`."""
@@ -62,15 +94,15 @@ def read_sensor(sensor: Sensor, data: Any, labels: Labels) -> Readings:
     return _accept(sensor, data, labels).aligned()
 
 
-def acquire(sensor: Sensor, labels: Labels, journal: Journal | None) -> Readings:
+def acquire(sensor: Sensor, labels: Labels, journal: Journal | None) -> Accepted:
     """Get the sensor's readings, calling its function only if the journal lacks them."""
     if journal is None:
-        return read_sensor(sensor, sensor.data() if callable(sensor.data) else sensor.data, labels)
+        return _accept(sensor, sensor.data() if callable(sensor.data) else sensor.data, labels)
     if callable(sensor.data):
-        return (_recall(sensor, labels, journal) or _buy(sensor, labels, journal)).aligned()
+        return _recall(sensor, labels, journal) or _buy(sensor, labels, journal)
     accepted = _accept(sensor, sensor.data, labels)
     journal.keep(sensor.name, accepted)
-    return accepted.aligned()
+    return accepted
 
 
 def _accept(sensor: Sensor, data: Any, labels: Labels) -> Accepted:
@@ -80,6 +112,10 @@ def _accept(sensor: Sensor, data: Any, labels: Labels) -> Accepted:
         raise ValueError(f"{cells.owner} has no columns. Pass at least one.")
     ids = None if cells.index is None or cells.index.equals(labels.ids) else cells.index
     return Accepted(_probabilities(cells) if sensor._ready_made else cells.read(), ids, places)
+
+
+def _same_ids(first: pd.Index, second: pd.Index) -> bool:
+    return first.equals(second) or (first.nlevels == second.nlevels and first.isin(second).all())
 
 
 def _probabilities(cells: Cells) -> Readings:

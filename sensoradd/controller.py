@@ -9,7 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from sensoradd._checks import check_part
-from sensoradd._diagnostics import doubt_labels, doubt_sensor, emit
+from sensoradd._diagnostics import doubt_folds, doubt_labels, doubt_match, doubt_sensor, emit
 from sensoradd._labels import Labels
 from sensoradd._outcome import describe_ranking, describe_run, describe_step
 from sensoradd._run import Method, Run, rank_sources
@@ -29,9 +29,11 @@ from sensoradd.protocols import (
     Validation,
 )
 from sensoradd.result import Result, Step
+from sensoradd.rules._base import Deferred, refusal
 from sensoradd.sensor import Sensor
 from sensoradd.storage._files import PathLike
 from sensoradd.storage._journal import Journal
+from sensoradd.trace import Trace
 from sensoradd.validation import CrossFit
 
 __all__ = ["Controller"]
@@ -47,8 +49,8 @@ class Controller:
     y
         The labels, in order of arrival. The index of a Series gives the rows their ids.
     groups
-        The machine, patient or period of each row. Folds never divide a group, and standard
-        errors count groups, not rows.
+        The machine, patient or period of each row. The default folds keep a group whole, and
+        standard errors count groups, not rows.
     pos_label
         The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
     candidates
@@ -121,7 +123,8 @@ class Controller:
         self._run = Run.start(method, validation.plan(labels.y, labels.groups))
         self._reason: str | None = None
         self._offer: tuple[Source, ...] = ()
-        self._doubts = tuple(doubt_labels(labels.y, labels.groups, self._run.folds.scored))
+        folds = self._run.folds
+        self._doubts = (*doubt_labels(labels.y, labels.groups, folds.scored), *doubt_folds(folds))
         emit(self._doubts)
         self._journal = None if journal is None else Journal(journal, labels)
 
@@ -151,7 +154,7 @@ class Controller:
         self._check_new(new_sensor, self.acquired)
         if reason := self._run.refusal(new_sensor.cost):
             return self._refuse(new_sensor.name, reason)
-        return self._add(self._acquire(new_sensor))
+        return self._add(self._acquire(new_sensor, self._run.sources))
 
     def run(self, sensors: Iterable[Sensor]) -> Result:
         """Step through `sensors` until a stop, pulling none past it, and return the result."""
@@ -195,7 +198,7 @@ class Controller:
         offer: dict[str, Source] = {}
         for sensor in sensors:
             self._check_new(sensor, offer)
-            offer[sensor.name] = self._acquire(sensor)
+            offer[sensor.name] = self._acquire(sensor, offer.values())
         self._offer = tuple(offer.values())
         for source in rank_sources(self._run, self._offer):
             reason = self._run.refusal(source.cost)
@@ -204,6 +207,19 @@ class Controller:
                 return
         self._reason = "exhausted"
 
+    def _insist_on(self, sensors: Iterable[Sensor]) -> None:
+        """Hear no stop until the required ones among `sensors`, which must come first, are in."""
+        required = [sensor for sensor in sensors if sensor.required]
+        rule, costs = self._run.method.rule, [sensor.cost for sensor in required]
+        for count, sensor in enumerate(required):
+            if refusal(rule, Trace([0.0] * count, costs[:count]), sensor.cost):
+                raise ValueError(
+                    f"The budget does not cover the required sensor {sensor.name!r}. Raise it, "
+                    "or require fewer."
+                )
+        method = replace(self._run.method, rule=Deferred(rule, len(required)))
+        self._run = replace(self._run, method=method)
+
     @staticmethod
     def _check_new(sensor: Sensor, taken: Iterable[str]) -> None:
         if not isinstance(sensor, Sensor):
@@ -211,11 +227,10 @@ class Controller:
         if sensor.name in taken:
             raise ValueError(f"Sensor {sensor.name!r} was already acquired. Use another name.")
 
-    def _acquire(self, sensor: Sensor) -> Source:
+    def _acquire(self, sensor: Sensor, others: Iterable[Source]) -> Source:
         learner = self._learner_for(sensor)  # First, so that a bad model costs no readings.
-        readings = acquire(sensor, self._labels, self._journal)
-        cost, keep_cost = float(sensor.cost), float(sensor.keep_cost)
-        return Source(sensor.name, readings, learner, cost, keep_cost, sensor.required)
+        accepted = acquire(sensor, self._labels, self._journal)
+        return Source.acquired(sensor, accepted, learner, others)
 
     def _learner_for(self, sensor: Sensor) -> Learner:
         if sensor._ready_made:
@@ -229,7 +244,10 @@ class Controller:
 
     def _add(self, source: Source) -> Step:
         run = self._run.add(source)
-        doubts = tuple(doubt_sensor(source.name, source.readings, self._labels.y))
+        doubts = (
+            *doubt_match(source.name, *source.unmatched),
+            *doubt_sensor(source.name, source.readings, self._labels.y),
+        )
         emit(doubts)  # Before any change, in case warnings are errors.
         self._run, self._reason, self._doubts = run, run.reason, (*self._doubts, *doubts)
         step = describe_step(run, len(run.sources) - 1)

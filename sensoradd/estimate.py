@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from sensoradd._arrays import Bools, Floats, Ints, logit, rarer_count, thin
-from sensoradd._folds import Folds, stratified_splits
+from sensoradd._folds import Folds, Split, stratified_splits
 from sensoradd._run import Run, rank_sources
 from sensoradd._source import Source
 from sensoradd.measures._yardstick import Yardstick
@@ -55,33 +55,65 @@ def rerun(run: Run, offer: Sequence[Source] = ()) -> Rerun:
     these rows, `offer` holds all the sensors that were ranked, and the order and the stop are
     redone too. Otherwise the stop stands: a fold could stop sooner but never later, which made
     the estimate too low.
+
+    Only rows that the run scored are tested, since an outside model may have learned the rest.
     """
     rows = thin(run.folds.y, _MOST_ROWS)
     y = run.folds.y[rows]
     groups = None if run.folds.groups is None else run.folds.groups[rows]
-    if rarer_count(y) < _FEWEST_ROWS or (groups is not None and _too_few(y, groups)):
-        return Rerun(None, {})
-    # Training on 80% of a few hundred rows would understate what all of them give. But folds
-    # that overlap more all favour the same lucky sensors when they learn the order.
-    count = 10 if rarer_count(y) < 150 and not offer else 5
-    outer = Folds(y, groups, stratified_splits(y, groups, count))
-    if not all(rarer_count(y[train]) for train, _ in outer.splits):
+    judged = np.flatnonzero(np.isin(rows, run.folds.scored))
+    forward = [] if groups is not None else _forward_splits(run.folds, rows, judged)
+    outer = Folds(y, groups, forward or _crossed_splits(y, groups, judged, bool(offer)))
+    if not outer.splits:
         return Rerun(None, {})
     scores, keeps = [], Counter[str]()
     for train, test in outer.splits:
         kept, log_ratios = _redo(run, offer, rows[train], rows[test])
         keeps.update(kept)
         # The folds' models differ in scale, which costs a pooled ranking about 0.015 at 300 rows.
-        # Folds of groups stay as they are: their class shares differ, so their means should.
-        scores.append(log_ratios if groups is not None else _standardised(log_ratios))
-    stick = Yardstick(run.method.measure, y, groups, run.method.seed)
+        # Groups and periods stay as they are: their class shares differ, so their means should.
+        scores.append(log_ratios if forward or groups is not None else _standardised(log_ratios))
+    tested = outer.scored
+    stick = Yardstick(
+        run.method.measure, y[tested], None if groups is None else groups[tested], run.method.seed
+    )
+    inflation = _INFLATION_IF_RANKED if offer else _INFLATION
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
     return Rerun(
-        Estimate(
-            *stick.interval(outer.gather(scores), _INFLATION_IF_RANKED if offer else _INFLATION)
-        ),
+        Estimate(*stick.interval(outer.gather(scores)[tested], inflation)),
         {name: keeps[name] / len(outer.splits) for name in names},
     )
+
+
+def _crossed_splits(y: Bools, groups: Ints | None, judged: Ints, ranked: bool) -> list[Split]:
+    """Fold the rows that the run scored; all others teach. Empty if rows or groups are too few."""
+    rarer, units = rarer_count(y[judged]), None if groups is None else groups[judged]
+    if rarer < _FEWEST_ROWS or (units is not None and _too_few(y[judged], units)):
+        return []
+    # Training on 80% of a few hundred rows would understate what all of them give. But folds
+    # that overlap more all favour the same lucky sensors when they learn the order.
+    count = 10 if rarer < 150 and not ranked else 5
+    owner = np.arange(len(y)) if groups is None else groups
+    tests = (judged[test] for _, test in stratified_splits(y[judged], units, count))
+    splits = [Split(np.flatnonzero(~np.isin(owner, owner[test])), test) for test in tests]
+    return splits if all(rarer_count(y[train]) for train, _ in splits) else []
+
+
+def _forward_splits(folds: Folds, rows: Ints, judged: Ints) -> list[Split]:
+    """Cut the later half of a stream into five periods, each taught by the rows before it.
+
+    It is empty unless the run too learned only from earlier rows, and that half has enough of
+    each class. The run's gap between learning and scoring is kept.
+    """
+    gap = min(test.min() - train.max(initial=-1) - 1 for train, test in folds.splits)
+    y, later = folds.y[rows], judged[judged >= len(rows) // 2]
+    if gap < 0 or rarer_count(y[later]) < _FEWEST_ROWS:
+        return []
+    gap = folds.delay or gap
+    splits = [
+        Split(np.flatnonzero(rows < rows[test[0]] - gap), test) for test in np.array_split(later, 5)
+    ]
+    return splits if rarer_count(y[splits[0].train]) >= _FEWEST_ROWS else []
 
 
 def _redo(

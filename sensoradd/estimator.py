@@ -120,6 +120,7 @@ class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
             candidates=len(offer),
             **{part: getattr(self, part) for part in _PARTS},
         )
+        controller._insist_on(offer)
         if self.order is None:
             list(controller._step_ranked(offer))
         result = controller.result() if self.order is None else controller.run(offer)

@@ -7,10 +7,9 @@ from functools import cached_property
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from sensoradd._checks import plain
+from sensoradd._checks import listing, plain
 from sensoradd._deployed import FusedModel
 from sensoradd._diagnostics import SensorWarning
 from sensoradd._labels import Labels
@@ -131,8 +130,12 @@ class Result:
         labels = Labels.read(y, self._pos_label, groups)
         p, index = self.model._rank(readings)
         places = labels.match("The readings", len(p), None if labels.index is None else index)
-        if places is not None:
-            p = np.where(places < 0, self.model._share, p[places])
+        if places is not None and (places < 0).any():
+            raise ValueError(
+                f"The readings lack {(places < 0).sum():,} of the labelled rows, such as "
+                f"{listing(labels.ids[places < 0], 3)}. Pass the same rows in both."
+            )
+        p = p if places is None else p[places]
         interval = Estimate(*Yardstick(self._measure, labels.y, labels.groups).interval(p))
         return pd.Series(all_measures(Ranking(labels.y, p)) | asdict(interval))
 

@@ -31,7 +31,7 @@ class Sensor:
     keep_cost
         Paid for ever if it is kept: what the minimal set minimises.
     required
-        Whether it must be kept.
+        Whether it must be kept once acquired. Offer it first: a run may stop before it.
     model
         A river or scikit-learn classifier for this sensor, in place of the controller's.
 

@@ -291,3 +291,8 @@ def test_a_copied_or_pickled_controller_goes_its_own_way(part):
 def test_a_bad_setting_is_refused_by_name(option):
     with pytest.raises((TypeError, ValueError), match=next(iter(option))):
         Controller(Y, **option)
+
+
+def test_a_preset_without_its_brackets_is_refused_before_anything_is_bought():
+    with pytest.raises(TypeError, match=r"Pass default\(\) instead"):
+        Controller([0, 1] * 5, rule=rules.default)

@@ -3,12 +3,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import KFold
 
 from sensoradd import Controller, Sensor, SensorWarning, _outcome, estimate, measures
 from sensoradd._arrays import expit
 from sensoradd.fusion import Mean, Stack
 from sensoradd.rules import Never
-from sensoradd.validation import Holdout, Prequential
+from sensoradd.validation import CrossFit, Holdout, Prequential
 
 
 def table(rows, strengths, seed=0):
@@ -42,7 +43,7 @@ def test_the_interval_holds_the_score_on_fresh_rows(validation, measure):
     result = run(*table(600, strengths), validation=validation, measure=measure)
     truth = result.evaluate(*table(20_000, strengths, seed=1))[measure]
     assert result.estimate.low < truth < result.estimate.high
-    assert result.estimate.high - result.estimate.low < 0.3
+    assert result.estimate.high - result.estimate.low < (0.5 if validation else 0.3)  # Fewer rows.
 
 
 def test_choosing_among_noise_flatters_the_score_but_not_the_estimate():
@@ -144,3 +145,47 @@ def test_each_doubt_is_listed_and_is_a_python_warning_at_the_callers_line(
         result = run(change(frame, y), y, groups=groups)
     assert codes(result) == {code}
     assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_rows_that_the_validation_never_scores_are_not_tested():
+    frame, y = table(400, [0])
+    memorised = np.where(np.arange(400) < 250, 0.1 + 0.8 * y, expit(frame["s0"]))
+    for order, held in [(slice(None), slice(250, None)), (slice(None, None, -1), slice(150))]:
+        controller = Controller(y[order], validation=Holdout(held))
+        result = controller.run([Sensor.from_probabilities("vendor", memorised[order])])
+        assert result.estimate.low < 0 < result.estimate.high
+
+
+@pytest.mark.parametrize("validation", [Prequential(280), Holdout(120)], ids=repr)
+def test_on_a_stream_no_later_row_teaches_the_estimate(validation):
+    frame, y = table(400, [2.0])
+    frame.loc[280:, "s0"] -= 4 * y[280:]  # The sensor turns round.
+    assert run(frame, y, validation=validation).estimate.value < 0.2
+
+
+def test_a_validation_that_divides_groups_is_flagged_and_not_believed():
+    frame, y, groups = machines(30)
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(30, 6))[groups]).add_prefix("s")
+    folds = CrossFit(KFold(5, shuffle=True, random_state=0))
+    result = run(frame, y, groups=groups, validation=folds)
+    assert result.score > 0.8
+    assert {"divided_groups", "no_signal"} <= codes(result)
+    assert "divided_groups" not in codes(run(frame, y, groups=groups))
+
+
+def test_an_index_that_matches_only_in_part_is_flagged():
+    frame, y = table(300, [1.5])
+    y = pd.Series(y)
+    assert "unmatched_rows" in codes(run(frame.set_axis(frame.index + 1), y))
+    assert codes(run(frame[20:], y)) == codes(run(frame, y[20:])) == set()
+    with pytest.raises(ValueError, match="lack 200 of the labelled rows"):
+        run(frame, y).evaluate(frame[:100], y)
+
+
+def test_with_plain_labels_a_sensor_follows_an_earlier_one_with_the_same_ids():
+    first, second = (
+        pd.Series(p, list("abcd")) for p in ([0.1, 0.6, 0.5, 0.9], [0.6, 0.1, 0.9, 0.5])
+    )
+    controller = Controller([0, 0, 1, 1], fusion=Mean())
+    controller.step(Sensor.from_probabilities("A", first))
+    assert controller.step(Sensor.from_probabilities("B", second[::-1])).pem == 1

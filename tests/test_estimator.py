@@ -173,7 +173,7 @@ def test_groups_reach_the_inner_folds(X, y, routing, piped):
         (doubt,) = (
             w for w in (fitted[0] if piped else fitted).result_.warnings if "groups" in w.code
         )
-        assert "There are 6 groups" in doubt.message
+        assert "only 6 groups" in doubt.message
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), LinearSVC()])
@@ -221,3 +221,14 @@ def test_columns_in_another_order_are_refused(X, y):
     for method in (selector.predict, selector.transform):
         with pytest.raises(ValueError, match="same order"):
             method(X.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("order", [None, ["strong", "weak", "other"]])
+def test_required_sensors_are_all_kept_though_the_first_is_enough(order):
+    rng = np.random.default_rng(0)
+    y = rng.random(200) < 0.4
+    X = pd.DataFrame({"strong": 20 * y, "weak": 0, "other": 0}) + rng.normal(size=(200, 3))
+    selector = SensorSelector(order=order, required=["strong", "weak"])
+    assert selector.fit(X, y).result_.sensors == ("strong", "weak")
+    with pytest.raises(ValueError, match="does not cover the required sensor 'weak'"):
+        selector.set_params(rule=rules.Budget(1)).fit(X, y)

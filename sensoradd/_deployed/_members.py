@@ -33,6 +33,8 @@ class Member:
         names = [f"{self.name}.{column}"]
         if not (wide and column in self.clashes):
             names.append(column)
+        if not wide:  # A MultiIndex table's part for one sensor has lost the top level.
+            names.append(column.removeprefix(f"{self.name}."))
         return [*names, self.name] if len(self.schema.columns) == 1 else names
 
     def read(self, cells: Cells, wide: bool, strict: bool = True) -> Readings:
@@ -61,7 +63,7 @@ class NewRows(NamedTuple):
 
     blocks: Sequence[Readings]
     rows: int
-    index: pd.Index | None = None
+    ids: pd.Index | None = None
 
 
 def read_rows(members: Sequence[Member], readings: Any) -> NewRows:

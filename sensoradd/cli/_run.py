@@ -11,7 +11,7 @@ from sensoradd import fusion as fusions
 from sensoradd import rules
 from sensoradd._checks import check_number
 from sensoradd.cli._errors import check_outputs
-from sensoradd.cli._options import Decimal, Encoding, Sheet, choice, option
+from sensoradd.cli._options import Categorical, Decimal, Encoding, Sheet, Use, choice, option
 from sensoradd.cli._output import JsonFlag, console, print_json, show_facts, show_steps
 from sensoradd.controller import Controller
 from sensoradd.measures._yardstick import MEASURES
@@ -49,12 +49,8 @@ def run(
     ignore: Annotated[
         list[str] | None, option("COLUMNS", "Leave these out: 'a,b' or 'temp*'. Repeatable.")
     ] = None,
-    use: Annotated[
-        list[str] | None, option("COLUMNS", "Readings, though they look like ids, groups or dates.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, option("COLUMNS", "Categories exactly as written, even if numbers.")
-    ] = None,
+    use: Use = None,
+    categorical: Categorical = None,
     sensors: Annotated[
         Path | None,
         option("FILE", "A table of sensor, columns, order, cost, keep_cost and required."),
@@ -155,6 +151,7 @@ def _validation(delay: int | None) -> Validation:
 def _decide(controller: Controller, study: Study) -> Result:
     """Step to the stop, with progress on standard error."""
     progress = console(stderr=True)
+    controller._insist_on(study.sensors)
     progress.print()
     if study.ordered:
         show_steps(map(controller.step, study.sensors), progress)

@@ -1,7 +1,10 @@
 """How rules combine, and how a controller consults one."""
 
+import inspect
 from dataclasses import dataclass
+from typing import Any
 
+from sensoradd._checks import check_part
 from sensoradd.protocols import Rule
 from sensoradd.trace import Trace
 
@@ -32,6 +35,30 @@ class Either(Combinable):
 
     def __repr__(self) -> str:
         return f"{self.first!r} | {self.second!r}"
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A rule that is not heard until `steps` sensors are in, such as those that must be kept.
+
+    A budget still refuses what it cannot pay for.
+    """
+
+    rule: Rule
+    steps: int
+
+    def __call__(self, trace: Trace) -> str | None:
+        return self.rule(trace) if len(trace) >= self.steps else None
+
+    def refuses(self, trace: Trace, cost: float) -> str | None:
+        return refusal(self.rule, trace, cost)
+
+
+def check_rule(what: str, rule: Any) -> None:
+    """Raise unless `rule` can be called with a trace."""
+    check_part(what, rule, ["__call__"], "rules.Plateau()")
+    if inspect.isfunction(rule) and not inspect.signature(rule).parameters:
+        raise TypeError(f"{what} makes a rule, but is not one. Pass {rule.__name__}() instead.")
 
 
 def verdict(rule: Rule, trace: Trace) -> str | None:

@@ -23,7 +23,8 @@ from sensoradd.protocols import (
     Selection,
     Validation,
 )
-from sensoradd.rules import Never, cautious, default, eager, refusal, verdict
+from sensoradd.rules import Never, refusal, verdict
+from sensoradd.rules._base import check_rule
 from sensoradd.simulation._mean_play import MeanPlay
 from sensoradd.simulation._play import Parts, Play, RunPlay
 from sensoradd.simulation._summary import Simulation
@@ -90,7 +91,7 @@ def simulate(
                 f"World {name!r} must be something like worlds.screening(), got {brief(world)}."
             )
     for name, rule in rules.items():
-        _check_rule(f"Rule {name!r}", rule)
+        check_rule(f"Rule {name!r}", rule)
     check_count("replicates", replicates, 1, MAX_RUNS // (len(worlds) * len(rules)))
     if n_jobs is not None:
         check_count("n_jobs", n_jobs, -1024, 100_000)
@@ -124,7 +125,7 @@ def stopping_step(rule: Rule, curve: Iterable[float]) -> int | None:
     >>> stopping_step(Plateau(window=1, min_gain=0.02), [0.40, 0.60, 0.605, 0.9])
     3
     """
-    _check_rule("rule", rule)
+    check_rule("rule", rule)
     if isinstance(curve, str | Mapping) or not isinstance(curve, Iterable):
         raise TypeError(f"curve must be a list of scores, got {brief(curve)}.")
     scores = list(curve)
@@ -178,12 +179,6 @@ def _check_names(what: str, named: Any, example: str) -> None:
         )
     if not named:
         raise ValueError(f"{what} is empty. Pass at least one, as in {{'mine': {example}}}.")
-
-
-def _check_rule(what: str, rule: Any) -> None:
-    check_part(what, rule, ["__call__"], "rules.Plateau()")
-    if rule in (eager, default, cautious):
-        raise TypeError(f"{what} makes a rule, but is not one. Pass {rule.__name__}() instead.")
 
 
 def _with_bar(items: Iterable[Any], total: int) -> Iterable[Any]:
