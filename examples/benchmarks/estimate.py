@@ -106,7 +106,9 @@ def trial(draw: worlds.Draw, learn_order: bool) -> tuple[float, float, bool, flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument(
+        "--runs", type=int, default=200, help="of independent rows; else 40%% of it"
+    )
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     args = parser.parse_args()
     warnings.simplefilter("ignore", SensorWarning)
@@ -114,12 +116,13 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for name in args.cases:
         title, draw = CASES[name]
+        count = args.runs if title.startswith("Independent") else args.runs * 2 // 5
         with threadpool_limits(1):
-            runs = np.array([trial(draw(run), name == "ranked") for run in range(args.runs)])
+            runs = np.array([trial(draw(run), name == "ranked") for run in range(count)])
         flattery, bias, coverage, width = runs.mean(axis=0)
-        error = runs[:, 1].std(ddof=1) / np.sqrt(args.runs)
+        error = runs[:, 1].std(ddof=1) / np.sqrt(count)
         figures = f"{flattery:+.3f} | {bias:+.3f} ± {error:.3f} | {coverage:.0%} | {width:.2f}"
-        print(f"| {title} | {args.runs} | {figures} |", flush=True)
+        print(f"| {title} | {count} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

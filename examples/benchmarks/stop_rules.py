@@ -45,7 +45,7 @@ def on_worlds(args: argparse.Namespace) -> None:
             n_jobs=args.jobs,
             seed=seed,
         ).runs.assign(kind=name, rows=rows)
-        for seed, (name, rows) in enumerate(cells)
+        for seed, (name, rows) in enumerate(cells, args.seed)
     )
     paired = {"Regret less the default's": "{regret_diff:+z.3f} ± {regret_diff_se:.3f}"}
     show("Rule", Simulation(runs).summary(pooled=True), REGRET | paired | COUNTS)
@@ -66,6 +66,7 @@ def early_stops(args: argparse.Namespace) -> None:
             {name: rule | rules.Budget(sensors=20) for name, rule in shown.items()},
             replicates=replicates,
             n_jobs=args.jobs,
+            seed=args.seed,
             selection=selection.KeepAll(),
         ).summary(pooled=True)["early"]
     show("Early stops", pd.DataFrame(columns), {name: f"{{{name}:.1%}}" for name in columns})
@@ -123,8 +124,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--replicates", type=int, default=12, help="of each world and size")
+    parser.add_argument("--replicates", type=int, default=20, help="of each world and size")
     parser.add_argument("--seeds", type=int, default=10, help="splits of each real table")
+    parser.add_argument("--seed", type=int, default=70_000, help="of the simulated worlds")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     with threadpool_limits(1):
