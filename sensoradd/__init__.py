@@ -3,21 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sensoradd import fusion, measures, models, protocols, rules, selection, validation
-from sensoradd._deployed import FusedModel, load_model
-from sensoradd._diagnostics import SensorWarning
-from sensoradd.controller import Controller
-from sensoradd.estimate import Estimate
-from sensoradd.ordering import prior_order
-from sensoradd.result import Result, Step
-from sensoradd.sensor import Sensor, split_sensors
-from sensoradd.trace import Trace
-
 if TYPE_CHECKING:
-    from sensoradd import baselines, report, storage
+    from sensoradd import (
+        baselines,
+        fusion,
+        measures,
+        models,
+        protocols,
+        report,
+        rules,
+        selection,
+        storage,
+        validation,
+    )
+    from sensoradd._deployed import FusedModel, load_model
+    from sensoradd._diagnostics import SensorWarning
+    from sensoradd.controller import Controller
+    from sensoradd.estimate import Estimate
     from sensoradd.estimator import SensorSelector, scorer
     from sensoradd.live import LiveController
+    from sensoradd.ordering import prior_order
+    from sensoradd.result import Result, Step
+    from sensoradd.sensor import Sensor, split_sensors
     from sensoradd.simulation import Simulation, simulate, stopping_step, worlds
+    from sensoradd.trace import Trace
 
 __version__ = "0.1.0"
 
@@ -52,26 +61,30 @@ __all__ = [
     "worlds",
 ]
 
-# These load on first use, so that importing the package costs little more than importing pandas.
-_LAZY = {
-    "LiveController": "live",
-    "SensorSelector": "estimator",
-    "Simulation": "simulation",
-    "baselines": "baselines",
-    "report": "report",
-    "scorer": "estimator",
-    "simulate": "simulation",
-    "stopping_step": "simulation",
-    "storage": "storage",
-    "worlds": "simulation",
+# Each name loads on first use, so that a program pays only for the parts that it uses.
+_HOMES = {
+    "_deployed": ["FusedModel", "load_model"],
+    "_diagnostics": ["SensorWarning"],
+    "controller": ["Controller"],
+    "estimate": ["Estimate"],
+    "estimator": ["SensorSelector", "scorer"],
+    "live": ["LiveController"],
+    "ordering": ["prior_order"],
+    "result": ["Result", "Step"],
+    "sensor": ["Sensor", "split_sensors"],
+    "simulation": ["Simulation", "simulate", "stopping_step", "worlds"],
+    "trace": ["Trace"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = import_module(f"{__name__}.{_LAZY[name]}")
-    return module if name == _LAZY[name] else getattr(module, name)
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+            return globals()[name]
+    return import_module(f"{__name__}.{name}")
 
 
 def __dir__() -> list[str]:

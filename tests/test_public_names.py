@@ -73,8 +73,8 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference(name):
     assert f"`{name.rpartition('.')[2]}" in API_PAGE.read_text(encoding="utf-8")
 
 
-def test_importing_the_package_loads_nothing_heavy():
-    script = "import sys, sensoradd; print(*sys.modules)"
+def test_importing_the_controller_loads_nothing_heavy():
+    script = "import sys; from sensoradd import Controller; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"matplotlib", "river.metrics", "scipy.linalg", "scipy.special", "sklearn"}
 

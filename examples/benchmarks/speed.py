@@ -3,6 +3,7 @@
 Usage: python examples/benchmarks/speed.py [core] [live] [simulation]
 """
 
+import compileall
 import importlib
 import math
 import subprocess
@@ -16,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 from timing import Row, timed
 
+import sensoradd
 from sensoradd import Controller, Sensor, SensorWarning, fusion, measures, models, rules, validation
 
 ROWS, SENSORS, COLUMNS, WARMUP = 5000, 52, 4, 50
@@ -70,10 +72,8 @@ def default_run(y: np.ndarray, tables: list[np.ndarray]) -> int:
     return len(result.acquired)
 
 
-def import_seconds(module: str) -> float:
-    script = (
-        f"import time; t = time.process_time(); import {module}; print(time.process_time() - t)"
-    )
+def import_seconds(statement: str) -> float:
+    script = f"import time; t = time.process_time(); {statement}; print(time.process_time() - t)"
     return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(7))
 
 
@@ -106,8 +106,15 @@ def rows() -> Iterator[Row]:
         np.testing.assert_allclose(pems, expected, atol=1e-12)
         yield Row(f"`pem`, {size:,} rows", "`roc_auc_score`", peer / calls, ours / calls, target)
 
-    peer, ours = import_seconds("pandas"), import_seconds("sensoradd")
-    yield Row("`import sensoradd`", "`import pandas`", peer, ours, 1 / 1.3)
+    yield import_row()
+
+
+def import_row() -> Row:
+    """A bare `import sensoradd` loads nothing, so time what a program needs for its first step."""
+    compileall.compile_dir(sensoradd.__path__[0], quiet=1)  # As pip does when it installs.
+    statement = "from sensoradd import Controller, Sensor"
+    peer, ours = import_seconds("import pandas"), import_seconds(statement)
+    return Row(f"`{statement}`", "`import pandas`", peer, ours, 1 / 1.3)
 
 
 def floors() -> None:

@@ -115,8 +115,11 @@ class JointTally:
         return self._blend.scores()
 
     def usefulness(self) -> Floats:
-        """Return how far the classes' separation falls without each sensor, at fixed weights."""
-        if self.joint.idle or self._ablation is None:
+        """Return how far the classes' separation falls without each sensor, at fixed weights.
+
+        While the members have no weight the blend is `Stack`'s, and so is the answer.
+        """
+        if not self._blend.weights[-1, len(self.steady) :].any() or self._ablation is None:
             return self.own.usefulness()
         y, whole, without = self._ablation
         return np.round(separation(y, whole) - separation(y, without), 6)
