@@ -59,9 +59,10 @@ class Explanation:
 
     def __repr__(self) -> str:
         rules = (f"{p:.3f} on {share:4.0%} of rows: {rule}" for rule, share, p in self.rules.values)
+        sensors = self.sensors.astype({"stand_in": "string"}).fillna({"stand_in": "-"})
         return "\n".join(
             [
-                self.sensors.fillna(np.nan).to_string(float_format="{:.3f}".format, na_rep="-"),
+                sensors.to_string(float_format="{:.3f}".format, na_rep="-"),
                 f"Ambiguity {self.ambiguity:.3f}. Rules, with fidelity {self.fidelity:.2f}:",
                 *rules,
             ]

@@ -26,10 +26,11 @@ def imitate(readings: Mapping[str, Readings], p: Floats, depth: int) -> tuple[pd
         random_state=0,
     )
     tree = grower.fit(ranks[~held], p[~held]).tree_
-    paths = grower.decision_path(ranks).tocsc()
+    ends = grower.apply(ranks)  # In scikit-learn 1.6, `decision_path` misroutes missing cells.
 
     def reaching(node: int) -> Bools:
-        return np.asarray(paths[:, [node]].toarray().ravel(), dtype=bool)
+        left, right = tree.children_left[node], tree.children_right[node]
+        return np.asarray(ends == node) if left < 0 else reaching(left) | reaching(right)
 
     def leaves(node: int, conditions: dict[Any, str]) -> Iterator[tuple[Any, ...]]:
         children = tree.children_left[node], tree.children_right[node]
