@@ -1,6 +1,6 @@
 """Joint beside Stack on the simulated worlds, where no sensors interact and Joint can only lose.
 
-Usage: python examples/benchmarks/joint_on_worlds.py [--replicates 5] [--rows 100 300 1000]
+Usage: python examples/benchmarks/joint_on_worlds.py [--replicates 4] [--rows 100 300 1000]
 """
 
 import argparse
@@ -14,8 +14,8 @@ from sensoradd import fusion, rules, simulate
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=5)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100, 300, 1000, 5000])
+    parser.add_argument("--replicates", type=int, default=4)
+    parser.add_argument("--rows", type=int, nargs="+", default=[100, 300, 1000])
     args = parser.parse_args()
     print("| Rows | Runs | PEM, `Stack` | PEM, `Joint` | Difference | Acquired | Kept |")
     print("|---|---|---|---|---|---|---|")
