@@ -17,8 +17,8 @@ __all__ = ["Estimate"]
 
 _FEWEST_ROWS = 10
 _FEWEST_GROUPS = 3
-_MOST_ROWS = 100_000
-"""Longer streams are sampled down to this. The interval is then within about 0.01 anyway."""
+_MOST_ROWS = 50_000
+"""Longer streams are sampled down to this. The interval is then within about 0.02 anyway."""
 
 _INFLATION = 1.4
 """Widens the standard error for what one sample's error cannot see: that folds share training

@@ -21,7 +21,7 @@ from sensoradd.fusion._joint_members import (
 )
 from sensoradd.fusion._store import Store
 
-_MOST_ROWS = 100_000
+_MOST_ROWS = 50_000
 """On a longer stream the members learn from a sample of this size, and score every row."""
 
 _FEWEST_ON_A_STREAM = 25
