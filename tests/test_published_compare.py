@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -69,7 +69,7 @@ def test_merged_is_one_model_of_every_column_once():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
     y = X @ [1, -1, 1] + rng.normal(size=200) > 0
-    split, model = (X[:100], y[:100], X[100:], y[100:]), LogisticRegression(C=0.01)
+    split, model = (X[:100], y[:100], X[100:], y[100:]), RidgeClassifier(alpha=100)
     table = compare(*split, sensors={"a": [0, 1], "b": [1, 2]}, methods=["merged"], model=model)
     scores = model.fit(*split[:2]).decision_function(X[100:])
     assert table.loc["merged", "pem"] == pytest.approx(measures.pem(y[100:], scores))
