@@ -1,6 +1,8 @@
 """Gaussian naive Bayes, vectorised along streams."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -70,18 +72,21 @@ class GaussianLearner(Learner):
         return GaussianScorer().updated(readings, y, 1.0, np.ones(len(y)))
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        terms = []
+        terms, delay = [], folds.delay or 0
+        schedules: dict[bytes, list[tuple[Ints, Ints]]] = {}  # Columns with like gaps share one.
         for x, categories in zip(readings.values, readings.schema.categories, strict=True):
-            observed = ~np.isnan(x)
+            observed = x == x
             classes = [observed & ~folds.y, observed & folds.y]
-            if categories is None:
-                running = [
-                    _running(x[rows]).take(learned_before(rows, folds.delay or 0), axis=1)
-                    for rows in classes
-                ]
-                terms.append(gaussian_term(x, *densities(*running)))
-            else:
-                terms.append(_category_stream(x, classes, folds.delay or 0))
+            if categories is not None:
+                terms.append(_category_stream(x, classes, delay))
+                continue
+            if (gaps := observed.tobytes()) not in schedules:
+                schedules = {gaps: [(c.nonzero()[0], learned_before(c, delay)) for c in classes]}
+            statistics = [
+                (counts, *(running[counts] for running in _running(x[rows])))
+                for rows, counts in schedules[gaps]
+            ]
+            terms.append(gaussian_term(x, *densities(*statistics)))
         return _add_up(terms, len(readings))
 
 
@@ -96,23 +101,21 @@ def _merge(old: Floats, values: Floats, weights: Floats) -> Floats:
     return np.array([count, old[1] + gap * share, squares])
 
 
-def _running(values: Floats) -> Floats:
-    """Return the count, mean and sum of squared deviations of every prefix, the empty one first.
+def _running(values: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and sum of squared deviations of every prefix, the empty one first.
 
     These are prefix sums of Welford's increments; raw sums of squares cancel at large offsets.
     """
-    running = np.zeros((3, len(values) + 1))
+    means, squares = np.zeros((2, len(values) + 1))
     if len(values):
-        counts, means, squares = running
         shifted = values - values[0]
-        counts[:] = np.arange(len(counts))
-        means[1:] = shifted.cumsum() / counts[1:]
-        squares[1:] = ((shifted - means[:-1]) * (shifted - means[1:])).cumsum()
+        np.divide(shifted.cumsum(), np.arange(1.0, len(means)), out=means[1:])
+        np.cumsum((shifted - means[:-1]) * (shifted - means[1:]), out=squares[1:])
         means += values[0]
-    return running
+    return means, squares
 
 
-def densities(negative: Floats, positive: Floats) -> tuple[Floats, ...]:
+def densities(negative: Iterable[Any], positive: Iterable[Any]) -> tuple[Floats, ...]:
     """Turn the classes' statistics into their means, variances and log variance ratio.
 
     The last is NaN until each class has two readings.
@@ -121,7 +124,7 @@ def densities(negative: Floats, positive: Floats) -> tuple[Floats, ...]:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         variance0, variance1 = squares0 / count0, squares1 / count1
         # A class that is constant so far gets a floor that scales with the column's unit.
-        floor = 5e-4 * (variance0 + variance1 + (mean1 - mean0) ** 2 / 2)
+        floor = 5e-4 * (variance0 + variance1 + 0.5 * (mean1 - mean0) ** 2)
         variance0, variance1 = np.maximum(variance0, floor), np.maximum(variance1, floor)
         known = (count0 > 1) & (count1 > 1) & (floor > 0)
         offset = np.where(known, np.log(variance0 / variance1), np.nan)
@@ -133,7 +136,7 @@ def gaussian_term(x: Floats, *parameters: Floats) -> Floats:
     mean0, mean1, variance0, variance1, offset = parameters
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         distances = (x - mean0) ** 2 / variance0 - (x - mean1) ** 2 / variance1
-        return np.asarray(np.minimum(np.maximum((distances + offset) / 2, -1e300), 1e300))
+        return np.asarray(np.minimum(np.maximum(0.5 * (distances + offset), -1e300), 1e300))
 
 
 def _category_term(matches: Floats, totals: Floats, kinds: int | Ints) -> Floats:
