@@ -121,7 +121,7 @@ class _Search:
         )
         self.sets = [tuple(range(step + 1)) for step in steps]
         self.reference = tuple(range(last + 1))
-        stderr = _stderr(trace, last)
+        stderr = trace.stderr(last)
         self.noisy = stderr > _PRECISE * self.span and hasattr(pool, "soft_loss")
 
         # A pool of the caller's own may forward to a controller's, yet score in its own way.
@@ -203,9 +203,5 @@ def _resolve(tolerance: float, score: float, trace: Trace) -> float:
     if type(tolerance) is not Relative:
         return tolerance + EPSILON
     span, room = trace.ceiling - trace.chance, trace.ceiling - score
-    least = max(_LEAST_TOLERANCE * span, _stderr(trace, trace.best()))
+    least = max(_LEAST_TOLERANCE * span, trace.stderr(trace.best()))
     return min(tolerance * span, max(_SHARE_OF_ROOM * room, least)) + EPSILON
-
-
-def _stderr(trace: Trace, step: int) -> float:
-    return float(np.linalg.norm(trace.deviations[step])) if len(trace.deviations) else 0.0

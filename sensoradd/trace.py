@@ -76,11 +76,12 @@ class Trace:
         """Return the earliest step with the highest score among `steps`, by default all judged."""
         return max(self.judged() if steps is None else steps, key=self.scores.__getitem__)
 
-    def stderr(self, step: int, other: int) -> float:
-        """Return the paired standard error of the difference between two steps' scores."""
+    def stderr(self, step: int, other: int | None = None) -> float:
+        """Return the standard error of a step's score, or the paired one against an `other`."""
         if not len(self.deviations) or step == other:
             return 0.0
-        return float(np.linalg.norm(self.deviations[step] - self.deviations[other]))
+        base = 0 if other is None else self.deviations[other]
+        return float(np.linalg.norm(self.deviations[step] - base))
 
     def head(self, steps: int) -> "Trace":
         """Return the trace as it stood after the first `steps` steps."""

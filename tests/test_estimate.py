@@ -17,6 +17,7 @@ from sensoradd._utils.arrays import expit
 from sensoradd.fusion import Mean, Stack
 from sensoradd.rules import Never
 from sensoradd.validation import CrossFit, Holdout, Prequential
+from tests.planted import planted, run_all
 
 
 def table(rows, strengths, seed=0):
@@ -242,3 +243,9 @@ def test_leave_one_out_estimates_separable_classes_as_perfect():
 def test_a_splitter_gets_no_estimate_from_two_groups():
     splitter, groups = CrossFit(LeaveOneGroupOut()), np.arange(200) % 2
     assert run(*table(200, [1]), groups=groups, validation=splitter).estimate is None
+
+
+def test_five_groups_that_agree_leave_room_for_a_sixth_that_does_not():
+    frame, y = planted(1000, a=3.0)
+    estimate = run_all(frame, y, groups=np.arange(1000) % 5).estimate
+    assert estimate.low == pytest.approx(estimate.value * 0.05 ** (1 / 5))

@@ -292,3 +292,17 @@ def test_on_a_stream_a_column_that_starts_late_is_used_and_changes_no_earlier_sc
     assert late.evaluate(*humming(3000, seed=1))["pem"] > 0.6 > never.score
     early = [result.ranking.sort_index().loc[:199] for result in (late, never)]
     np.testing.assert_allclose(*early, atol=1e-8)
+
+
+def test_one_large_group_does_not_take_over_the_blend():
+    rng = np.random.default_rng(0)
+    groups = np.concatenate([np.zeros(1200, int), 1 + np.arange(800) // 10])
+    y, large = rng.random(2000) < 0.5, groups == 0
+    scores = {"local": 1.5 * (y - 0.5) * large, "general": 1.5 * (y - 0.5) * ~large}
+    p = {name: 1 / (1 + np.exp(-s - rng.normal(size=2000))) for name, s in scores.items()}
+    controller = Controller(y, groups=groups, selection=KeepAll())
+    result = controller.run(Sensor.from_probabilities(name, own) for name, own in p.items())
+    only_local, only_general = result.model.predict_proba(
+        {"local": [0.8, 0.5], "general": [0.5, 0.8]}
+    )
+    assert only_general[1] > only_local[1]

@@ -47,23 +47,26 @@ def test_stopping_steps_on_curves_worked_by_hand(rule, curve, step):
     assert stopping_step(pickle.loads(pickle.dumps(rule)), np.array(curve)) == step
 
 
-def replay(rule, scores=FLAT, mark=None, stderr=0.0, **fields):
-    """Return the stopping step, given one mark for all and one error between any two steps."""
+def replay(rule, scores=FLAT, mark=None, stderr=0.0, walk=False, **fields):
+    """Return the stopping step, given one mark for all and one error between any two steps.
+
+    In a `walk` that error is between neighbouring steps, and it builds up.
+    """
     marks = () if mark is None else [mark] * len(scores)
-    trace = Trace(scores, (), marks, np.eye(len(scores)) * stderr / 2**0.5, **fields)
+    deviations = np.tri(len(scores)) if walk else np.eye(len(scores)) / 2**0.5
+    trace = Trace(scores, (), marks, deviations * stderr, **fields)
     return next((n for n in range(1, len(scores) + 1) if rule(trace.head(n))), None)
 
 
-@pytest.mark.parametrize(("stderr", "step"), [(0, 7), (0.009, 9), (0.045, 17), (0.5, 25)])
-def test_noise_lengthens_the_default_window_up_to_four_times(stderr, step):
-    assert replay(Plateau(), stderr=stderr) == step
-    assert replay(Plateau(), [50] * 30, stderr=100 * stderr, ceiling=100) == step
+@pytest.mark.parametrize(("stderr", "step"), [(0, 7), (0.008, 9), (0.04, 17), (0.5, 25)])
+def test_noise_that_builds_up_lengthens_the_default_window_up_to_four_times(stderr, step):
+    each = stderr / 5**0.5  # Across a window of six steps, less one step's own.
+    assert replay(Plateau(), stderr=each, walk=True) == step
+    assert replay(Plateau(), [50] * 30, stderr=100 * each, walk=True, ceiling=100) == step
+    assert replay(Plateau(), stderr=stderr) == 7
 
 
-TREE_NOISE = pytest.mark.xfail(reason="The trees' randomness lengthens the window.", strict=True)
-
-
-@pytest.mark.parametrize("jitter", [0, pytest.param(0.1, marks=TREE_NOISE)])
+@pytest.mark.parametrize("jitter", [0, 0.1])
 def test_copies_of_a_weak_sensor_raise_no_hope(jitter):
     rng = np.random.default_rng(0)
     y = np.arange(400) % 4 == 0
@@ -77,7 +80,7 @@ def test_the_default_window_grows_with_the_offer():
 
 
 def test_explicit_settings_add_nothing_unless_told_to():
-    noisy = {"scores": [0.3] * 30, "mark": 0.15, "stderr": 0.1}
+    noisy = {"scores": [0.3] * 30, "mark": 0.15, "stderr": 0.1, "walk": True}
     for plain in (Plateau(6, 0.03), Plateau(window=6), Plateau(min_gain=0.03), Plateau(value=50)):
         assert replay(plain, **noisy) == 7
     assert replay(Plateau(6, 0.03, caution=1), **noisy) is None

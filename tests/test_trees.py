@@ -31,3 +31,11 @@ def test_a_lost_cell_is_never_read_and_a_lost_row_gets_the_mean(table):
 
 def test_trees_of_one_leaf_predict_its_value():
     assert extra_trees(np.zeros((9, 1)), np.ones(9), 3, seed=0).predict(np.ones((2, 1))).sum() == 2
+
+
+def test_one_walk_gives_the_prediction_without_each_owner():
+    rng = np.random.default_rng(0)
+    table, owner = rng.normal(size=(200, 5)), np.array([0, 0, 1, 3, 3])
+    trees = extra_trees(table, table[:, 0] * table[:, 3] > 0, 5, seed=0)
+    one_by_one = [trees.predict(table, np.tile(owner == i, (200, 1))) for i in range(4)]
+    np.testing.assert_array_equal(trees.without_each(table, owner, 4), one_by_one)

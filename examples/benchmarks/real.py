@@ -107,7 +107,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--suites", nargs="+", default=list(SUITES), choices=SUITES)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=2000, help="lower ones were tuned on")
+    parser.add_argument("--first-seed", type=int, default=3000, help="lower ones were tuned on")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)

@@ -1,5 +1,6 @@
 """Training and test rows, and a row order in which sums over folds are cheap."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -148,7 +149,7 @@ class Layout:
     Splits that overlap at random have no such parts; each training set is then its own.
 
     `order` lists the stream positions in layout order, in which `parts`, `trains` and `tests`
-    select rows. `counts`, of shape (splits, 2), counts the training rows of each class.
+    select rows. `weights` are None, or in layout order those of the rows in every sum.
     """
 
     def __init__(self, y: Bools, splits: Sequence[Split]) -> None:
@@ -170,7 +171,18 @@ class Layout:
         else:
             self.parts = [rows[self.y[rows] == label] for rows in trains for label in (False, True)]
             self._members = np.eye(len(self.parts))
-        self.counts = self.total([np.array(float(len(self.y[part]))) for part in self.parts])
+        self.weights: Floats | None = None
+
+    def weighted(self, weights: Floats | None) -> "Layout":
+        """Return the same layout with these weights, which are given in stream order."""
+        layout = copy.copy(self)
+        layout.weights = None if weights is None else weights[self.order]
+        return layout
+
+    @property
+    def counts(self) -> Floats:
+        """The training rows of each class, or their weight; shape (splits, 2)."""
+        return self.sums(np.ones((1, len(self.y))))[..., 0]
 
     def total(self, terms: Sequence[Floats]) -> Floats:
         """Add up one term for each part into shape (splits, 2 classes, ...)."""
@@ -180,10 +192,12 @@ class Layout:
 
     def sums(self, features: Floats) -> Floats:
         """Sum `features` (features, rows) over each training set and class."""
+        features = features if self.weights is None else features * self.weights
         return self.total([features[:, part].sum(axis=1) for part in self.parts])
 
     def products(self, left: Floats, right: Floats) -> Floats:
         """Sum the products of two sets of features over each training set and class."""
+        right = right if self.weights is None else right * self.weights
         return self.total([left[:, part] @ right[:, part].T for part in self.parts])
 
     def gather(self, scores: Iterable[Floats]) -> Floats:

@@ -6,7 +6,6 @@ Varma and Simon (2006). Bias in error estimation when using cross-validation for
 BMC Bioinformatics 7, 91.
 """
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,10 +37,6 @@ _MOST_ROWS = 50_000
 _FOLDS, _FOLDS_IF_FEW, _FEW_ROWS = 5, 10, 1000
 """Outer folds. With few rows, or with groups, training on 80% would understate what all give. A
 learned order keeps the smaller count: folds that overlap more favour the same lucky sensors."""
-
-_NEW_GROUPS = 1 / 3
-"""Groups differ, and users meet a few at a time. So the interval is a prediction interval, for the
-score on this share as many new groups as there are."""
 
 
 class Nested(NamedTuple):
@@ -75,9 +70,9 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     tested = target.take(outer.scored)
     evaluator = Evaluator(run.config.measure, tested.y, tested.groups, run.config.seed)
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
-    pooled, spread = outer.gather(scores)[outer.scored], evaluator.groups is not None
+    pooled = outer.gather(scores)[outer.scored]
     return Nested(
-        Estimate(*evaluator.interval(pooled, math.sqrt(order.inflation**2 + spread / _NEW_GROUPS))),
+        Estimate(*evaluator.prediction_interval(pooled, order.inflation)),
         {name: keeps[name] / len(outer.splits) for name in names},
     )
 
@@ -180,7 +175,9 @@ def _standardised(scores: Floats) -> Floats:
 
 def _too_few(y: Bools, groups: Ints | None) -> bool:
     """Tell whether rows or groups are too few to fold twice over, or one group holds a class."""
-    if rarer_count(y) < FEWEST_ROWS or groups is None:
-        return rarer_count(y) < FEWEST_ROWS
+    if rarer_count(y) < FEWEST_ROWS:
+        return True
+    if groups is None:
+        return False
     in_all, *by_class = (len(np.unique(part)) for part in (groups, groups[y], groups[~y]))
     return in_all < _FEWEST_GROUPS or min(by_class) < 2

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from sensoradd._data import Readings, Schema
 from sensoradd._engine.forward import forward_order
 from sensoradd._engine.run import Run, Step, step_until_stop
 from sensoradd._engine.source import Source
-from sensoradd._utils import fill, subsample
+from sensoradd._utils import Floats, fill, subsample
 from sensoradd.fusion import Joint
 from sensoradd.models._basis import RAMPS_PER_COLUMN
+from sensoradd.protocols import Rule
+from sensoradd.rules import thorough
 
 OnStep = Callable[[Step], Any]
 
@@ -63,8 +65,8 @@ class LearnedOrder(GivenOrder):
 
     learned, inflation = True, 1.7
 
-    def __init__(self, rough: bool) -> None:
-        self._rough = rough  # Whether the rule is one for which a replay's rough scores will do.
+    def __init__(self, rule: Rule) -> None:
+        self._rough = rule == thorough()  # It stops so late that rough scores will do in a replay.
 
     def search(self, run: Run, sources: Iterable[Source], on_step: OnStep | None = None) -> Run:
         """Rank the sources, and step to the stop. Those that the budget refuses are passed over.
@@ -73,8 +75,8 @@ class LearnedOrder(GivenOrder):
         """
         sources = list(sources)
         run = run.without_copies(sources)
-        ranked = rank(run, sources if run.screening is None else self.offer(run))
-        refusals = []
+        marked = _marked(run, sources if run.screening is None else self.offer(run))
+        ranked, refusals = _forward(run, list(marked.values())), []
 
         def queue() -> Iterator[Source]:
             while ranked:
@@ -84,9 +86,9 @@ class LearnedOrder(GivenOrder):
             if not (reason := run.refusal(source.cost)):
                 return _step(run, source, on_step)
             refusals.append(reason)
-            held = [replace(acquired, required=True) for acquired in run.sources]
-            rest = [other for other in ranked if not run.refusal(other.cost)]
-            ranked[:] = rank(run, held + rest)[len(held) :] if rest else []
+            held = [marked[source.name] for source in run.sources]
+            rest = [marked[other.name] for other in ranked if not run.refusal(other.cost)]
+            ranked[:] = _forward(run, rest, held) if rest else []
             return run
 
         return step_until_stop(run, queue(), step).ended(*refusals[-1:])
@@ -104,25 +106,42 @@ def rank(run: Run, sources: Iterable[Source]) -> list[Source]:
 
     Those that forward selection does not reach go by their univariate scores on the run's folds.
     """
-    folds = run.folds
-    rows, marked = subsample(folds.y, _MOST_ROWS), []
+    return _forward(run, list(_marked(run, sources).values()))
+
+
+class _Marked(NamedTuple):
+    """A source, its univariate score, and its validated scores on the rows that order it."""
+
+    source: Source
+    mark: float
+    scores: Floats
+
+
+def _marked(run: Run, sources: Iterable[Source]) -> dict[str, _Marked]:
+    rows, marked = subsample(run.folds.y, _MOST_ROWS), {}
     for source in sources:
-        evidence = source.validate(folds)
-        marked.append((source, run.mark(evidence), fill(evidence.log_ratios[rows])))
-    marked.sort(key=lambda entry: (not entry[0].required, -entry[1]))
-    ranked, leaders = [source for source, _, _ in marked], marked[:_MOST_LEADERS]
-    raw = np.array([_by_its_columns(run, source) for source, _, _ in leaders], dtype=bool)
+        evidence = source.validate(run.folds)
+        marked[source.name] = _Marked(source, run.mark(evidence), fill(evidence.log_ratios[rows]))
+    return marked
+
+
+def _forward(run: Run, marked: list[_Marked], held: Sequence[_Marked] = ()) -> list[Source]:
+    """Order the `marked` sources, given that those `held` have been acquired."""
+    folds, rows = run.folds, subsample(run.folds.y, _MOST_ROWS)
+    marked = [*held, *sorted(marked, key=lambda entry: (not entry.source.required, -entry.mark))]
+    ranked, leaders = [entry.source for entry in marked], marked[:_MOST_LEADERS]
+    raw = np.array([_by_its_columns(run, entry.source) for entry in leaders], dtype=bool)
     order = forward_order(
         [
             source.readings.take(rows) if columns else Readings(_SCORE, scores[None])
             for (source, _, scores), columns in zip(leaders, raw, strict=True)
         ],
         folds.y[rows],
-        required=sum(source.required for source, _, _ in leaders),
-        validated=np.array([scores for _, _, scores in leaders]),
+        required=sum(i < len(held) or entry.source.required for i, entry in enumerate(leaders)),
+        validated=np.array([entry.scores for entry in leaders]),
         doubted=~raw | (folds.groups is not None),
     )
-    return [*(ranked[i] for i in order), *ranked[len(order) :]]
+    return [*(ranked[i] for i in order), *ranked[len(order) :]][len(held) :]
 
 
 def _by_its_columns(run: Run, source: Source) -> bool:

@@ -62,7 +62,7 @@ class SubsetScorer:
     def soft_loss(self, sensors: Sequence[int], reference: Sequence[int]) -> float:
         """Return the PEM lost by `sensors` if the probabilities of `reference` were the labels."""
         keys = self._checked(sensors), self._checked(reference)
-        own, best = (self._sampled[k] if k in self._sampled else self._on_sample(k) for k in keys)
+        own, best = map(self._on_sample, keys)
         if keys[1] not in self._soft_labels:
             calibration = Calibration.fit(best, self._run.evaluator.y[self._sample])
             self._soft_labels[keys[1]] = expit(calibration.log_odds(best))
@@ -70,7 +70,9 @@ class SubsetScorer:
         return float(2 * p @ (ranks[0] - ranks[1]) / (p.sum() * (1 - p).sum()))
 
     def _on_sample(self, sensors: tuple[int, ...]) -> Floats:
-        return self._fused(sensors)[self._sample]
+        if sensors not in self._sampled:
+            self._fused(sensors)
+        return self._sampled[sensors]
 
     def _fused(self, sensors: tuple[int, ...]) -> Floats:
         fused = self._tally(sensors).scores() if sensors else np.zeros(len(self._run.fused))

@@ -87,7 +87,7 @@ class Table:
                     f"The budget does not cover the required sensor {sensor.name!r}. Raise it, "
                     "or require fewer."
                 )
-        order = GivenOrder() if self.ordered else LearnedOrder(rough=config.rule == thorough())
+        order = GivenOrder() if self.ordered else LearnedOrder(config.rule)
         config = replace(config, rule=Deferred(config.rule, len(required)))
         run = order.search(Run.start(config, self.labels), self.sources(config), on_step)
         return Outcome(run, order)

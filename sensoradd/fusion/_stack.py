@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from sensoradd._data import MIN_SIZE, Moments
+from sensoradd._data import MIN_SIZE, Layout, Moments
 from sensoradd._utils import Floats, Ints, fill
 from sensoradd.fusion._calibration import LINEAR_LOG_ODDS, MIN_SLOPE, Calibration, LogOddsFuser
 from sensoradd.fusion._online import OnlineFusion
@@ -56,10 +56,7 @@ class Stack:
 
     def start(self, folds: Folds) -> "StackTally":
         """Return the state before any sensor."""
-        store = Store.of(np.empty((0, len(folds.y))))
-        counts = folds.layout.counts
-        moments = Moments(counts, np.empty((*counts.shape, 0)), np.empty((len(counts), 0, 0)))
-        return StackTally(folds, store, np.arange(0), moments)
+        return StackTally.start(folds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +79,19 @@ class StackTally:
     """
 
     folds: Folds
+    layout: Layout
     store: Store
     in_use: Ints
     moments: Moments
     extras: tuple[float, ...] = ()
+
+    @classmethod
+    def start(cls, folds: Folds, weights: Floats | None = None) -> "StackTally":
+        """Return the state before any sensor. The rows count by `weights` in the blend."""
+        layout, store = folds.layout.weighted(weights), Store.of(np.empty((0, len(folds.y))))
+        counts = layout.counts
+        moments = Moments(counts, np.empty((*counts.shape, 0)), np.empty((len(counts), 0, 0)))
+        return cls(folds, layout, store, np.arange(0), moments)
 
     @property
     def features(self) -> Floats:
@@ -102,12 +108,12 @@ class StackTally:
 
     def _with(self, scores: Floats) -> "StackTally":
         store = self.store if len(self.in_use) == self.store.size else Store.of(self.features)
-        layout, old = self.folds.layout, self.moments
+        layout, old = self.layout, self.moments
         store = store.append(scores[:, layout.order])
         new = store.features[-len(scores) :]
         products = border(old.products, layout.products(store.features, new).sum(axis=1))
         moments = Moments(old.counts, np.concatenate([old.sums, layout.sums(new)], -1), products)
-        return StackTally(self.folds, store, np.arange(store.size), moments)
+        return StackTally(self.folds, layout, store, np.arange(store.size), moments)
 
     def keep(self, sensors: Sequence[int]) -> "StackTally":
         kept = np.array(sensors, dtype=np.intp)
@@ -119,7 +125,7 @@ class StackTally:
         return blend_weights(self.moments, self.extras)
 
     def scores(self) -> Floats:
-        layout, features = self.folds.layout, self.store.features
+        layout, features = self.layout, self.store.features
         scores = (
             weighted_sum(weights, [features[sensor, test] for sensor in self.in_use])
             for weights, test in zip(self.weights[:-1], layout.tests, strict=False)

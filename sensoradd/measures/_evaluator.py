@@ -28,6 +28,9 @@ _RESAMPLE_ROWS = 20_000
 _FEWEST_RESAMPLED = 500
 """But a sample keeps this many rows of the rarer class, and groups, for that scaling to hold."""
 
+_NEW_GROUPS = 1 / 3
+"""A prediction interval is for the score on this share as many new groups as there are."""
+
 
 def as_measure(measure: Any) -> Measure:
     """Return the measure that was named or passed."""
@@ -107,16 +110,28 @@ class Evaluator:
         share = (value - floor) / span
         size = share * (1 - share) * (span / stderr) ** 2 if stderr > 1e-12 * span else 0.0
         if not size and value > self.chance and self.units < self.rarer:
-            # The groups agree exactly. The exact binomial bound says what share of all groups may
-            # differ from them even so, and those count as ranked by chance, or perfectly.
-            agree = 0.05 ** (1 / self.units)
-            low, high = (value + (1 - agree) * (end - value) for end in (self.chance, self.ceiling))
-            return value, low, high
+            return value, *self._unseen_bounds(value)  # The groups agree exactly.
         shrink = z * z / (size or min(self.rarer, self.units))
         middle = (share + shrink / 2) / (1 + shrink)
         half = math.sqrt(shrink * (share * (1 - share) + shrink / 4)) / (1 + shrink)
         low, high = floor + span * (middle - half), floor + span * (middle + half)
         return value, min(max(low, floor), value), max(min(high, self.ceiling), value)
+
+    def prediction_interval(self, scores: Floats, inflation: float) -> tuple[float, float, float]:
+        """Return `interval`, or with groups a wider one: users meet a few new groups at a time."""
+        if self.groups is None:
+            return self.interval(scores, inflation)
+        value, low, high = self.interval(scores, math.sqrt(inflation**2 + 1 / _NEW_GROUPS))
+        least, most = self._unseen_bounds(value)
+        return value, min(low, least), max(high, most)
+
+    def _unseen_bounds(self, value: float) -> tuple[float, float]:
+        """Bound a score, given that some groups may be unlike all that were seen.
+
+        The exact binomial bound gives their share, and they count as chance, or as perfect.
+        """
+        unlike = 1 - 0.05 ** (1 / self.units)
+        return value + unlike * (self.chance - value), value + unlike * (self.ceiling - value)
 
     @cached_property
     def null_stderr(self) -> float:

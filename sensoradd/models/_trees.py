@@ -43,7 +43,7 @@ class Trees:
 
         left, right = joined("children_left"), joined("children_right")
         return Trees(
-            joined("feature"),
+            np.maximum(joined("feature"), 0),
             joined("threshold"),
             joined("missing_go_to_left").astype(bool),
             np.where(left < 0, left, left + offset),
@@ -56,27 +56,52 @@ class Trees:
 
         Where a node asks for a cell that is `lost`, the row stops there and takes the node's value.
         """
-        table, means = table.astype(np.float32), np.empty(len(table))
+        means = np.empty(len(table))
         for rows in chunks(len(table), len(self._roots)):
-            ends = self._walk(table[rows], None if lost is None else lost[rows])
-            means[rows] = self.value[ends].mean(axis=1)
+            ends, _ = self._walk(table[rows], None if lost is None else lost[rows])
+            means[rows] = self._mean(ends)
         return means
 
-    def _walk(self, table: Floats, lost: Bools | None) -> Ints:
-        """Return the node at which each row ends in each tree, shape (rows, trees)."""
-        nodes = np.tile(self._roots, len(table))
-        walking = np.arange(len(nodes))
+    def without_each(self, table: Floats, owner: Ints, count: int) -> Floats:
+        """Predict as if each of `count` owners' features were lost in turn; shape (count, rows).
+
+        One walk serves all: a row would stop at the first node on its path that the owner has.
+        """
+        means = np.empty((count, len(table)))
+        for rows in chunks(len(table), count * len(self._roots)):
+            leaves, levels = self._walk(table[rows], None)
+            ends = np.tile(leaves, (count, 1))
+            for paths, nodes in reversed(levels):
+                ends[owner[self.feature[nodes]], paths] = nodes
+            means[:, rows] = [self._mean(own) for own in ends]
+        return means
+
+    def _mean(self, ends: Ints) -> Floats:
+        return np.asarray(self.value[ends.reshape(len(self._roots), -1)].mean(axis=0))
+
+    def _walk(self, table: Floats, lost: Bools | None) -> tuple[Ints, list[tuple[Ints, Ints]]]:
+        """Follow a path for each tree and row, and return the nodes at which they end.
+
+        Also return, for each depth, the paths that go on from it and their nodes there.
+        """
+        ends, cells = np.repeat(self._roots, len(table)), table.astype(np.float32).ravel()
+        starts = np.tile(np.arange(len(table)) * table.shape[1], len(self._roots))
+        known, gaps = None if lost is None else ~lost.ravel(), np.isnan(cells).any()
+        paths, nodes, levels = np.arange(len(ends)), ends.copy(), []
         for _ in self.left:  # No path is longer than the trees.
-            walking = walking[self.left[nodes[walking]] >= 0]
-            if lost is not None:
-                walking = walking[~lost[walking // len(self._roots), self.feature[nodes[walking]]]]
-            if not len(walking):
+            going = self.left[nodes] >= 0
+            if known is not None:
+                going &= known[starts[paths] + self.feature[nodes]]
+            paths, nodes = paths[going], nodes[going]
+            if not len(paths):
                 break
-            at = nodes[walking]
-            x = table[walking // len(self._roots), self.feature[at]]
-            goes_left = np.where(np.isnan(x), self.missing_left[at], x <= self.threshold[at])
-            nodes[walking] = np.where(goes_left, self.left[at], self.right[at])
-        return nodes.reshape(len(table), -1)
+            levels.append((paths, nodes))
+            x = cells[starts[paths] + self.feature[nodes]]
+            left = x <= self.threshold[nodes]
+            if gaps:
+                left |= np.isnan(x) & self.missing_left[nodes]
+            ends[paths] = nodes = np.where(left, self.left[nodes], self.right[nodes])
+        return ends, levels
 
     @cached_property
     def _roots(self) -> Ints:
@@ -106,4 +131,4 @@ def extra_trees(table: Floats, target: Floats | Bools, count: int, seed: int) ->
     with config_context(skip_parameter_validation=True):
         growers = (ExtraTreeRegressor(**settings, random_state=random) for _ in range(count))
         trees = Trees.of([grower.fit(X, y, check_input=False) for grower in growers])
-    return replace(trees, feature=order[np.maximum(trees.feature, 0)])
+    return replace(trees, feature=order[trees.feature])

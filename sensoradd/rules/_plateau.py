@@ -21,7 +21,7 @@ _FEWEST_RARER = 10
 _LEAST_WINDOW, _WINDOW_PER_ROOT = 6, 0.8
 """A window outlasts a few useless sensors, and grows with the root of the number of candidates."""
 
-_STDERR_PER_SENSOR, _MOST_STRETCH = 0.0045, 4
+_STDERR_PER_SENSOR, _MOST_STRETCH = 0.004, 4
 """A window is one sensor longer for each so much standard error, up to this many times as long.
 That is about the least that carries 19 runs in 20 through simulated slow gain on 300 raw rows."""
 
@@ -45,8 +45,9 @@ class Plateau(Combinable):
     caution
         Paired standard errors that are added to the window's gain. By default none.
     hope
-        How far noise lengthens the window: by this many sensors for each 0.0045 of the paired
-        standard error of its gain, to at most four times its length. It is 1 when adapting.
+        How far noise lengthens the window: by this many sensors for each 0.004 of the paired
+        standard error that builds up across it, to at most four times its length. It is 1 when
+        adapting.
     value
         What a gain of 1 in the score is worth, in units of `cost`. The window must then also
         have paid for itself, and `min_gain` is 0 by default.
@@ -100,14 +101,18 @@ class Plateau(Combinable):
         return "plateau" if _under(gain, needed) else None
 
     def _window(self, trace: Trace, steps: list[int]) -> int:
-        """Return the window, lengthened for the noise in its gain."""
+        """Return the window, lengthened for the noise in its gain.
+
+        The noise of one step is taken off: what each refit draws afresh hides no slow gain.
+        """
         by_offer = math.ceil(_WINDOW_PER_ROOT * math.sqrt(trace.candidates or 0))
         window = self.window or max(_LEAST_WINDOW, by_offer)
         adapts = self.window is None and self.min_gain is None and self.value is None
         hope, span = adapts if self.hope is None else self.hope, trace.ceiling - trace.chance
         if not (hope and span and len(steps) > window):
             return window
-        noise = trace.stderr(steps[-1], steps[-window - 1]) / span
+        across, fresh = (trace.stderr(steps[-1], steps[-back - 1]) for back in (window, 1))
+        noise = math.sqrt(max(across**2 - fresh**2, 0)) / span
         return round(min(window + hope * noise / _STDERR_PER_SENSOR, _MOST_STRETCH * window))
 
 

@@ -14,7 +14,7 @@ from sensoradd.fusion._joint.classifier import Outside, OutsideMember
 from sensoradd.fusion._joint.discriminants import Discriminants
 from sensoradd.fusion._joint.members import FULL_COVERAGE, Members
 from sensoradd.fusion._joint.version_1 import RampMembers
-from sensoradd.fusion._stack import Stack, StackTally, weighted_sum
+from sensoradd.fusion._stack import StackTally, weighted_sum
 from sensoradd.models._outside import as_learner
 from sensoradd.protocols import Evidence, Folds, Fuser, Panel
 
@@ -66,10 +66,23 @@ class Joint:
 
     def start(self, folds: Folds) -> "JointTally":
         """Return the state before any sensor."""
+        own = StackTally.start(folds, _group_weights(folds))
         if self.estimator is None:
-            return JointTally(Stack().start(folds), Discriminants.start(folds, self.max_columns))
+            return JointTally(own, Discriminants.start(folds, self.max_columns))
         learner = as_learner(self.estimator, pos_label=folds.task.classes[1])
-        return JointTally(Stack().start(folds), Outside(folds, learner))
+        return JointTally(own, Outside(folds, learner))
+
+
+def _group_weights(folds: Folds) -> Floats | None:
+    """Return row weights by which a group counts in the blend as the square root of its rows.
+
+    A group's rows err together. At full weight, one large group would hand the blend to whichever
+    sensor happens to suit it.
+    """
+    if folds.groups is None or folds.delay is not None:
+        return None
+    weights = np.bincount(folds.groups)[folds.groups] ** -0.5
+    return np.asarray(weights / weights.mean())
 
 
 @dataclass(frozen=True, eq=False)

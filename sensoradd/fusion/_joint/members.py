@@ -110,23 +110,21 @@ class Members:
         """Return the members' weighted `scores` without each sensor in turn; (sensors, rows)."""
         total = np.zeros((sensors, scores.shape[1]))
         sensor_of = np.array([s.sensor for s in self.scalers], dtype=np.intp)
-        blocks = _blocks(sensor_of[self._owners], sensors)
+        owner = sensor_of[self._owners]
+        blocks = _blocks(owner, sensors)
         for weight, score, discriminant in zip(weights, scores, self._discriminants, strict=False):
             if weight:
                 parts = discriminant.contributions(features, blocks)
                 total += weight * _soften(2 * np.sinh(score / 2) - parts)
         if self.trees is not None and weights[-1]:
-            for sensor, block in enumerate(blocks > 0):
-                lost = np.broadcast_to(block[:, None], features.shape)
-                total[sensor] += weights[-1] * self.tree_scores(features, lost)
+            total += weights[-1] * _log_odds(self.trees.without_each(features.T, owner, sensors))
         return total
 
     def tree_scores(self, features: Floats, lost: Bools | None = None) -> Floats:
         """Return the trees' log-odds for `features`, without the cells that are `lost`."""
         if self.trees is None:
             return np.zeros(features.shape[1])
-        share = self.trees.predict(features.T, None if lost is None else lost.T)
-        return np.round(logit(share + _TREE_DOUBT * (0.5 - share)), 9)
+        return _log_odds(self.trees.predict(features.T, None if lost is None else lost.T))
 
     def importance(self) -> Floats:
         """Return what each column adds to the others."""
@@ -176,6 +174,10 @@ class Members:
 
 def _blocks(owner: Ints, count: int) -> Floats:
     return np.asarray(owner == np.arange(count)[:, None], dtype=float)
+
+
+def _log_odds(share: Floats) -> Floats:
+    return np.asarray(np.round(logit(share + _TREE_DOUBT * (0.5 - share)), 9))
 
 
 def _soften(log_ratios: Floats) -> Floats:
