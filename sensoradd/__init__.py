@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # For type checkers and editors, which cannot follow `__getat
     from sensoradd._utils.warnings import SensorWarning as SensorWarning
     from sensoradd.controller import Controller as Controller
     from sensoradd.estimate import Estimate as Estimate
+    from sensoradd.estimator import SensorRegressor as SensorRegressor
     from sensoradd.estimator import SensorSelector as SensorSelector
     from sensoradd.estimator import scorer as scorer
     from sensoradd.live import LiveController as LiveController
@@ -41,7 +42,7 @@ _HOMES = {
     "_utils.warnings": ["SensorWarning"],
     "controller": ["Controller"],
     "estimate": ["Estimate"],
-    "estimator": ["SensorSelector", "scorer"],
+    "estimator": ["SensorRegressor", "SensorSelector", "scorer"],
     "live": ["LiveController"],
     "ordering": ["prior_order"],
     "result": ["Result", "Step"],

@@ -28,23 +28,31 @@ class Controller:
     ----------
     y
         The labels, in order of arrival. The index of a Series gives the rows their ids.
+    task
+        "binary", "multiclass" or "regression". Unless named, two values are binary, more words or
+        categories are classes, and numbers with fractions are a quantity. More than two whole
+        numbers could be either, so they need it.
+    weights
+        How much each row counts, in the models, the measures and their errors. Only their ratios
+        matter, and a row of weight 0 is left out.
     groups
         The machine, patient or period of each row. The default folds keep a group whole, and
         standard errors count groups, not rows.
     pos_label
-        The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
+        The positive label. Binary labels need it unless they are booleans, 0/1 or -1/1.
     candidates
         How many sensors are on offer, if known. A long list widens the plateau's window.
     model
         The model of each sensor: `models.Ramp()` by default, or any river or scikit-learn
-        classifier. It is copied, never trained.
+        classifier or regressor. It is copied, never trained.
     validation
         Which rows train the models and which are scored; `validation.CrossFit()` by default.
     fusion
         How sensors are fused; `fusion.Joint()` by default, or `fusion.Stack()` if `model` is given.
     measure
-        What decides: "pem", "average_qrecall", "average_hit_rate", or a function of labels and
-        scores.
+        What decides: "pem", "average_qrecall" or "average_hit_rate" for binary labels;
+        "brier_skill", "accuracy" or "pem" for classes; "r2" or "pem" for numbers. The first of each
+        is the default. It may also be a function of labels and scores.
     rule
         When to stop; `rules.default()` by default.
     selection
@@ -74,21 +82,24 @@ class Controller:
         self,
         y: Any,
         *,
+        task: str | None = None,
+        weights: Any = None,
         groups: Any = None,
         pos_label: Any = None,
         candidates: int | None = None,
         model: protocols.IncrementalModel | protocols.BatchModel | None = None,
         validation: protocols.Validation | None = None,
         fusion: protocols.Fusion | protocols.IncrementalFusion | None = None,
-        measure: str | protocols.Measure = "pem",
+        measure: str | protocols.Measure | None = None,
         rule: protocols.Rule | None = None,
         selection: protocols.Selection | None = None,
         journal: PathLike | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._labels = labels = Labels.read(y, pos_label, groups)
+        self._labels = labels = Labels.read(y, pos_label, groups, task, weights)
         config = Config.of(
             labels.task,
+            weighted=labels.weights is not None,
             model=model,
             validation=validation,
             fusion=fusion,

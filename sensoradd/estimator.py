@@ -1,68 +1,32 @@
-"""The controller as a scikit-learn classifier and selector, and the measures as scorers."""
+"""The controller as scikit-learn estimators and selectors, and the measures as scorers."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import make_scorer
 from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sensoradd._data import as_pandas, as_vector, is_frame
-from sensoradd._engine import Table, as_measure
+from sensoradd._data import BOOLEAN, FEWEST_OF_A_CLASS, as_pandas, as_vector, is_frame
+from sensoradd._engine import MEASURES, Table, check_measure
 from sensoradd._utils import Bools, Floats, SensorWarning, brief, emit, listing, plain
 from sensoradd.protocols import Measure
 from sensoradd.result import result_of
 
-__all__ = ["SensorSelector", "scorer"]
+__all__ = ["SensorRegressor", "SensorSelector", "scorer"]
 
 _PARTS = ("model", "validation", "fusion", "measure", "rule", "selection", "seed")
 
 
-class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
-    """Runs a `Controller` over a table, then classifies from the kept sensors or selects them.
-
-    `X` is an array of numbers, whose columns are called `x0`, `x1` and so on, or a dataframe of
-    any library, which may also hold categories. Either may have gaps. Rows match `y` by position.
-
-    Parameters
-    ----------
-    sensors
-        Maps sensor names to their columns, by name or position. See `split_sensors`.
-    order
-        The names of the sensors to try, in order. By default `fit` learns one, as `prior_order`
-        does, and `result_.estimate` allows for that. The default rule is then `rules.thorough()`.
-    cost, keep_cost
-        As for `Sensor`: one number for all, or a mapping from names, in which the default is 1.
-    required
-        The names of sensors that must be kept. They are tried first.
-    pos_label
-        The class to rank first; `classes_[1]` by default.
-    model, validation, fusion, measure, rule, selection, seed
-        As for `Controller`.
-
-    Attributes
-    ----------
-    result_
-        The run's `Result`. Its `model` needs the kept columns only. It holds every training
-        row and label, and so does a pickle of the selector. After `del selector.result_` the
-        selector predicts and transforms as before, and pickles without them.
-    classes_, n_features_in_, feature_names_in_
-        As throughout scikit-learn.
-
-    Examples
-    --------
-    >>> X = pd.DataFrame({"noise": [1, 2, 2, 1] * 25, "level": [1, 9, 2, 8] * 25})
-    >>> selector = SensorSelector().fit(X, ["fine", "worn"] * 50)
-    >>> selector.get_feature_names_out().tolist(), selector.predict(X[:2]).tolist()
-    (['level'], ['fine', 'worn'])
-    """
+class _SensorSearch(SelectorMixin, BaseEstimator):
+    """What the classifier and the regressor share: the search, and the selection of columns."""
 
     # Like a group splitter, it asks for groups unbidden: ignoring them would flatter the result.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -75,11 +39,10 @@ class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
         cost: float | Mapping[str, float] = 1,
         keep_cost: float | Mapping[str, float] = 1,
         required: Collection[str | int] = (),
-        pos_label: Any = None,
         model: Any = None,
         validation: Any = None,
         fusion: Any = None,
-        measure: str | Measure = "pem",
+        measure: str | Measure | None = None,
         rule: Any = None,
         selection: Any = None,
         seed: int | None = 0,
@@ -89,7 +52,6 @@ class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
         self.cost = cost
         self.keep_cost = keep_cost
         self.required = required
-        self.pos_label = pos_label
         self.model = model
         self.validation = validation
         self.fusion = fusion
@@ -97,32 +59,6 @@ class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
         self.rule = rule
         self.selection = selection
         self.seed = seed
-
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Add sensors up to the stop, and train on the minimal set. Folds never divide a group."""
-        table = self._table(X, reset=True)
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(table, y)
-        classes = _two_classes(y)
-        pos_label = self._positive(classes)
-        offer = self._offer(table, y, groups, pos_label)
-        result = result_of(offer.search(**{part: getattr(self, part) for part in _PARTS}))
-        kept = {c for s in offer.sensors if s.name in result.sensors for c in s.data}
-        self._model, self._flipped = result.model, bool(pos_label == classes[0])
-        self._columns, self._support = table.columns, np.array([c in kept for c in table])
-        self.classes_, self.result_ = classes, result
-        return self
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Return each row's probabilities, in the order of `classes_`."""
-        table = self._table(X, reset=False)
-        p = self._model.predict_proba(table)
-        return p[:, ::-1] if self._flipped else p
-
-    def predict(self, X: Any) -> Any:
-        """Return each row's likelier class."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likelier]
 
     def transform(self, X: Any) -> Any:
         """Return the kept sensors' columns."""
@@ -144,14 +80,151 @@ class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _get_support_mask(self) -> Bools:
-        check_is_fitted(self, "classes_")
+        check_is_fitted(self, "_model")
         return self._support.copy()
+
+    def _search(
+        self, table: pd.DataFrame, y: Any, groups: Any, weights: Any, **target: Any
+    ) -> None:
+        """Run the search. Here a column, or a sensor of one column, may go by position."""
+        columns = self.sensors
+        if isinstance(columns, Mapping):
+            columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
+        options = ("order", "required", "cost", "keep_cost")
+        offer = Table.of(
+            table,
+            y,
+            columns,
+            groups=None if groups is None else as_vector("groups", groups),
+            weights=None if weights is None else _sample_weights(weights, len(table)),
+            **target,
+            **{what: _by_name(what, getattr(self, what), table) for what in options},
+        )
+        result = result_of(offer.search(**{part: getattr(self, part) for part in _PARTS}))
+        kept = {c for s in offer.sensors if s.name in result.sensors for c in s.data}
+        self._columns, self._support = table.columns, np.array([c in kept for c in table])
+        self._model, self.result_ = result.model, result
+
+    def _table(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Check `X`, and name its columns as in `fit`. A DataFrame's cells stay as they are."""
+        if not reset:
+            check_is_fitted(self, "_model")
+        X = as_pandas(X)
+        framed = isinstance(X, pd.DataFrame) and not X.empty
+        X = validate_data(
+            self, X, reset=reset, skip_check_array=framed, ensure_all_finite="allow-nan"
+        )
+        if not reset:
+            return pd.DataFrame(X).set_axis(self._columns, axis="columns")
+        unnamed = [f"x{i}" for i in range(self.n_features_in_)]
+        return X if framed else pd.DataFrame(X, columns=getattr(self, "feature_names_in_", unnamed))
+
+
+class SensorSelector(ClassifierMixin, _SensorSearch):
+    """Runs a `Controller` over a table, then classifies from the kept sensors or selects them.
+
+    `X` is an array of numbers, whose columns are called `x0`, `x1` and so on, or a dataframe of
+    any library, which may also hold categories. Either may have gaps. Rows match `y` by position.
+
+    Parameters
+    ----------
+    sensors
+        Maps sensor names to their columns, by name or position. See `split_sensors`.
+    order
+        The names of the sensors to try, in order. By default `fit` learns one, as `prior_order`
+        does, and `result_.estimate` allows for that. The default rule is then `rules.thorough()`.
+    cost, keep_cost
+        As for `Sensor`: one number for all, or a mapping from names, in which the default is 1.
+    required
+        The names of sensors that must be kept. They are tried first.
+    pos_label
+        Of two classes, the one to rank first; `classes_[1]` by default.
+    model, validation, fusion, measure, rule, selection, seed
+        As for `Controller`.
+
+    Attributes
+    ----------
+    result_
+        The run's `Result`. Its `model` needs the kept columns only. It holds every training
+        row and label, and so does a pickle of the selector. After `del selector.result_` the
+        selector predicts and transforms as before, and pickles without them.
+    classes_, n_features_in_, feature_names_in_
+        As throughout scikit-learn.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"noise": [1, 2, 2, 1] * 25, "level": [1, 9, 2, 8] * 25})
+    >>> selector = SensorSelector().fit(X, ["fine", "worn"] * 50)
+    >>> selector.get_feature_names_out().tolist(), selector.predict(X[:2]).tolist()
+    (['level'], ['fine', 'worn'])
+    """
+
+    def __init__(
+        self,
+        sensors: Mapping[str, Any] | None = None,
+        order: Collection[str | int] | None = None,
+        *,
+        cost: float | Mapping[str, float] = 1,
+        keep_cost: float | Mapping[str, float] = 1,
+        required: Collection[str | int] = (),
+        pos_label: Any = None,
+        model: Any = None,
+        validation: Any = None,
+        fusion: Any = None,
+        measure: str | Measure | None = None,
+        rule: Any = None,
+        selection: Any = None,
+        seed: int | None = 0,
+    ) -> None:
+        super().__init__(
+            sensors,
+            order,
+            cost=cost,
+            keep_cost=keep_cost,
+            required=required,
+            model=model,
+            validation=validation,
+            fusion=fusion,
+            measure=measure,
+            rule=rule,
+            selection=selection,
+            seed=seed,
+        )
+        self.pos_label = pos_label
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Add sensors up to the stop, and train on the minimal set. Folds never divide a group."""
+        table = self._table(X, reset=True)
+        y = _labels(table, y)
+        check_classification_targets(y)
+        classes = np.unique(y)
+        if len(classes) < 2:
+            raise ValueError(f"y has one class only, {listing(classes)}. It needs two or more.")
+        if len(classes) == 2:
+            self._search(table, y, groups, sample_weight, pos_label=self._positive(classes))
+        else:
+            # Only words can be mistyped, and scikit-learn's tools make small classes of numbers.
+            fewest = 1 if isinstance(plain(classes[0]), Real) else FEWEST_OF_A_CLASS
+            target = {"task": "multiclass", "pos_label": self.pos_label, "fewest": fewest}
+            self._search(table, y, groups, sample_weight, **target)
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probabilities, in the order of `classes_`."""
+        table = self._table(X, reset=False)
+        columns = [self._model.classes.index(plain(label)) for label in self.classes_]
+        return self._model.predict_proba(table)[:, columns]
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
     def _positive(self, classes: Any) -> Any:
         """Return the positive label. `cross_val_predict` recodes y as 0 and 1, and so hides it."""
@@ -165,40 +238,37 @@ class SensorSelector(ClassifierMixin, SelectorMixin, BaseEstimator):
             "cross_val_predict recodes y."
         )
         advice = f"Pass y == {self.pos_label!r} as the labels, and leave pos_label out."
-        if as_measure(self.measure or "pem") is not as_measure("pem"):
+        if check_measure(self.measure, BOOLEAN) != "pem":
             raise ValueError(f"{problem} The measure depends on which is positive. {advice}")
         taken = "1 is taken as positive, since PEM is the same for either class."
         emit([SensorWarning("unknown_pos_label", f"{problem} {taken} {advice}")])
         return 1
 
-    def _table(self, X: Any, reset: bool) -> pd.DataFrame:
-        """Check `X`, and name its columns as in `fit`. A DataFrame's cells stay as they are."""
-        if not reset:
-            check_is_fitted(self, "classes_")
-        X = as_pandas(X)
-        framed = isinstance(X, pd.DataFrame) and not X.empty
-        X = validate_data(
-            self, X, reset=reset, skip_check_array=framed, ensure_all_finite="allow-nan"
-        )
-        if not reset:
-            return pd.DataFrame(X).set_axis(self._columns, axis="columns")
-        unnamed = [f"x{i}" for i in range(self.n_features_in_)]
-        return X if framed else pd.DataFrame(X, columns=getattr(self, "feature_names_in_", unnamed))
 
-    def _offer(self, table: pd.DataFrame, y: Any, groups: Any, pos_label: Any) -> Table:
-        """Return the sensors to try. Here a column or a one-column sensor may go by position."""
-        columns = self.sensors
-        if isinstance(columns, Mapping):
-            columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
-        options = ("order", "required", "cost", "keep_cost")
-        return Table.of(
-            table,
-            y,
-            columns,
-            groups=None if groups is None else as_vector("groups", groups),
-            pos_label=pos_label,
-            **{what: _by_name(what, getattr(self, what), table) for what in options},
-        )
+class SensorRegressor(RegressorMixin, _SensorSearch):
+    """Runs a `Controller` over a table, then predicts a quantity from the kept sensors.
+
+    It takes the parameters of `SensorSelector` but `pos_label`, and has its attributes but
+    `classes_`. Like it, it also selects the kept sensors' columns.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((100, 2)), columns=["noise", "level"])
+    >>> regressor = SensorRegressor().fit(X, 3 * X["level"])
+    >>> regressor.get_feature_names_out().tolist(), regressor.score(X, 3 * X["level"]) > 0.99
+    (['level'], True)
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Add sensors up to the stop, and train on the minimal set. Folds never divide a group."""
+        table = self._table(X, reset=True)
+        self._search(table, _labels(table, y), groups, sample_weight, task="regression")
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's number."""
+        table = self._table(X, reset=False)
+        return self._model.predict(table)
 
 
 def scorer(measure: str | Measure = "pem", *, pos_label: Any = None) -> Callable[..., float]:
@@ -215,7 +285,8 @@ def scorer(measure: str | Measure = "pem", *, pos_label: Any = None) -> Callable
     >>> scorer("pem")(LogisticRegression().fit(X, y), X, y)
     0.5
     """
-    return partial(_score, as_measure(measure), pos_label)
+    checked = check_measure(measure, BOOLEAN)
+    return partial(_score, MEASURES[checked] if isinstance(checked, str) else checked, pos_label)
 
 
 def _score(measure: Measure, pos_label: Any, estimator: Any, X: Any, y: Any) -> float:
@@ -231,20 +302,18 @@ def _score(measure: Measure, pos_label: Any, estimator: Any, X: Any, y: Any) -> 
     return float(score(estimator, X, y))
 
 
-def _two_classes(y: Any) -> Any:
+def _labels(table: pd.DataFrame, y: Any) -> Any:
+    y = column_or_1d(y, warn=True)
+    check_consistent_length(table, y)
     if pd.isna(y).any():
         raise ValueError("y contains NaN or None. Leave out the rows that have no label.")
     assert_all_finite(y, input_name="y")
-    check_classification_targets(y)
-    classes = np.unique(y)
-    if len(classes) > 2:
-        raise ValueError(
-            f"Only binary classification is supported. y has the labels {listing(classes)}: pass "
-            "a comparison such as y == value, or use OneVsRestClassifier."
-        )
-    if len(classes) < 2:
-        raise ValueError(f"y has one class only, {listing(classes)}. A ranking needs two.")
-    return classes
+    return y
+
+
+def _sample_weights(given: Any, rows: int) -> Any:
+    """Return the weights without any index. As in scikit-learn, one number stands for all."""
+    return np.full(rows, given) if isinstance(given, Real) else as_vector("sample_weight", given)
 
 
 def _by_label(table: pd.DataFrame, columns: Any) -> Any:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sensoradd._engine import Config, Run, Table, rank
-from sensoradd.protocols import Folds
+from sensoradd._data import FEWEST_OF_A_CLASS
+from sensoradd._engine import Table
 
 __all__ = ["prior_order"]
 
@@ -16,6 +16,8 @@ def prior_order(
     *,
     groups: Any = None,
     pos_label: Any = None,
+    task: str | None = None,
+    weights: Any = None,
 ) -> list[str]:
     """Return the sensors' names, each the one that adds most to those before it on a pilot table.
 
@@ -27,8 +29,8 @@ def prior_order(
     ----------
     frame, sensors
         As for `split_sensors`.
-    y, groups, pos_label
-        As for `Controller`.
+    y, groups, pos_label, task, weights
+        As for `Controller`. But a pilot is small, so if `task` is named a class may have any size.
 
     Examples
     --------
@@ -37,7 +39,15 @@ def prior_order(
     >>> prior_order(pilot, [0, 1] * 20)
     ['level', 'noise']
     """
-    table = Table.of(frame, y, sensors, groups=groups, pos_label=pos_label)
-    config = Config.of(table.labels.task)
-    run = Run.on(config, Folds.of(config.validation, table.labels.target))
-    return [source.name for source in rank(run, table.sources(config))]
+    fewest = FEWEST_OF_A_CLASS if task is None else 1
+    table = Table.of(
+        frame,
+        y,
+        sensors,
+        groups=groups,
+        pos_label=pos_label,
+        task=task,
+        weights=weights,
+        fewest=fewest,
+    )
+    return table.learned_order()

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sensoradd._data import BOOLEAN, Folds, Readings, Split, Task
-from sensoradd._utils import Bools, Floats, Ints, Rows, expit, logit
+from sensoradd._utils import Bools, Floats, Ints, Rows
 from sensoradd.trace import Trace
 
 __all__ = [
@@ -42,11 +42,13 @@ class Evidence:
         The sensor's name and its raw columns.
     log_ratios
         Its log-likelihood ratio for each row, from a model that has not learned that row's
-        label. NaN where it abstains.
+        label. NaN where it abstains. For classes and numbers it holds that model's predictions.
     share
         The prevalence, or share of positives: the prior that turns a ratio into a probability.
     ready_made
         Whether the readings are themselves probabilities.
+    task
+        The kind of target.
     """
 
     name: str
@@ -54,13 +56,14 @@ class Evidence:
     log_ratios: Floats
     share: float
     ready_made: bool = False
+    task: Task = field(default=BOOLEAN, kw_only=True)
 
     @property
     def probabilities(self) -> Floats:
         """The sensor's probability for each row; NaN where it abstains."""
         if self.ready_made:
             return np.asarray(self.readings.values[0])
-        return np.asarray(expit(self.log_ratios + logit(self.share)))
+        return self.task.predictions(self.log_ratios, self.share)
 
     def take(self, rows: Rows) -> "Evidence":
         """Return the evidence on `rows`."""
@@ -237,7 +240,7 @@ class Pool(Protocol):
         """Return the paired standard error of the difference between two sets' scores."""
 
     def soft_loss(self, sensors: Sequence[int], reference: Sequence[int]) -> float:
-        """Return the PEM lost by `sensors` if the probabilities of `reference` were the labels."""
+        """Return the share of the range that `sensors` lose if `reference` told the truth."""
 
 
 class Selection(Protocol):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from sensoradd._data import Labels
-from sensoradd._engine import Evaluator, FusedModel, Outcome, Predictor, Ranking, Step, all_measures
+from sensoradd._engine import FusedModel, Outcome, Predictor, Step, evaluator_of, per_class
 from sensoradd._engine.nested import Nested
 from sensoradd._utils import SensorWarning, emit, listing, plain
 from sensoradd.estimate import Estimate
@@ -20,6 +20,8 @@ __all__ = ["Result", "Step"]
 
 _FAULTY_READINGS = {"label_leak", "missing_code", "repeated_rows"}
 """The warnings after which a high score may be the work of a fault in the table."""
+
+_TITLES = {"pem": "PEM", "r2": "R2", "brier_skill": "Brier skill"}
 
 _VERDICTS = {
     "do_not_buy": "Do not buy on this result",
@@ -32,7 +34,7 @@ class Snapshot(NamedTuple):
 
     predictor: Predictor
     nested: Nested
-    measure: Measure
+    measure: Measure | str
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,13 +56,14 @@ class Result:
     spent, keep_cost
         What trying the acquired sensors cost, and what keeping the kept ones costs.
     history
-        A row for each step: the fields of `Step`, the three measures, the sensor's own score
+        A row for each step: the fields of `Step`, the task's measures, the sensor's own score
         (`mark`), its `cost` and `keep_cost`, and whether it was `kept`.
     frontier
         The sets that the selection tried and no cheaper one beat, cheapest first: `sensors`,
         `size`, `cost` (to keep), `score` and `chosen`.
     ranking
-        The kept sensors' validated score for each scored row, best first.
+        The kept sensors' validated score for each scored row, best first. For a quantity it is the
+        prediction, and for several classes the probability of the likeliest.
     warnings
         Reasons to doubt this result, each with a `code` and a `message`.
     """
@@ -111,16 +114,31 @@ class Result:
         """The kept sensors' models and their fusion, trained on all rows."""
         return FusedModel(self._outcome.predictor)
 
-    def evaluate(self, readings: Any, y: Any, *, groups: Any = None) -> pd.Series:
+    @cached_property
+    def per_class(self) -> pd.DataFrame | None:
+        """A row for each class: its scored `rows`, its `pem` against the rest, and its `recall`.
+
+        Recall is the share of its rows in which it is the likeliest. Like `score`, these flatter.
+        It is None for a quantity, and for a live run.
+        """
+        outcome = outcome_of(self)
+        if outcome is None or not outcome.run.folds.task.classes:
+            return None
+        return per_class(outcome.run.evaluator.target, outcome.probabilities)
+
+    def evaluate(
+        self, readings: Any, y: Any, *, groups: Any = None, weights: Any = None
+    ) -> pd.Series:
         """Measure `model` on new labelled rows.
 
         Returns
         -------
-        `pem`, `average_qrecall` and `average_hit_rate`, then the deciding measure's `value` with
-        the bounds `low` and `high` of its 95% interval.
+        The task's built-in measures, such as `pem`, `average_qrecall` and `average_hit_rate`; then
+        the deciding measure's `value` with the bounds `low` and `high` of its 95% interval.
         """
         predictor = self._outcome.predictor
-        labels, new = Labels.read(y, predictor.task.pos_label, groups), predictor.read(readings)
+        labels = Labels.read(y, groups=groups, task=predictor.task, weights=weights)
+        new = predictor.read(readings)
         p, index = predictor.predict_monitored(new), new.ids
         places = labels.match("The readings", len(p), None if labels.index is None else index)
         if places is not None and (places < 0).any():
@@ -128,14 +146,16 @@ class Result:
                 f"The readings lack {(places < 0).sum():,} of the labelled rows, such as "
                 f"{listing(labels.ids[places < 0], 3)}. Pass the same rows in both."
             )
-        p = p if places is None else p[places]
-        evaluator = Evaluator(self._outcome.measure, labels.y, labels.groups)
-        interval = Estimate(*evaluator.interval(p))
-        return pd.Series(all_measures(Ranking(labels.y, p)) | asdict(interval))
+        counted = slice(None) if labels.weights is None else labels.weights > 0
+        p = (p if places is None else p[places])[counted]
+        evaluator = evaluator_of(self._outcome.measure, labels.target.take(counted))
+        return pd.Series(evaluator.assess(p)[0] | asdict(Estimate(*evaluator.interval(p))))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the data under the same names, ready for `json.dumps`. Computes `estimate`."""
-        return {
+        classes = self.per_class if has_several_classes(self) else None
+        by_class = {} if classes is None else {"per_class": _records(classes.reset_index())}
+        return by_class | {
             "verdict": self.verdict,
             "sensors": list(self.sensors),
             "acquired": list(self.acquired),
@@ -196,11 +216,17 @@ def outcome_of(result: Result) -> Outcome | None:
     return outcome if isinstance(outcome, Outcome) else None
 
 
+def has_several_classes(result: Result) -> bool:
+    """Tell whether a result is one of the task "multiclass"."""
+    outcome = outcome_of(result)
+    return outcome is not None and bool(outcome.run.folds.task.shape)
+
+
 def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
     """Return the titles and texts of the summary. Unless `wait`, it starts no estimate."""
     outcome, verdict = outcome_of(result), result.verdict
     counts = f"{len(result.sensors)} of {len(result.acquired)} tried"
-    measure = "PEM" if result.measure == "pem" else result.measure
+    measure = _TITLES.get(result.measure, result.measure)
     rows = "the latest rows" if outcome is None else "the rows that chose the set"
     estimate = "not computed yet: print this result, or read its estimate"
     if wait or outcome is None or "nested" in vars(outcome):

@@ -120,6 +120,9 @@ class _Search:
             i for i in steps if trace.scores[best] - trace.scores[i] <= trace.stderr(i, best)
         )
         self.sets = [tuple(range(step + 1)) for step in steps]
+        # A replay's trace is rough, and may have missed what only the slow members see.
+        if pool.score(self.sets[-1]) > max(trace.scores[best], pool.score(range(last + 1))):
+            last = steps[-1]
         self.reference = tuple(range(last + 1))
         stderr = trace.stderr(last)
         self.noisy = stderr > _PRECISE * self.span and hasattr(pool, "soft_loss")

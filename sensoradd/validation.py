@@ -106,7 +106,7 @@ class Prequential:
 
     def plan(self, y: Bools, groups: Ints | None) -> Folds:
         """Return the folds for these labels."""
-        if np.count_nonzero(np.diff(y)) < 2:
+        if 0 < np.count_nonzero(np.diff(y)) < len(np.unique(y)):
             raise ValueError(
                 "Prequential: the rows are sorted by label, so a model would meet one class "
                 "before the other. Restore the order of arrival, shuffle, or use CrossFit()."

@@ -22,6 +22,7 @@ class Case:
     X_test: pd.DataFrame
     y_test: pd.Series
     order: list[str]
+    task: str = "binary"
 
     def sensors(self) -> list[Sensor]:
         """Return the stream's sensors in the prior order."""
@@ -30,7 +31,8 @@ class Case:
 
     def run(self, **options) -> Result:
         """Run a controller to its stop."""
-        controller = Controller(self.y, groups=self.groups, candidates=len(self.order), **options)
+        options |= {"task": self.task, "groups": self.groups, "candidates": len(self.order)}
+        controller = Controller(self.y, **options)
         return controller.run(self.sensors())
 
 
@@ -39,11 +41,12 @@ def load(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(folder / name / "data.csv.gz")
 
 
-def shuffled(table: pd.DataFrame, seed: int) -> Case:
-    """Shuffle, cap at 6,000 rows, and set 30% aside."""
+def shuffled(table: pd.DataFrame, seed: int, task: str = "binary", most: int | None = None) -> Case:
+    """Shuffle, cap at 6,000 rows, set 30% aside, and thin the stream to `most` rows."""
     rows = table.sample(frac=1, random_state=seed).head(6000).drop(columns="group", errors="ignore")
-    rest, test = train_test_split(rows, test_size=0.3, stratify=rows["label"], random_state=seed)
-    return _case(rest, test, seed)
+    if task != "binary" and "target" in rows:
+        rows = rows.assign(label=rows["target"])
+    return _case(*_split(rows, 0.3, seed, task), seed, most, task)
 
 
 def held_out(table: pd.DataFrame, seed: int) -> Case:
@@ -71,14 +74,26 @@ def few_rows(world: str, seed: int) -> Case:
     return Case(draw.X, draw.y, None, draw.X_test, draw.y_test, list(draw.columns))
 
 
-def _case(rest: pd.DataFrame, test: pd.DataFrame, seed: int, most: int | None = None) -> Case:
-    size = min(150, len(rest) // 4)
-    _, pilot = train_test_split(rest, test_size=size, stratify=rest["label"], random_state=seed)
+def _split(rows: pd.DataFrame, size: float, seed: int, task: str) -> list[pd.DataFrame]:
+    strata = None if task == "regression" else rows["label"]
+    return train_test_split(rows, test_size=size, stratify=strata, random_state=seed)
+
+
+def _case(
+    rest: pd.DataFrame, test: pd.DataFrame, seed: int, most: int | None = None, task: str = "binary"
+) -> Case:
+    _, pilot = _split(rest, min(150, len(rest) // 4), seed, task)
     stream = rest[~np.isin(rest.index, pilot.index)]
     if most is not None and len(stream) > most:
-        stream = stream.sample(most, random_state=seed).sort_index()
+        stream = stream[stream.index.isin(stream.sample(most, random_state=seed).index)]
     columns = [column for column in rest if column not in ("label", "group", "target")]
-    order = prior_order(pilot[columns], pilot["label"])
+    order = prior_order(pilot[columns], pilot["label"], task=task)
     return Case(
-        stream[columns], stream["label"], stream.get("group"), test[columns], test["label"], order
+        stream[columns],
+        stream["label"],
+        stream.get("group"),
+        test[columns],
+        test["label"],
+        order,
+        task,
     )

@@ -50,9 +50,11 @@ class Format:
     version: int
     parts: Mapping[str, Part] = field(default_factory=dict)
 
-    def save(self, path: PathLike, value: Any) -> None:
+    def save(
+        self, path: PathLike, value: Any, fallback: Callable[[Any], Any] | None = None
+    ) -> None:
         """Write `value` atomically. An unlisted type raises `UnstorableError`, a TypeError."""
-        write_output(as_path("path", path), self.dumps(value))
+        write_output(as_path("path", path), self.dumps(value, fallback))
 
     def load(self, path: PathLike) -> Any:
         """Read what `save` wrote. A foreign, damaged or newer file raises ValueError."""

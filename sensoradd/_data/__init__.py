@@ -1,6 +1,8 @@
 """The caller's data in the engine's terms: readings, the task, labels, folds and moments."""
 
+from sensoradd._data.calibration import LINEAR_LOG_ODDS, MIN_SLOPE, Calibration, Softmax
 from sensoradd._data.cells import Cells, as_number, column_name, looks_numeric
+from sensoradd._data.encoding import FEWEST_OF_A_CLASS, TASKS, as_binary
 from sensoradd._data.folds import Folds, Layout, Split, rebalanced, stratified_splits
 from sensoradd._data.frames import (
     as_pandas,
@@ -15,7 +17,7 @@ from sensoradd._data.frames import (
     without_ids,
 )
 from sensoradd._data.labels import Labels, follow, join, union
-from sensoradd._data.moments import MIN_RIDGE, MIN_SIZE, Moments, ridge_lda, separation
+from sensoradd._data.moments import MIN_RIDGE, MIN_SIZE, Moments, ridge_lda
 from sensoradd._data.readings import (
     Categories,
     Category,
@@ -24,4 +26,13 @@ from sensoradd._data.readings import (
     side_by_side,
     typed_frame,
 )
-from sensoradd._data.task import BOOLEAN, Binary, Target, Task, as_binary
+from sensoradd._data.task import (
+    BOOLEAN,
+    Binary,
+    Contrast,
+    LeastSquares,
+    Multiclass,
+    Regression,
+    Target,
+    Task,
+)

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sensoradd._data.task import BOOLEAN, Target, Task
-from sensoradd._utils import Bools, Floats, Ints, Rows, rarer_count
+from sensoradd._utils import Bools, Encoded, Floats, Ints, Rows, fill, rarer_count
 
 _SMALL_FOLD_ROWS = 10
 """With so few test rows, one row's label is a tenth or more of what a training set lacks."""
@@ -40,7 +40,8 @@ class Folds:
     Attributes
     ----------
     y, groups
-        Which rows are positive, and each row's group number if there are groups.
+        The encoded labels, such as which rows are positive, and each row's group number if there
+        are groups.
     splits
         Pairs of training and test positions. A row in several tests gets the mean of its scores.
     delay
@@ -50,7 +51,7 @@ class Folds:
         The kind of target, and each row's weight if rows have any. The controller fills them in.
     """
 
-    y: Bools
+    y: Encoded
     groups: Ints | None
     splits: Sequence[Split]
     delay: int | None = None
@@ -65,9 +66,13 @@ class Folds:
 
     @classmethod
     def of(cls, validation: Any, target: Target) -> "Folds":
-        """Have a validation plan the folds for a target."""
+        """Have a validation plan the folds for a target. Rows of no weight are in none of them."""
         folds: Folds = validation.plan(target.task.strata(target.y), target.groups)
-        return replace(folds, y=target.y, task=target.task, weights=target.weights)
+        splits = folds.splits
+        if target.weights is not None and not target.weights.all():
+            counted = ([rows[target.weights[rows] > 0] for rows in split] for split in splits)
+            splits = [Split(train, test) for train, test in counted if len(test)]
+        return replace(folds, y=target.y, splits=splits, task=target.task, weights=target.weights)
 
     @property
     def target(self) -> Target:
@@ -87,10 +92,9 @@ class Folds:
         return self._union(train for train, _ in self.splits)
 
     @cached_property
-    def share(self) -> float:
-        """The prevalence, or share of positives, as one prior for all rows."""
-        target = self.target.take(self.reference)
-        return self.task.baseline(target.y, target.weights)
+    def share(self) -> Any:
+        """The baseline for all rows: the share of positives or of each class, or the mean."""
+        return self.target.take(self.reference).baseline
 
     @cached_property
     def sensor_splits(self) -> Sequence[Split]:
@@ -108,23 +112,27 @@ class Folds:
     def layout(self) -> "Layout":
         """The layout of `splits`, with one more at the end that trains on every row."""
         everything = Split(np.arange(len(self.y)), np.arange(0))
-        return Layout(self.y, [*self.splits, everything])
+        return Layout(self.task.halves(self.y), [*self.splits, everything])
 
     @cached_property
     def sensor_layout(self) -> "Layout":
         """The layout of `sensor_splits`."""
         if self.sensor_splits is self.splits:
             return self.layout
-        return Layout(self.y, self.sensor_splits)
+        return Layout(self.task.halves(self.y), self.sensor_splits)
 
     def gather(self, scores: Iterable[Floats], splits: Sequence[Split] | None = None) -> Floats:
         """Put each split's test scores in stream order. Rows without one are NaN."""
-        total, count = np.zeros(len(self.y)), np.zeros(len(self.y))
+        total, count = np.zeros((2, *self.task.shape, len(self.y)))
         for (_, test), values in zip(splits or self.splits, scores, strict=True):
-            known = ~np.isnan(values)
-            total[test] += np.where(known, values, 0.0)
-            count[test] += known
-        return np.divide(total, count, out=np.full(len(total), np.nan), where=count > 0)
+            known = ~np.isnan(values.T)
+            total[..., test] += np.where(known, values.T, 0.0)
+            count[..., test] += known
+        return np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0).T
+
+    def filled(self, scores: Floats) -> Floats:
+        """Return raw scores with the one that says nothing in place of NaN."""
+        return fill(scores, self.task.neutral(self.share))
 
     def restrict(self, rows: Ints) -> "Folds":
         """Return the same plan for the increasing positions `rows` alone, renumbered from 0."""
@@ -224,32 +232,35 @@ class Layout:
         self._members = members.reshape(-1, len(starts))
 
 
-def stratified_splits(y: Bools, groups: Ints | None, folds: int) -> list[Split]:
-    """Cut unshuffled folds with like shares of positives, never dividing a group.
+def stratified_splits(y: Encoded, groups: Ints | None, folds: int) -> list[Split]:
+    """Cut unshuffled folds with like shares of each stratum, never dividing a group.
 
-    There are fewer folds than asked for if groups, or rows of the rarer class, are too few.
+    There are fewer folds than asked for if groups, or rows of the rarest stratum, are too few.
     """
     from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
-    rarer = rarer_count(y)
-    if groups is None and rarer >= 2:
-        splitter = StratifiedKFold(min(folds, rarer))
+    rarest = int(np.unique(y, return_counts=True)[1].min())
+    if groups is None and rarest >= 2:
+        splitter = StratifiedKFold(min(folds, rarest))
     else:
         groups = np.arange(len(y)) if groups is None else groups
         count = len(np.unique(groups))
-        balanced = count <= _MOST_BALANCED_GROUPS and rarer >= folds
+        balanced = count <= _MOST_BALANCED_GROUPS and rarest >= folds
         kind = StratifiedGroupKFold if balanced else GroupKFold
         splitter = kind(min(folds, count))
     return [Split(*pair) for pair in splitter.split(y, y, groups) if all(map(len, pair))]
 
 
-def rebalanced(splits: Sequence[Split], y: Bools, usable: Bools) -> list[Split] | None:
+def rebalanced(splits: Sequence[Split], y: Encoded, usable: Bools) -> list[Split] | None:
     """Drop a few rows at random, so that all training sets have the same count of each class.
 
     In leave-one-out and the like, a training set has fewer positives exactly when its test rows
     have more. Any score that depends on that share then gives the labels away. Only `usable` rows
-    count. The answer is None if the folds are not small, or if too many rows would go.
+    count. The answer is None if the folds are not small, or if too many rows would go. It is None
+    too unless labels are binary: other scores keep their prior, which then only does them harm.
     """
+    if y.dtype != bool:
+        return None
     if len(splits) < _MANY_FOLDS or max(len(test) for _, test in splits) > _SMALL_FOLD_ROWS:
         return None
     trains = [train[usable[train]] for train, _ in splits]

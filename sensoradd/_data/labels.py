@@ -1,55 +1,97 @@
 """Labels, row groups, and the matching of other rows to theirs."""
 
 from collections.abc import Hashable, Iterable, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from sensoradd._data.encoding import (
+    FEWEST_OF_A_CLASS,
+    check_classes,
+    encode,
+    read_target,
+    with_weights,
+)
 from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
-from sensoradd._data.task import BOOLEAN, Binary, Target, Task
-from sensoradd._utils import MAX_ROWS, Bools, Floats, Ints, listing
+from sensoradd._data.task import BOOLEAN, Target, Task
+from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
     """The labelled rows, encoded by their `task`, with their ids if they came with any.
 
-    `group_ids` holds the row ids that the groups came with.
+    `group_ids` holds the row ids that the groups came with. `given` holds classes or numbers as
+    they came.
     """
 
-    y: Bools
+    y: Encoded
     index: pd.Index | None
     groups: Ints | None = None
     task: Task = BOOLEAN
     group_ids: pd.Index | None = None
     weights: Floats | None = None
+    given: Encoded | None = None
 
     @classmethod
-    def read(cls, y: Any, pos_label: Any = None, groups: Any = None) -> "Labels":
-        """Check and copy the caller's labels and groups."""
-        y, groups = as_pandas(y), as_pandas(groups)
+    def read(
+        cls,
+        y: Any,
+        pos_label: Any = None,
+        groups: Any = None,
+        task: Task | str | None = "binary",
+        weights: Any = None,
+        fewest: int = FEWEST_OF_A_CLASS,
+    ) -> "Labels":
+        """Check and copy the caller's labels, groups and weights.
+
+        `task` is a name, or None to tell it from the labels. New rows pass a run's own task. One
+        of several classes needs `fewest` rows.
+        """
+        y, groups, weights = as_pandas(y), as_pandas(groups), as_pandas(weights)
         if hasattr(y, "__len__") and len(y) > MAX_ROWS:
             raise ValueError(f"y has {len(y):,} rows; the limit is {MAX_ROWS:,}. Pass a sample.")
-        task, encoded = Binary.read(y, pos_label)
-        numbers = None if groups is None else _group_numbers(cls(encoded, index_of(y)), groups)
-        return cls(encoded, index_of(y), numbers, task, index_of(groups))
+        known = isinstance(task, Task)
+        if isinstance(task, Task):
+            encoded = encode(task, y)
+        else:
+            task, encoded = read_target(y, task, pos_label)
+        rows, target = cls(encoded, index_of(y)), Target(encoded, task=task)
+        if groups is not None:
+            numbers = _aligned(rows, "groups", groups, "Give every labelled row a group.")
+            target = target._replace(groups=np.asarray(pd.factorize(numbers)[0], dtype=np.intp))
+        if weights is not None:
+            advice = "Give every labelled row a weight."
+            target = with_weights(target, _aligned(rows, "weights", weights, advice))
+        if not known:
+            check_classes(target, fewest)
+        given = None if encoded.dtype == bool else as_vector("y", y).copy()
+        return replace(rows, **target._asdict(), group_ids=index_of(groups), given=given)
 
     @classmethod
-    def of_table(
-        cls, table: pd.DataFrame, y: Any, pos_label: Any = None, groups: Any = None
-    ) -> "Labels":
+    def of_table(cls, table: pd.DataFrame, y: Any, **options: Any) -> "Labels":
         """Read labels that came with `table`. If they have no ids, they take its ids in order."""
         y, ids = as_pandas(y), index_of(table)
         if ids is not None and index_of(y) is None and isinstance(y, Sized) and len(y) == len(ids):
-            y = pd.Series(as_vector("y", y), ids)
-        return cls.read(y, pos_label, groups)
+            y = pd.Series(y if isinstance(y, pd.Categorical) else as_vector("y", y), ids)
+        return cls.read(y, **options)
 
     @property
     def ids(self) -> pd.Index:
         """The rows' ids: their index, or else their positions."""
         return pd.RangeIndex(len(self.y)) if self.index is None else self.index
+
+    @property
+    def comparable(self) -> Encoded:
+        """The labels in a form that does not depend on the other rows, as codes and clips do."""
+        if self.given is None:
+            return self.y
+        if not self.task.classes:
+            return self.given.astype(float)
+        names = [f"{c:.17g}" if isinstance(c, float) else str(c) for c in self.task.classes]
+        return np.array(names)[self.y]
 
     @property
     def target(self) -> Target:
@@ -79,13 +121,14 @@ class Labels:
         return None
 
 
-def _group_numbers(labels: Labels, groups: Any) -> Ints:
-    values = as_vector("groups", groups)
-    places = labels.match("groups", len(values), index_of(groups))
+def _aligned(labels: Labels, what: str, given: Any, advice: str) -> Encoded:
+    """Return one value for each labelled row."""
+    values = as_vector(what, given)
+    places = labels.match(what, len(values), index_of(given))
     if places is not None:
         values = np.where(places < 0, np.array(None), values[places].astype(object))
-    refuse_gaps("groups", values, "Give every labelled row a group.")
-    return np.asarray(pd.factorize(values)[0], dtype=np.intp)
+    refuse_gaps(what, values, advice)
+    return values
 
 
 def join(owner: str, index: pd.Index, wanted: pd.Index) -> Ints | None:

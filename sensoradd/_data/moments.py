@@ -1,4 +1,4 @@
-"""Two-class moments, and the linear discriminant that they determine."""
+"""Weighted moments, and the linear discriminant or ridge regression that they determine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sensoradd._data.task import Target
-from sensoradd._utils import Bools, Floats, Ints
+from sensoradd._utils import Floats, Ints
 
 _RIDGE_ROWS = 2.0
 """The discriminant's ridge is this over the effective sample size, and so fades with the noise."""
@@ -28,11 +28,12 @@ class Moments:
     Attributes
     ----------
     counts
-        Shape (..., 2): the weight of the negative and the positive class.
+        Shape (..., sums): the totals of the task's target matrix. For binary labels those are the
+        weights of the negative and the positive class.
     sums
-        Shape (..., 2, features).
+        Shape (..., sums, features): the features, summed against each row of that matrix.
     products
-        Shape (..., features, features): sums of products, over both classes.
+        Shape (..., features, features): sums of products, over all rows.
     """
 
     counts: Floats
@@ -43,7 +44,7 @@ class Moments:
     def of(cls, features: Floats, target: Target) -> "Moments":
         """Sum up `features`, of shape (features, rows), with each row's weight if it has one."""
         matrix = target.task.target_matrix(target.y, target.weights)
-        weighted = features if target.weights is None else features * target.weights
+        weighted = features if target.effective is None else features * target.effective
         return cls(matrix.sum(axis=1), matrix @ features.T, weighted @ features.T)
 
     @classmethod
@@ -93,6 +94,18 @@ class Moments:
         """Return the weights and midpoint of `ridge_lda`."""
         return ridge_lda(self.covariance(), self.means, self.size)
 
+    def normal_equations(self, penalty: Any) -> tuple[Floats, Floats, Floats, Floats]:
+        """For a least-squares task, return A and B of ridge regression, whose weights solve AW = B.
+
+        Also return the means of the features and of the outputs, through which the fit passes.
+        """
+        rows = np.maximum(self.counts[..., :1], 1e-300)
+        centre, means = self.sums[..., 0, :] / rows, self.counts[..., 1:] / rows
+        gram = self.products - centre[..., :, None] * self.sums[..., :1, :]
+        np.einsum("...ii->...i", gram)[...] += penalty
+        cross = self.sums[..., 1:, :] - self.counts[..., 1:, None] * centre[..., None, :]
+        return gram, cross.swapaxes(-1, -2), centre, means
+
 
 def ridge_lda(
     covariance: Floats,
@@ -110,13 +123,3 @@ def ridge_lda(
     np.einsum("...ii->...i", covariance)[...] += ridge[..., None]
     gap = means[..., 1, :] - means[..., 0, :]
     return solve(covariance, gap[..., None])[..., 0], means.mean(axis=-2)
-
-
-def separation(y: Bools, scores: Floats) -> Floats:
-    """Return the gap between the class means in within-class deviations, along the last axis.
-
-    It ranks candidate scores much as PEM does, but smoothly and without sorting.
-    """
-    negatives, positives = scores[..., ~y], scores[..., y]
-    spread = np.sqrt((negatives.var(axis=-1) + positives.var(axis=-1)) / 2)
-    return np.asarray((positives.mean(axis=-1) - negatives.mean(axis=-1)) / (spread + 1e-12))

@@ -1,61 +1,288 @@
-"""The task: what kind of target a run predicts, and all that follows from that."""
+"""The task: what kind of target a run predicts, and all that follows from that.
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+The engine sees encoded labels and raw scores, and asks the task whatever depends on their meaning.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._data.frames import as_vector, refuse_gaps
-from sensoradd._utils import Bools, Floats, Ints, Rows, listing, logit, plain, rarer_count
+from sensoradd._utils import Bools, Encoded, Floats, Ints, Rows, SensorWarning, expit, logit
+
+_QUARTILES = (0.25, 0.5, 0.75)
+
+_SORTED_STRATA = 5
+"""A sorted quantity is cut into so many ranges, so that every fold spans all of them."""
+
+
+class Contrast(NamedTuple):
+    """Some of the rows, set against the rest, with what a message calls each side."""
+
+    rows: Bools
+    these: str
+    others: str = "the other rows"
 
 
 @dataclass(frozen=True)
-class Binary:
-    """Two classes, encoded as booleans. A raw score is one log-odds a row.
+class Task(ABC):
+    """A kind of target.
 
-    `classes` are the caller's own two labels, the positive one last. `pos_label` is the positive
-    one if the caller had to name it.
+    Attributes
+    ----------
+    classes
+        The caller's own labels, in the order of their codes. A quantity has none.
+    worth
+        The rows that a unit of weight is worth, by Kish's formula: one number, or one a class.
+    warnings
+        What reading the labels gave cause for.
     """
 
-    classes: tuple[Any, Any] = (False, True)
+    classes: tuple[Any, ...] = ()
     pos_label: Any = None
-    default_measure: ClassVar[str] = "pem"
+    worth: tuple[float, ...] = field(default=(1.0,), kw_only=True)
+    warnings: tuple[SensorWarning, ...] = field(default=(), kw_only=True)
 
-    @classmethod
-    def read(cls, y: Any, pos_label: Any = None) -> tuple["Binary", Bools]:
-        """Check the caller's labels, and return their task and their encoding."""
-        positive = as_binary(y, pos_label)
-        if not rarer_count(positive):
-            raise ValueError(
-                f"y has {positive.sum()} positives in {len(positive)} rows. A ranking needs rows "
-                "of both classes: check the labels and pos_label."
-            )
-        first, second = as_vector("y", y)[[positive.argmin(), positive.argmax()]]
-        return cls((plain(first), plain(second)), pos_label), positive
+    name: ClassVar[str]
+    default_measure: ClassVar[str]
+    verb: ClassVar[str] = "predict"
 
-    def strata(self, y: Bools) -> Bools:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row's prediction."""
+        return ()
+
+    def strata(self, y: Encoded) -> Encoded:
         """Return the values that every fold should hold in like shares."""
         return y
 
-    def target_matrix(self, y: Bools, weights: Floats | None = None) -> Floats:
-        """Return each row's weight in each class, shape (classes, rows)."""
-        indicators = np.array([~y, y], dtype=float)
-        return indicators if weights is None else indicators * weights
+    def effective(self, y: Encoded, weights: Floats | None) -> Floats | None:
+        """Return weights that add up to the effective sample size, which sets a model's ridge."""
+        return (
+            None if weights is None else weights * np.take(self.worth, y.astype(int), mode="clip")
+        )
 
-    def baseline(self, y: Bools, weights: Floats | None = None) -> float:
-        """Return the prediction that uses no readings: the prevalence, held off 0 and 1."""
-        counts = self.target_matrix(y, weights).sum(axis=1)
-        counts += 0.5 * (not counts.all())
+    def decode(self, y: Encoded) -> Any:
+        """Return the caller's own labels."""
+        return np.asarray(pd.Index(self.classes, tupleize_cols=False))[y.astype(int)]
+
+    @abstractmethod
+    def halves(self, y: Encoded) -> Bools:
+        """Cut the rows in two by their labels, for the checks that compare two sides."""
+
+    @abstractmethod
+    def contrasts(self, y: Encoded) -> list[Contrast]:
+        """Return cuts in two that together tell all that the labels do, or most of it."""
+
+    @abstractmethod
+    def target_matrix(self, y: Encoded, weights: Floats | None = None) -> Floats:
+        """Return the weighted rows against which `Moments` sums features; shape (sums, rows)."""
+
+    @abstractmethod
+    def baseline(self, y: Encoded, weights: Floats | None = None) -> Any:
+        """Return the prediction that uses no readings."""
+
+    @abstractmethod
+    def neutral(self, baseline: Any) -> Any:
+        """Return the raw score that says nothing."""
+
+    @abstractmethod
+    def link(self, p: Any) -> Any:
+        """Turn predictions into raw scores."""
+
+    @abstractmethod
+    def predictions(self, scores: Floats, baseline: Any) -> Floats:
+        """Turn a sensor's raw scores into predictions."""
+
+    @abstractmethod
+    def decide(self, p: Floats) -> Encoded:
+        """Return the label to bet on for each prediction."""
+
+    @abstractmethod
+    def separation(self, y: Encoded, scores: Floats, weights: Floats | None = None) -> Any:
+        """Rate scores smoothly and quickly, to compare sets of sensors. Higher is better."""
+
+    def comparable(self, scores: Floats) -> Floats:
+        """Put one model's scores on a scale that another's can be pooled with."""
+        return scores
+
+    def ranked_by(self, scores: Floats) -> Floats:
+        """Return the one number a row by which rows are ranked."""
+        return scores
+
+
+@dataclass(frozen=True)
+class Binary(Task):
+    """Two classes, encoded as booleans. A sensor's raw score is a log-likelihood ratio.
+
+    The positive class is the last of `classes`, and `pos_label` too if the caller had to name it.
+    """
+
+    classes: tuple[Any, ...] = (False, True)
+    name, default_measure, verb = "binary", "pem", "rank"
+
+    def halves(self, y: Encoded) -> Bools:
+        return y
+
+    def contrasts(self, y: Encoded) -> list[Contrast]:
+        return [Contrast(y, "positives", "negatives")]
+
+    def target_matrix(self, y: Encoded, weights: Floats | None = None) -> Floats:
+        return _weighted(np.array([~y, y], dtype=float), self.effective(y, weights))
+
+    def baseline(self, y: Encoded, weights: Floats | None = None) -> float:
+        counts = _weighted(np.array([~y, y], dtype=float), weights).sum(axis=1)
+        counts += 0.5 * (not counts.all())  # The prevalence is held off 0 and 1.
         return float(counts[1] / counts.sum())
 
+    def neutral(self, baseline: Any) -> float:
+        return 0.0
+
     def link(self, p: Any) -> Any:
-        """Turn predictions into raw scores, which are finite even for a certainty."""
-        return logit(np.clip(p, 1e-300, 1 - 1e-16))
+        return logit(np.clip(p, 1e-300, 1 - 1e-16))  # Finite even for a certainty.
+
+    def predictions(self, scores: Floats, baseline: Any) -> Floats:
+        return np.asarray(expit(scores + logit(baseline)))
+
+    def decide(self, p: Floats) -> Encoded:
+        return p > 0.5
+
+    def separation(self, y: Encoded, scores: Floats, weights: Floats | None = None) -> Any:
+        """Return the gap between the class means in within-class deviations, on the last axis."""
+        means, variances = [], []
+        for rows in (~y, y):
+            own, w = scores[..., rows], None if weights is None else weights[rows]
+            means.append(np.average(own, -1, w))
+            variances.append(np.average(np.square(own - means[-1][..., None]), -1, w))
+        return (means[1] - means[0]) / (np.sqrt(sum(variances) / 2) + 1e-12)
+
+    def comparable(self, scores: Floats) -> Floats:
+        varies = np.ptp(scores) > 0
+        return (scores - scores.mean()) / scores.std() if varies else np.zeros(len(scores))
 
 
-Task: TypeAlias = Binary
-"""Any kind of target. A new kind is a class with the same members, added to this union."""
+@dataclass(frozen=True)
+class LeastSquares(Task):
+    """A task whose models minimise squared error. A raw score is the prediction itself.
+
+    They work on *outputs*, of shape (rows, outputs): the classes' indicators, or a z-score.
+    """
+
+    @abstractmethod
+    def perfect(self, y: Encoded) -> Floats:
+        """Return the predictions that make no error."""
+
+    @abstractmethod
+    def to_outputs(self, p: Floats) -> Floats:
+        """Turn predictions into outputs."""
+
+    @abstractmethod
+    def from_outputs(self, outputs: Floats) -> Floats:
+        """Return the nearest predictions that make sense."""
+
+    def outputs(self, y: Encoded) -> Floats:
+        """Return what the models should give for these labels."""
+        return self.to_outputs(self.perfect(y))
+
+    def target_matrix(self, y: Encoded, weights: Floats | None = None) -> Floats:
+        matrix = np.vstack([np.ones(len(y)), self.outputs(y).T])
+        return _weighted(matrix, self.effective(y, weights))
+
+    def baseline(self, y: Encoded, weights: Floats | None = None) -> Any:
+        if not len(y):  # A stream with no warm-up.
+            return self.from_outputs(np.zeros(self.shape or 1))
+        return np.average(self.perfect(y), axis=0, weights=weights)
+
+    def neutral(self, baseline: Any) -> Any:
+        return baseline
+
+    def link(self, p: Any) -> Any:
+        return p
+
+    def predictions(self, scores: Floats, baseline: Any = None) -> Floats:
+        return np.broadcast_to(scores.T, (*self.shape, len(scores))).T  # One NaN a row abstains.
+
+    def separation(self, y: Encoded, scores: Floats, weights: Floats | None = None) -> Any:
+        errors = np.square(self.to_outputs(scores) - self.outputs(y)).sum(axis=-1)
+        return -np.average(errors, -1, weights)
+
+
+@dataclass(frozen=True)
+class Multiclass(LeastSquares):
+    """Several classes, encoded as their positions. A prediction is a probability for each."""
+
+    name, default_measure = "multiclass", "brier_skill"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.classes),)
+
+    def halves(self, y: Encoded) -> Bools:
+        by_size = np.argsort(np.bincount(y), kind="stable")
+        return np.isin(y, by_size[-2::-2])
+
+    def contrasts(self, y: Encoded) -> list[Contrast]:
+        return [Contrast(y == k, f"class {self.classes[k]!r}") for k in np.unique(y)]
+
+    def perfect(self, y: Encoded) -> Floats:
+        return np.eye(len(self.classes))[y]
+
+    def to_outputs(self, p: Floats) -> Floats:
+        return p
+
+    def from_outputs(self, outputs: Floats) -> Floats:
+        p = np.maximum(outputs, 1e-12)
+        return np.asarray(p / p.sum(axis=-1, keepdims=True))
+
+    def decide(self, p: Floats) -> Encoded:
+        return np.asarray(p.argmax(axis=1))
+
+    def ranked_by(self, scores: Floats) -> Floats:
+        return np.asarray(scores.max(axis=1))
+
+
+@dataclass(frozen=True)
+class Regression(LeastSquares):
+    """A quantity, in the caller's own units. `centre` and `scale` standardise it."""
+
+    centre: float = field(default=0.0, kw_only=True)
+    scale: float = field(default=1.0, kw_only=True)
+    name, default_measure = "regression", "r2"
+
+    def strata(self, y: Encoded) -> Encoded:
+        """Unless the rows are sorted there is one stratum, so that neighbours stay together."""
+        steps = np.diff(y)
+        is_sorted = (steps >= 0).all() or (steps <= 0).all()
+        count = min(_SORTED_STRATA, len(y) // _SORTED_STRATA) if is_sorted else 0
+        return np.arange(len(y)) * count // max(len(y), 1)
+
+    def effective(self, y: Encoded, weights: Floats | None) -> Floats | None:
+        return None if weights is None else weights * self.worth[0]
+
+    def decode(self, y: Encoded) -> Any:
+        return y
+
+    def halves(self, y: Encoded) -> Bools:
+        return y > min(np.median(y), y[y < y.max()].max(initial=y.min()))
+
+    def contrasts(self, y: Encoded) -> list[Contrast]:
+        cuts = {*np.quantile(y, _QUARTILES, method="lower"), y[~self.halves(y)].max()} - {y.max()}
+        return [Contrast(y > cut, f"the rows above {cut:.4g}") for cut in sorted(cuts)]
+
+    def perfect(self, y: Encoded) -> Floats:
+        return y
+
+    def to_outputs(self, p: Floats) -> Floats:
+        return ((np.asarray(p) - self.centre) / self.scale)[..., None]
+
+    def from_outputs(self, outputs: Floats) -> Floats:
+        return self.centre + self.scale * outputs[..., 0]
+
+    def decide(self, p: Floats) -> Encoded:
+        return p
+
 
 BOOLEAN = Binary()
 """The task of labels that are False and True."""
@@ -64,10 +291,24 @@ BOOLEAN = Binary()
 class Target(NamedTuple):
     """What a model learns from besides the readings: encoded labels, group numbers and weights."""
 
-    y: Bools
+    y: Encoded
     groups: Ints | None = None
     task: Task = BOOLEAN
     weights: Floats | None = None
+
+    @property
+    def effective(self) -> Floats | None:
+        """The weights, scaled to the effective sample size."""
+        return self.task.effective(self.y, self.weights)
+
+    @property
+    def baseline(self) -> Any:
+        """The prediction that uses no readings."""
+        return self.task.baseline(self.y, self.weights)
+
+    def separation(self, scores: Floats) -> Any:
+        """Rate scores of these rows smoothly and quickly. Higher is better."""
+        return self.task.separation(self.y, scores, self.weights)
 
     def take(self, rows: Rows) -> "Target":
         """Return the target of `rows`."""
@@ -76,29 +317,5 @@ class Target(NamedTuple):
         return Target(self.y[rows], groups, self.task, weights)
 
 
-def as_binary(y: Any, pos_label: Any = None) -> Bools:
-    """Return which labels are positive. Other than booleans, 0/1 and -1/1 need `pos_label`."""
-    labels = as_vector("y", y)
-    if pd.api.types.is_list_like(pos_label):
-        raise TypeError(f"pos_label must be one label, got {listing(pos_label)}.")
-    if pos_label is None and labels.dtype.kind in "biuf":
-        positive = labels == 1
-        others = len(labels) - np.count_nonzero(positive)
-        if np.count_nonzero(labels == 0) == others or np.count_nonzero(labels == -1) == others:
-            return positive
-    refuse_gaps("y", labels, "Leave out the rows that have no label.")
-    values = [plain(value) for value in pd.unique(labels)]
-    if len(values) > 2:
-        raise ValueError(
-            f"y has {len(values)} distinct labels ({listing(values)}), but must be binary. "
-            "Pass a comparison such as y == value."
-        )
-    if pos_label is None:
-        if not (set(values) <= {0, 1} or set(values) <= {-1, 1}):
-            raise ValueError(
-                f"y has the labels {listing(values)}. Say which is positive with pos_label."
-            )
-        pos_label = 1
-    elif len(values) == 2 and pos_label not in values:
-        raise ValueError(f"pos_label={pos_label!r} is not among the labels {listing(values)}.")
-    return np.asarray(labels == pos_label, dtype=bool)
+def _weighted(matrix: Floats, weights: Floats | None) -> Floats:
+    return matrix if weights is None else matrix * weights

@@ -12,7 +12,15 @@ from sensoradd.fusion._joint.fusion import JointFuser
 from sensoradd.fusion._mean import Votes
 from sensoradd.fusion._refit import predict, refined, start_tally
 from sensoradd.fusion._stack import StackFuser
-from sensoradd.measures._evaluator import MEASURES, Evaluator, all_measures, as_measure
+from sensoradd.measures._evaluator import Evaluator
 from sensoradd.measures._ranking import Ranking
+from sensoradd.measures._tasks import (
+    MEASURE_NAMES,
+    MEASURES,
+    all_measures,
+    check_measure,
+    evaluator_of,
+    per_class,
+)
 from sensoradd.models._learner import FittedModel
 from sensoradd.rules._base import check_rule

@@ -4,10 +4,11 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from sensoradd._data import Task
+from sensoradd._data import Binary, Task
 from sensoradd._utils import check_count, check_part
-from sensoradd.fusion import Joint, Stack
-from sensoradd.measures._evaluator import as_measure
+from sensoradd.fusion import Joint, Mean, Stack
+from sensoradd.fusion._published.voting import is_fixed_rule
+from sensoradd.measures._tasks import check_measure
 from sensoradd.models import Ramp
 from sensoradd.models._learner import Learner, ReadyMade
 from sensoradd.models._outside import as_learner
@@ -24,10 +25,11 @@ class Config:
     """The configuration of a run. `learner` trains the sensors that have no model of their own."""
 
     task: Task
+    weighted: bool
     learner: Learner
     validation: Validation
     fusion: Any
-    measure: Measure
+    measure: Measure | str
     rule: Rule
     selection: Selection
     candidates: int | None
@@ -38,6 +40,7 @@ class Config:
         cls,
         task: Task,
         *,
+        weighted: bool = False,
         model: Any = None,
         validation: Validation | None = None,
         fusion: Any = None,
@@ -47,7 +50,10 @@ class Config:
         candidates: int | None = None,
         seed: int | None = None,
     ) -> "Config":
-        """Check the arguments that `Controller` takes, and put the defaults in place of None."""
+        """Check the arguments that `Controller` takes, and put the defaults in place of None.
+
+        A part that cannot serve the task, or `weighted` rows, is refused.
+        """
         if fusion is None:  # Joint's own members would drown a model that the caller chose.
             fusion = Joint() if model is None else Stack()
         validation = CrossFit() if validation is None else validation
@@ -56,21 +62,37 @@ class Config:
         seed = 0 if seed is None else seed
         check_part("validation", validation, ["plan"], "validation.CrossFit()")
         check_part("fusion", fusion, ["start", "fit"], "fusion.Stack()")
+        _check_fusion(fusion, task, weighted)
         check_rule("rule", rule)
         check_part("selection", selection, ["select"], "selection.Prune()")
         check_count("seed", seed, 0, 2**32 - 1)
         if candidates is not None:
             check_count("candidates", candidates)
-        measure = as_measure(task.default_measure if measure is None else measure)
-        learner = as_learner(Ramp() if model is None else model, int(seed), task.pos_label)
+        measure = check_measure(measure, task, weighted)
+        learner = as_learner(Ramp() if model is None else model, task, int(seed), weighted)
         parts = validation, copy.copy(fusion), measure, rule, selection
-        return cls(task, learner, *parts, candidates, int(seed))
+        return cls(task, weighted, learner, *parts, candidates, int(seed))
 
     def learner_for(self, sensor: Sensor) -> Learner:
         """Return what trains this sensor's model."""
+        if sensor.ready_made and not isinstance(self.task, Binary):
+            raise ValueError(
+                f"Sensor {sensor.name!r} holds ready-made probabilities, which serve binary labels "
+                f"only. For task={self.task.name!r}, pass them as readings: Sensor(name, data)."
+            )
         if sensor.model is None:
             return ReadyMade() if sensor.ready_made else self.learner
         try:
-            return as_learner(sensor.model, self.seed, self.task.pos_label)
+            return as_learner(sensor.model, self.task, self.seed, self.weighted)
         except (TypeError, ValueError) as error:
             raise type(error)(f"Sensor {sensor.name!r}: {error}") from error
+
+
+def _check_fusion(fusion: Any, task: Task, weighted: bool) -> None:
+    if isinstance(fusion, Joint | Stack | Mean):
+        return
+    name, advice = type(fusion).__name__, "Use fusion.Joint(), Stack() or Mean()"
+    if not isinstance(task, Binary):
+        raise ValueError(f"{name} fuses binary labels only. {advice} for task={task.name!r}.")
+    if weighted and not is_fixed_rule(fusion):
+        raise ValueError(f"{name} would ignore the weights. {advice}, or leave the weights out.")

@@ -20,12 +20,20 @@ _SERIAL_SHARE, _SERIAL_Z = 0.8, 4
 
 def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
     """Yield the warnings about too few rows or groups, and about rows that are not independent."""
-    y, groups = folds.y, folds.groups
-    if (rarer := rarer_count(y[folds.scored])) < _FEWEST_ROWS:
+    y, groups, task = folds.task.halves(folds.y), folds.groups, folds.task
+    yield from task.warnings
+    if (rarer := rarer_count(folds.y[folds.scored])) < _FEWEST_ROWS:
+        found, aim = f"The rarer class has only {rarer} scored rows", "60 of each class"
+        if len(task.classes) != 2:
+            unusual = (
+                len(folds.scored) - np.unique(folds.y[folds.scored], return_counts=True)[1].max()
+            )
+            found = f"Only {unusual} scored rows differ from the commonest label"
+            aim = "120 of those"
         yield SensorWarning(
             "few_positives",
-            f"The rarer class has only {rarer} scored rows, so scores are noisy and the first "
-            "sensors are kept without pruning. Label more rows: aim for 60 of each class.",
+            f"{found}, so scores are noisy and the first sensors are kept without pruning. Label "
+            f"more rows: aim for {aim}.",
         )
     if groups is None and is_serial(y):
         yield SensorWarning(
@@ -35,12 +43,14 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
             "them the intervals are too narrow. If the rows were merely sorted, shuffle them.",
         )
     if groups is not None:
-        count, *by_class = (len(np.unique(part)) for part in (groups, groups[y], groups[~y]))
+        classes = [folds.y == label for label in np.unique(folds.y)] if task.classes else []
+        count = len(np.unique(groups))
+        by_class = [count, *(len(np.unique(groups[rows])) for rows in classes)]
         if count < _FEWEST_GROUPS or min(by_class) < _FEWEST_WITH_CLASS:
+            spread = ", with each class in at least 5" if classes else ""
             yield SensorWarning(
                 "few_groups",
-                f"{_shortage(count, min(by_class))} Gather 10 groups or more, with each class in "
-                "at least 5.",
+                f"{_shortage(count, min(by_class))} Gather 10 groups or more{spread}.",
             )
     if divides_groups(folds):
         yield SensorWarning(

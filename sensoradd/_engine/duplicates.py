@@ -13,7 +13,7 @@ import pandas as pd
 import scipy
 
 from sensoradd._data import Folds, Readings
-from sensoradd._utils import Bools, Floats, Ints, fill, rarer_count
+from sensoradd._utils import Bools, Encoded, Floats, Ints, fill, rarer_count
 
 _LEAST_SHARE = 0.05
 """The share of a class that must be copies. Fewer lift a PEM by about 0.03 at most."""
@@ -87,8 +87,8 @@ def find_originals(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> In
     """
     if cells.max() == len(cells) - 1:
         return None
-    first = _first_rows(cells)
-    y, sizes, mixed = folds.y[first], np.bincount(cells), _varies(folds.y, cells, first)
+    first, halves = _first_rows(cells), folds.task.halves(folds.y)
+    y, sizes, mixed = halves[first], np.bincount(cells), _varies(folds.y, cells, first)
     repeated = sizes > 1 if folds.groups is None else _varies(folds.groups, cells, first)
     surplus = (sizes - 1) * (repeated & ~mixed)
     classes = [rows for rows in (y, ~y) if surplus[rows].sum() > _LEAST_SHARE * sizes[rows].sum()]
@@ -97,7 +97,7 @@ def find_originals(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> In
     ranks, expected = _ranks_and_chance_matches(_table(sensors, first))
     telling = expected < _LIKELY_COINCIDENCE
     suspect = (telling & repeated)[cells]
-    for label in (folds.y, ~folds.y):
+    for label in (halves, ~halves):
         if np.sum(mixed[cells] & suspect & label) > _MOST_MIXED * np.sum(label):
             return None
     for rows in classes:
@@ -110,7 +110,8 @@ def find_originals(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> In
         leaks = _give_labels_away(mixed[queries], ~rows[neighbours], rows.mean())
         count = (surplus[queries] * (far | leaks)).mean() * len(copied)
         if count > _LEAST_SHARE * sizes[rows].sum():
-            keys = np.where(telling[cells], 2 * cells + folds.y, -1 - np.arange(len(cells)))
+            alike = len(cells) * cells + pd.factorize(folds.y)[0]
+            keys = np.where(telling[cells], alike, -1 - np.arange(len(cells)))
             order = np.argsort(np.isin(np.arange(len(cells)), folds.scored), kind="stable")
             _, firsts, numbers = np.unique(keys[order], return_index=True, return_inverse=True)
             return np.asarray(order[firsts][numbers][np.argsort(order)])
@@ -120,7 +121,7 @@ def find_originals(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> In
 def has_near_copies(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> bool:
     """Tell whether much of a class has near copies in other groups, or was interpolated."""
     first = _first_rows(cells)
-    values, y = _table(sensors, first), folds.y[first]
+    values, y = _table(sensors, first), folds.task.halves(folds.y)[first]
     values = values[
         [len(pd.unique(column[:_ROWS_FOR_VALUES])) >= _MANY_VALUES for column in values]
     ]
@@ -174,7 +175,7 @@ def _table(sensors: Sequence[Readings], rows: Ints) -> Floats:
     return np.array([column[rows] for column in columns[:_MOST_COLUMNS]])
 
 
-def _varies(values: Ints | Bools, cells: Ints, first: Ints) -> Bools:
+def _varies(values: Encoded, cells: Ints, first: Ints) -> Bools:
     """Tell for each cell whether its rows differ in `values`."""
     return np.asarray(np.bincount(cells, values != values[first][cells]) > 0)
 

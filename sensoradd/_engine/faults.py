@@ -1,12 +1,13 @@
 """Checks on one sensor's readings, for the faults that would make its score misleading."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import numpy as np
 
-from sensoradd._data import Readings, Schema, looks_numeric
+from sensoradd._data import Contrast, Readings, Schema, Target, looks_numeric
 from sensoradd._utils import Bools, Floats, SensorWarning, listing, rarer_count, subsample
 
 _MOST_ROWS = 20_000
@@ -45,7 +46,7 @@ _MOST_CODES = 3
 """Codes at one end of a column, as when -999 is a gap and -9999 a fault."""
 
 
-def sensor_warnings(name: str, readings: Readings, y: Bools) -> Iterator[SensorWarning]:
+def sensor_warnings(name: str, readings: Readings, target: Target) -> Iterator[SensorWarning]:
     """Yield the warnings about one sensor's readings."""
     owner = f"Sensor {name!r}"
     if not readings.varies:
@@ -53,15 +54,17 @@ def sensor_warnings(name: str, readings: Readings, y: Bools) -> Iterator[SensorW
         yield SensorWarning(
             "stuck_sensor", f"{owner} {state}, so it adds nothing. Check that it works."
         )
-    yield from _gap_warnings(owner, readings, y)
+    contrasts = target.task.contrasts(target.y)
+    yield from _gap_warnings(owner, readings, contrasts)
     yield from _text_warnings(owner, readings.schema)
-    rows, schema = subsample(y, _MOST_ROWS), readings.schema
+    rows, schema = subsample(target.y, _MOST_ROWS), readings.schema
     leaks, codes = [], {}
     for column, categories, values in zip(
         schema.columns, schema.categories, readings.take(rows).values, strict=True
     ):
         known = ~np.isnan(values)
-        if _is_label(values[known], y[rows][known], categories is not None):
+        sides = (contrast.rows[rows][known] for contrast in contrasts)
+        if all(_is_label(values[known], side, categories is not None) for side in sides):
             leaks.append(column)
         if categories is None and (found := _missing_codes(values[known])):
             codes[column] = found
@@ -82,21 +85,28 @@ def sensor_warnings(name: str, readings: Readings, y: Bools) -> Iterator[SensorW
         )
 
 
-def _gap_warnings(owner: str, readings: Readings, y: Bools) -> Iterator[SensorWarning]:
+def _gap_warnings(
+    owner: str, readings: Readings, contrasts: Sequence[Contrast]
+) -> Iterator[SensorWarning]:
     gaps, columns = np.isnan(readings.values), readings.schema.columns
     if not gaps.any():
         return
-    positive, negative, overall = (gaps[:, rows].mean(axis=1) for rows in (y, ~y, slice(None)))
-    grain = 1 / y.sum() + 1 / (~y).sum()
-    variance = np.maximum(overall * (1 - overall) * grain, 1e-300)
-    # Yates's correction, so that a gap or two among few positives raises no alarm.
-    z = (np.abs(positive - negative) - grain / 2) / np.sqrt(variance)
-    if z[worst := int(z.argmax())] > _TELLING_GAPS_Z:
+    overall, tests = gaps.mean(axis=1), []
+    for y, these, others in contrasts:
+        inside, outside = (gaps[:, rows].mean(axis=1) for rows in (y, ~y))
+        grain = 1 / y.sum() + 1 / (~y).sum()
+        variance = np.maximum(overall * (1 - overall) * grain, 1e-300)
+        # Yates's correction, so that a gap or two among few positives raises no alarm.
+        z = (np.abs(inside - outside) - grain / 2) / np.sqrt(variance)
+        worst = int(z.argmax())
+        shares = f"{inside[worst]:.0%} of {these} and {outside[worst]:.0%} of {others}"
+        tests.append((z[worst], f"column {columns[worst]!r} is missing in {shares}"))
+    largest, finding = max(tests)
+    if largest > math.sqrt(_TELLING_GAPS_Z**2 + 2 * math.log(len(tests))):  # More tests, more luck.
         yield SensorWarning(
             "telling_gaps",
-            f"{owner}: column {columns[worst]!r} is missing in {positive[worst]:.0%} of positives "
-            f"and {negative[worst]:.0%} of negatives. Check that the outcome did not decide what "
-            "was measured, or the score will not hold on new rows.",
+            f"{owner}: {finding}. Check that the outcome did not decide what was measured, or the "
+            "score will not hold on new rows.",
         )
     sparse = np.flatnonzero((overall > 1 - _LEAST_COVERAGE) & (overall < 1))
     if len(sparse):

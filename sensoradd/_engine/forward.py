@@ -1,8 +1,9 @@
 """Forward selection by score tests: an order of sensors that allows for what they share.
 
-A logistic model is fitted on the sensors chosen so far. Each other sensor's ramps are tested as an
-addition to it, which takes no refit. The next sensor is the one with the largest Bayes factor, plus
-a bonus for being good alone and unlike the chosen: a small pilot soon has no errors left to mend.
+A logistic or least-squares model is fitted on the sensors chosen so far. Each other sensor's ramps
+are tested as an addition to it, which takes no refit. The next sensor is the one with the largest
+Bayes factor, plus a bonus for being good alone and unlike the chosen: a small pilot soon has no
+errors left to mend.
 
 References
 ----------
@@ -12,11 +13,12 @@ Society 44, 50-57.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from sensoradd._data import Readings
+from sensoradd._data import LeastSquares, Readings, Target
 from sensoradd._utils import Bools, Floats, expit, fill, logit
 from sensoradd.models._basis import Basis
 
@@ -29,9 +31,16 @@ _RIDGE, _NEWTON_STEPS = 2.0, 4
 _PRIOR_PRECISION, _NOVELTY_WEIGHT = 5.0, 2.0
 """The precision of a new coefficient's normal prior, and the weight of the bonus."""
 
+_LOGIT_SPREAD = 0.4
+"""About the deviation of a binary label. At this scale the same prior suits a least-squares fit."""
+
 
 def forward_order(
-    sensors: Sequence[Readings], y: Bools, required: int, validated: Floats, doubted: Bools
+    sensors: Sequence[Readings],
+    target: Target,
+    required: int,
+    validated: Sequence[Floats],
+    doubted: Bools,
 ) -> list[int]:
     """Return the positions of all `sensors`. The first `required` stay first.
 
@@ -41,51 +50,105 @@ def forward_order(
     if not sensors:
         return []
     ramps, lines = zip(*map(_features, sensors), strict=True)
-    odds, chosen = np.full(len(y), logit(y.mean())), list(range(required))
-    tests = _ScoreTests(ramps, y)
-    alone = tests(odds, [])[0]
-    borne_out = _score_statistics(validated, y) / np.maximum(alone, 1e-12)
+    model = (_Linear if isinstance(target.task, LeastSquares) else _Logistic)(target)
+    tests, fit, chosen = _ScoreTests(ramps), model.fit([]), list(range(required))
+    alone = tests(fit, [])[0]
+    borne_out = [_score_statistic(model.outputs(scores), fit) for scores in validated]
+    borne_out = borne_out / np.maximum(alone, 1e-12)
     trust = np.where(doubted, np.minimum(borne_out, 1), 1.0)
     left = np.array([i >= required and len(own) > 0 for i, own in enumerate(ramps)])
     while left.any() and len(chosen) < _MOST_STEPS:
-        odds = _logistic_fit([ramps[i] for i in chosen], y, odds)
-        statistic, penalty, novelty = tests(odds, [lines[i] for i in chosen])
+        fit = model.fit([ramps[i] for i in chosen])
+        statistic, penalty, novelty = tests(fit, [lines[i] for i in chosen])
         merit = trust * statistic - penalty + _NOVELTY_WEIGHT * novelty * np.sqrt(trust * alone)
         chosen.append(int(np.where(left, merit.round(6), -np.inf).argmax()))
         left[chosen[-1]] = False
     return list(dict.fromkeys([*chosen, *range(len(sensors))]))
 
 
+class _Fit(NamedTuple):
+    """A fit as weighted least squares. `fitted` and `residuals` have shape (outputs, rows).
+
+    Each row of features, times its `root`, has unit noise, and so do the residuals.
+    """
+
+    fitted: Floats
+    root: Floats
+    residuals: Floats
+
+
+class _Logistic:
+    """Ridge logistic regression, by Newton's method from the last fit."""
+
+    def __init__(self, target: Target) -> None:
+        self._y, self._weights = target.y, _weights(target)
+        self._odds = np.full(len(target.y), logit(np.average(target.y, weights=self._weights)))
+
+    def outputs(self, scores: Floats) -> Floats:
+        return scores[None]
+
+    def fit(self, features: Sequence[Floats]) -> _Fit:
+        design, ridge = _design(features, len(self._y))
+        y, odds, counts = self._y, self._odds, self._weights
+        for _ in range(_NEWTON_STEPS):
+            p = expit(odds)
+            weights = counts * np.maximum(p * (1 - p), 1e-6)
+            hessian = (design * weights) @ design.T + ridge
+            odds = np.linalg.solve(hessian, design @ (weights * odds + counts * (y - p))) @ design
+        self._odds, p = odds, expit(odds)
+        spread = np.sqrt(np.maximum(p * (1 - p), 1e-9))
+        return _Fit(odds[None], spread * counts**0.5, ((y - p) / spread * counts**0.5)[None])
+
+
+class _Linear:
+    """Ridge regression of all the task's outputs, with one variance for their errors."""
+
+    def __init__(self, target: Target) -> None:
+        assert isinstance(target.task, LeastSquares)
+        self._task, self._weights = target.task, _weights(target)
+        self._wanted = target.task.outputs(target.y).T
+
+    def outputs(self, scores: Floats) -> Floats:
+        return self._task.to_outputs(scores).T
+
+    def fit(self, features: Sequence[Floats]) -> _Fit:
+        design, ridge = _design(features, len(self._weights))
+        weighted, root = design * self._weights, self._weights**0.5
+        fitted = np.linalg.solve(weighted @ design.T + ridge, weighted @ self._wanted.T).T @ design
+        residuals = (self._wanted - fitted) * root
+        noise = np.sqrt(np.square(residuals).sum() / (len(fitted) * self._weights.sum())) + 1e-9
+        return _Fit(fitted, _LOGIT_SPREAD * root, residuals / noise)
+
+
 class _ScoreTests:
     """Tests every sensor's features at once, in a batch for each number of features."""
 
-    def __init__(self, ramps: Sequence[Floats], y: Bools) -> None:
+    def __init__(self, ramps: Sequence[Floats]) -> None:
         widths = np.array([len(own) for own in ramps])
         batches = [np.flatnonzero(widths == width) for width in np.unique(widths[widths > 0])]
         self._batches = [(batch, np.array([ramps[i] for i in batch.tolist()])) for batch in batches]
-        self._y, self._count = y, len(ramps)
+        self._count = len(ramps)
 
-    def __call__(self, odds: Floats, nuisance: Sequence[Floats]) -> Floats:
+    def __call__(self, fit: _Fit, nuisance: Sequence[Floats]) -> Floats:
         """Return each sensor's statistic, its Occam penalty and its novelty; shape (3, sensors).
 
-        Novelty is the share of its variance that the fit's `odds` and the `nuisance` leave over.
+        Novelty is the share of its variance that the `fit` and the `nuisance` leave over.
         """
-        p = expit(odds)
-        root = np.sqrt(np.maximum(p * (1 - p), 1e-9))
-        known = scipy.linalg.orth((np.vstack([np.ones(len(p)), odds, *nuisance]) * root).T, 1e-8)
-        residuals = (self._y - p) / root
-        residuals -= known @ (residuals @ known)
+        fitted, root, residuals = fit
+        known = np.vstack([np.ones(len(root)), fitted, *nuisance])
+        known = scipy.linalg.orth((known * root).T, 1e-8)
+        residuals = residuals.T - known @ (residuals @ known).T
         results = np.zeros((3, self._count))
         for batch, features in self._batches:
             weighted = features * root
-            shared = (weighted.reshape(-1, len(p)) @ known).reshape(*features.shape[:2], -1)
+            shared = (weighted.reshape(-1, len(root)) @ known).reshape(*features.shape[:2], -1)
             total = weighted @ weighted.swapaxes(1, 2)
             information = total - shared @ shared.swapaxes(1, 2)
-            score = (weighted @ residuals)[..., None]
+            score = weighted @ residuals
             posterior = np.eye(features.shape[1]) + information / _PRIOR_PRECISION
             results[:, batch] = (
                 (score * np.linalg.solve(posterior, score)).sum(axis=(1, 2)) / _PRIOR_PRECISION,
-                np.linalg.slogdet(posterior)[1],
+                np.linalg.slogdet(posterior)[1] * len(fitted),
                 np.einsum("sii->s", information) / np.einsum("sii->s", total),
             )
         return results
@@ -102,20 +165,17 @@ def _features(readings: Readings) -> tuple[Floats, Floats]:
     return ramps[ramps.std(axis=1) > 1e-6], lines
 
 
-def _logistic_fit(features: Sequence[Floats], y: Bools, odds: Floats) -> Floats:
-    """Return the log-odds of a ridge logistic regression, by Newton's method from `odds`."""
-    design = np.vstack([np.ones(len(y)), *features])
-    ridge = _RIDGE * np.diag(np.arange(len(design)) > 0)
-    for _ in range(_NEWTON_STEPS):
-        p = expit(odds)
-        weights = np.maximum(p * (1 - p), 1e-6)
-        hessian = (design * weights) @ design.T + ridge
-        odds = np.linalg.solve(hessian, design @ (weights * odds + y - p)) @ design
-    return odds
+def _weights(target: Target) -> Floats:
+    return np.ones(len(target.y)) if target.effective is None else target.effective
 
 
-def _score_statistics(scores: Floats, y: Bools) -> Floats:
-    """Return the score statistic of each row of `scores`, or 0 where it points the wrong way."""
-    centred = scores - scores.mean(axis=1, keepdims=True)
-    information = y.var() * np.square(centred).sum(axis=1)
-    return np.asarray(np.maximum(centred @ y, 0) ** 2 / np.maximum(information, 1e-12))
+def _design(features: Sequence[Floats], rows: int) -> tuple[Floats, Floats]:
+    """Return the features under a row of ones, and a ridge that spares that row."""
+    design = np.vstack([np.ones(rows), *features])
+    return design, np.diag(np.where(np.arange(len(design)), _RIDGE, 0.0))
+
+
+def _score_statistic(scores: Floats, null: _Fit) -> float:
+    """Return the score statistic of a multiple of `scores`, or 0 if they point the wrong way."""
+    weighted = (scores - np.average(scores, 1, null.root**2)[:, None]) * null.root
+    return float(max(np.sum(weighted * null.residuals), 0) ** 2 / max(np.sum(weighted**2), 1e-12))

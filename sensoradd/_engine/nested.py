@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensoradd._data import Folds, Split, stratified_splits
+from sensoradd._data import Folds, Split, Target, stratified_splits
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source
 from sensoradd._engine.subsets import SubsetEvaluator
-from sensoradd._utils import Bools, Floats, Ints, rarer_count, subsample
+from sensoradd._utils import Floats, Ints, rarer_count, subsample
 from sensoradd.estimate import Estimate
-from sensoradd.measures._evaluator import Evaluator
+from sensoradd.measures._tasks import evaluator_of
 from sensoradd.validation import CrossFit, Holdout, Prequential
 
 FEWEST_ROWS = 10
@@ -52,11 +52,12 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     Only rows that the run scored are tested, since an outside model may have learned the rest.
     """
     rows, offer = subsample(run.folds.y, _MOST_ROWS), order.offer(run)
-    y, groups, *_ = target = run.folds.target.take(rows)
+    y, groups, task, weights = target = run.folds.target.take(rows)
     scored = np.flatnonzero(np.isin(rows, run.folds.scored))
     given = _given_splits(run, rows)
     forward = [] if given or groups is not None else _forward_splits(run.folds, rows, scored)
-    outer = Folds(y, groups, given or forward or _crossed_splits(y, groups, scored, order.learned))
+    splits = given or forward or _crossed_splits(target, scored, order.learned)
+    outer = Folds(y, groups, splits, task=task, weights=weights)
     if not outer.splits:
         return Nested(None, {})
     # The folds' models differ in scale, which costs a pooled ranking about 0.015 at 300 rows.
@@ -64,11 +65,10 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     alike = groups is None and not forward and (not given or _stratified(outer))
     scores, keeps = [], Counter[str]()
     for train, test in outer.splits:
-        kept, log_ratios = _fit_and_score(run, order, offer, rows[train], rows[test])
+        kept, own = _fit_and_score(run, order, offer, rows[train], rows[test])
         keeps.update(kept)
-        scores.append(_standardised(log_ratios) if alike else log_ratios)
-    tested = target.take(outer.scored)
-    evaluator = Evaluator(run.config.measure, tested.y, tested.groups, run.config.seed)
+        scores.append(task.comparable(own) if alike else own)
+    evaluator = evaluator_of(run.config.measure, target.take(outer.scored), run.config.seed)
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
     pooled = outer.gather(scores)[outer.scored]
     return Nested(
@@ -80,12 +80,13 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
 def _fit_and_score(
     run: Run, order: GivenOrder, offer: Sequence[Source], train: Ints, test: Ints
 ) -> tuple[tuple[str, ...], Floats]:
-    """Return the sensors chosen on `train`, and their scores on `test`, without the baseline."""
+    """Return the sensors chosen on `train`, and their raw scores on `test`."""
     inner = Run.on(run.config, _inner_folds(run.folds, train))
     model = SubsetEvaluator(order.replay(inner, (s.take(train) for s in offer))).deploy()
     readings = {source.name: source.readings for source in offer}
     scores = model.predict([readings[n].take(test) for n in model.sensors], len(test), raw=True)
-    return model.sensors, scores - model.task.link(model.baseline)
+    prior = model.task.link(model.baseline) - model.task.neutral(model.baseline)
+    return model.sensors, scores - prior
 
 
 def _given_splits(run: Run, rows: Ints) -> list[Split]:
@@ -102,7 +103,7 @@ def _given_splits(run: Run, rows: Ints) -> list[Split]:
     owner = np.arange(len(y)) if groups is None else groups
     splits = [Split(a[~np.isin(owner[a], owner[b])], b) for a, b in _fewer(folds)]
     tested = replace(folds, splits=splits).scored
-    if _too_few(y[tested], None if groups is None else groups[tested]):
+    if _too_few(folds.target.take(tested)):
         return []
     return splits if all(rarer_count(y[train]) > 1 for train, _ in splits) else []
 
@@ -126,15 +127,17 @@ def _merged(splits: Sequence[Split]) -> Split:
     return Split(reduce(np.intersect1d, trains), reduce(np.union1d, tests))
 
 
-def _crossed_splits(y: Bools, groups: Ints | None, scored: Ints, learned: bool) -> list[Split]:
+def _crossed_splits(target: Target, scored: Ints, learned: bool) -> list[Split]:
     """Fold the scored rows, and train on all others. It is empty if rows or groups are too few."""
-    units = None if groups is None else groups[scored]
-    if _too_few(y[scored], units):
+    (y, groups, task, _), tested = target, target.take(scored)
+    if _too_few(tested):
         return []
     few = len(y) < _FEW_ROWS or groups is not None
     count = _FOLDS_IF_FEW if few and not learned else _FOLDS
     owner = np.arange(len(y)) if groups is None else groups
-    tests = (scored[test] for _, test in stratified_splits(y[scored], units, count))
+    tests = (
+        scored[test] for _, test in stratified_splits(task.strata(tested.y), tested.groups, count)
+    )
     splits = [Split(np.flatnonzero(~np.isin(owner, owner[test])), test) for test in tests]
     return splits if all(rarer_count(y[train]) for train, _ in splits) else []
 
@@ -159,25 +162,24 @@ def _inner_folds(folds: Folds, rows: Ints) -> Folds:
     inner = folds.restrict(rows)
     if len(inner.splits) and rarer_count(inner.y[inner.scored]):
         return inner
-    return replace(inner, splits=stratified_splits(inner.y, None, _FOLDS), delay=None)
+    return replace(
+        inner, splits=stratified_splits(inner.task.strata(inner.y), None, _FOLDS), delay=None
+    )
 
 
 def _stratified(folds: Folds) -> bool:
     """Tell whether every test has enough of each class, and its share to within rounding."""
-    share, tests = folds.y[folds.scored].mean(), [folds.y[test] for _, test in folds.splits]
+    halves = folds.task.halves(folds.y)
+    share, tests = halves[folds.scored].mean(), [halves[test] for _, test in folds.splits]
     return all(rarer_count(y) >= FEWEST_ROWS and abs(y.sum() - share * len(y)) <= 1 for y in tests)
 
 
-def _standardised(scores: Floats) -> Floats:
-    varies = np.ptp(scores) > 0
-    return (scores - scores.mean()) / scores.std() if varies else np.zeros(len(scores))
-
-
-def _too_few(y: Bools, groups: Ints | None) -> bool:
+def _too_few(target: Target) -> bool:
     """Tell whether rows or groups are too few to fold twice over, or one group holds a class."""
-    if rarer_count(y) < FEWEST_ROWS:
+    if rarer_count(target.y) < FEWEST_ROWS:
         return True
-    if groups is None:
+    if (groups := target.groups) is None:
         return False
+    y = target.task.halves(target.y)
     in_all, *by_class = (len(np.unique(part)) for part in (groups, groups[y], groups[~y]))
     return in_all < _FEWEST_GROUPS or min(by_class) < 2

@@ -11,7 +11,7 @@ from sensoradd._data import Readings, Schema
 from sensoradd._engine.forward import forward_order
 from sensoradd._engine.run import Run, Step, step_until_stop
 from sensoradd._engine.source import Source
-from sensoradd._utils import Floats, fill, subsample
+from sensoradd._utils import Floats, subsample
 from sensoradd.fusion import Joint
 from sensoradd.models._basis import RAMPS_PER_COLUMN
 from sensoradd.protocols import Rule
@@ -23,7 +23,8 @@ _MOST_ROWS, _MOST_LEADERS, _MOST_FEATURES = 2000, 300, 40
 """Forward selection reads this many rows of so many sensors, the best alone, to bound its memory.
 A sensor with more features than this is tested by its model's score."""
 
-_SCORE = Schema(("score",), (None,))
+_MOST_COMPONENTS = 4
+"""The scores of many classes are tested by this many of their principal components."""
 
 
 class GivenOrder:
@@ -121,7 +122,9 @@ def _marked(run: Run, sources: Iterable[Source]) -> dict[str, _Marked]:
     rows, marked = subsample(run.folds.y, _MOST_ROWS), {}
     for source in sources:
         evidence = source.validate(run.folds)
-        marked[source.name] = _Marked(source, run.mark(evidence), fill(evidence.log_ratios[rows]))
+        marked[source.name] = _Marked(
+            source, run.mark(evidence), run.folds.filled(evidence.log_ratios[rows])
+        )
     return marked
 
 
@@ -133,15 +136,23 @@ def _forward(run: Run, marked: list[_Marked], held: Sequence[_Marked] = ()) -> l
     raw = np.array([_by_its_columns(run, entry.source) for entry in leaders], dtype=bool)
     order = forward_order(
         [
-            source.readings.take(rows) if columns else Readings(_SCORE, scores[None])
+            source.readings.take(rows) if columns else _as_readings(scores)
             for (source, _, scores), columns in zip(leaders, raw, strict=True)
         ],
-        folds.y[rows],
+        folds.target.take(rows),
         required=sum(i < len(held) or entry.source.required for i, entry in enumerate(leaders)),
-        validated=np.array([entry.scores for entry in leaders]),
+        validated=[entry.scores for entry in leaders],
         doubted=~raw | (folds.groups is not None),
     )
     return [*(ranked[i] for i in order), *ranked[len(order) :]][len(held) :]
+
+
+def _as_readings(scores: Floats) -> Readings:
+    columns = np.atleast_2d(scores.T)
+    if len(columns) > _MOST_COMPONENTS:
+        centred = columns - columns.mean(axis=1, keepdims=True)
+        columns = np.linalg.eigh(centred @ centred.T)[1][:, -_MOST_COMPONENTS:].T @ centred
+    return Readings(Schema(tuple(map(str, range(len(columns)))), (None,) * len(columns)), columns)
 
 
 def _by_its_columns(run: Run, source: Source) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, fields
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from sensoradd._engine.deployed import Predictor
@@ -14,7 +13,7 @@ from sensoradd._engine.nested import Nested, cross_validate
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.run import Run, Step
 from sensoradd._engine.subsets import SubsetEvaluator
-from sensoradd._utils import EPSILON, SensorWarning
+from sensoradd._utils import EPSILON, Floats, SensorWarning
 
 _FAINT = 2.5
 """A kept set within this many standard errors of chance has shown nothing."""
@@ -31,8 +30,8 @@ _MANY_UNITS = 30
 _MOST_RESCORED = 8
 """Of the sets that pruning only screened, the frontier scores about this many in full."""
 
-_HISTORY = ["average_qrecall", "average_hit_rate", "mark", "cost", "keep_cost", "kept"]
-"""The columns of the history after the fields of `Step`."""
+_HISTORY = ["mark", "cost", "keep_cost", "kept"]
+"""The columns of the history after the fields of `Step` and the other built-in measures."""
 
 
 class Outcome:
@@ -52,6 +51,11 @@ class Outcome:
         """The estimate and the stability, which take several runs' time."""
         return cross_validate(self.run, self.order)
 
+    @cached_property
+    def probabilities(self) -> Floats:
+        """Each class's validated probability on the scored rows, from the kept sensors."""
+        return self.run.evaluator.probabilities(self.subsets.fused)
+
     def history(self) -> pd.DataFrame:
         """Return a row for each step."""
         run, kept = self.run, self.subsets.kept
@@ -63,7 +67,8 @@ class Outcome:
             for i, s in enumerate(run.sources)
         ]
         index = pd.RangeIndex(1, len(rows) + 1, name="step")
-        history = pd.DataFrame(rows, index, [field.name for field in fields(Step)] + _HISTORY)
+        columns = [*(field.name for field in fields(Step)), *run.evaluator.built_in, *_HISTORY]
+        history = pd.DataFrame(rows, index, list(dict.fromkeys(columns)))
         history["reason"] = pd.Series([step.reason for step in run.steps], index, dtype=object)
         return history
 
@@ -87,9 +92,9 @@ class Outcome:
         elif not self._beats_chance():
             yield SensorWarning(
                 "no_signal",
-                "The kept sensors do not rank clearly better than chance. Do not buy on this "
-                "result: check the labels and the row order, label more rows, or try other "
-                "sensors.",
+                f"The kept sensors do not {self.run.folds.task.verb} clearly better than chance. "
+                "Do not buy on this result: check the labels and the row order, label more rows, "
+                "or try other sensors.",
             )
         if self.run.screening is not None:
             yield from self.run.screening.with_near_copies().warnings
@@ -113,8 +118,7 @@ class Outcome:
         Under a learned order, what counts as far grows with the number of sensors on offer.
         """
         run, evaluator, subsets = self.run, self.run.evaluator, self.subsets
-        shuffled = np.random.default_rng(0).random(len(evaluator.y))
-        errors = [float(np.linalg.norm(evaluator.deviation(s))) for s in (subsets.fused, shuffled)]
+        errors = map(evaluator.stderr, (subsets.fused, evaluator.noise))
         stderr, best = max(evaluator.null_stderr, *errors), max(run.trace.scores) - run.trace.chance
         offered = len(self.order.offer(run)) if self.order.learned else 1
         luck = math.sqrt(2 * len(run.trace) * math.log(offered))

@@ -16,10 +16,10 @@ from sensoradd._data import Labels
 from sensoradd._engine.config import Config
 from sensoradd._engine.screening import Screening
 from sensoradd._engine.source import Source
-from sensoradd._utils import Floats, SensorWarning, fill, rarer_count
+from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._refit import refined, start_tally
-from sensoradd.measures._evaluator import Evaluator, all_measures
-from sensoradd.measures._ranking import Ranking
+from sensoradd.measures._evaluator import Evaluator
+from sensoradd.measures._tasks import evaluator_of
 from sensoradd.protocols import Evidence, Folds, Tally
 from sensoradd.rules import refusal, verdict
 from sensoradd.trace import Trace
@@ -36,7 +36,8 @@ class Step:
     sensor
         Its name.
     pem, score
-        PEM and the deciding measure, with all sensors so far. They are equal by default.
+        PEM and the deciding measure, with all sensors so far. For binary labels they are equal by
+        default. For several classes PEM is their mean against the rest, and for numbers Somers' D.
     gain, stderr
         The change in `score`, at the first step over chance, and its paired standard error.
     coverage
@@ -103,13 +104,13 @@ class Run:
         scored = folds.target.take(folds.scored)
         if not rarer_count(scored.y):
             raise ValueError(
-                f"The {len(scored.y)} rows that the validation scores are all of one class, so no "
-                "ranking can be judged. Score more rows, or use CrossFit()."
+                f"The {len(scored.y)} rows that the validation scores are all of one class or "
+                "value, so no ranking can be judged. Score more rows, or use CrossFit()."
             )
-        evaluator = Evaluator(config.measure, scored.y, scored.groups, config.seed)
+        evaluator = evaluator_of(config.measure, scored, config.seed)
         scale: dict[str, Any] = {"chance": evaluator.chance, "ceiling": evaluator.ceiling}
         trace = Trace(**scale, candidates=config.candidates, rarer=evaluator.rarer)
-        tally, fused = start_tally(config.fusion, folds), np.zeros(len(scored.y))
+        tally, fused = start_tally(config.fusion, folds), evaluator.neutral
         origin = Step("", 0.0, evaluator.chance, 0.0, 0.0, 0.0, 0.0, False, None)
         return cls(config, folds, evaluator, tally, trace, fused, origin, screening)
 
@@ -135,10 +136,7 @@ class Run:
         tally = self.tally.add(evidence)
         fused = (tally if self.rough else refined(tally)).scores()
 
-        ranking = Ranking(evaluator.y, fused)
-        measures = all_measures(ranking)
-        score = measures[evaluator.name] if evaluator.built_in else evaluator.score(fused)
-        deviation = evaluator.deviation(fused, ranking)
+        measures, score, deviation = evaluator.assess(fused)
         before = self.trace.deviations[-1] if self.sources else evaluator.deviation(self.fused)
         trace = self.trace.extend(score, source.cost, self.mark(evidence), deviation)
 
@@ -183,7 +181,7 @@ class Run:
 
     def mark(self, evidence: Evidence) -> float:
         """Return a sensor's univariate score."""
-        return self.evaluator.score(fill(evidence.log_ratios[self.folds.scored]))
+        return self.evaluator.score(self.folds.filled(evidence.log_ratios[self.folds.scored]))
 
     @property
     def warnings(self) -> tuple[SensorWarning, ...]:
@@ -193,7 +191,7 @@ class Run:
     def ranking(self, scores: Floats) -> pd.Series:
         """Return scores of the scored rows by the caller's row ids, best first."""
         assert self.screening is not None
-        return self.screening.ranking(scores)
+        return self.screening.ranking(self.folds.task.ranked_by(scores))
 
     def ended(self, reason: str | None = None) -> "Run":
         """Return the run once no sensor is left to try."""

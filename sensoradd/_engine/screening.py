@@ -73,7 +73,7 @@ class Screening:
     def with_faults_of(self, name: str) -> "Screening":
         """Add the warnings about one sensor's readings."""
         source = self.source(name)
-        found = (*source.warnings, *sensor_warnings(name, source.readings, self.folds.y))
+        found = (*source.warnings, *sensor_warnings(name, source.readings, self.folds.target))
         return replace(self, about_sensors=(*self.about_sensors, *found))
 
     def with_readings(self, sources: Sequence[Source]) -> "Screening":
@@ -101,10 +101,12 @@ class Screening:
         folds = self._folds_of(rows)
         if not rarer_count(folds.y[folds.scored]):
             return replace(state, about_copies=_repeated_rows(found))
+        left = f"{len(rows):,} rows"
+        if folds.y.dtype == bool:
+            left = f"{folds.y.sum():,} positives and {(~folds.y).sum():,} negatives"
         advice = (
-            f"They were left out, which leaves {folds.y.sum():,} positives and "
-            f"{(~folds.y).sum():,} negatives. If they are copies, remove them, and do not "
-            "oversample: a rare class needs no balancing here."
+            f"They were left out, which leaves {left}. If they are copies, remove them, and do "
+            "not oversample: a rare class needs no balancing here."
         )
         state = replace(state, folds=folds, originals=originals)
         labels = tuple(label_warnings(folds))

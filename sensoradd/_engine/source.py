@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Cells, Labels, Readings, Schema, follow, join
-from sensoradd._utils import Ints, SensorWarning
+from sensoradd._utils import Floats, Ints, SensorWarning
 from sensoradd.models._learner import FittedModel, Learner
 from sensoradd.protocols import Evidence, Folds
 from sensoradd.sensor import Sensor, check_probabilities
@@ -66,7 +66,12 @@ class Source:
         """Score each row with a model that has not learned its label."""
         with self._named():
             log_ratios = self.learner.validate(self.readings, folds)
-        return Evidence(self.name, self.readings, log_ratios, folds.share, self.learner.ready_made)
+        return self.as_evidence(self.readings, log_ratios, folds)
+
+    def as_evidence(self, readings: Readings, log_ratios: Floats, folds: Folds) -> Evidence:
+        """Return what its model says of some readings, as a fusion takes it."""
+        ready_made = self.learner.ready_made
+        return Evidence(self.name, readings, log_ratios, folds.share, ready_made, task=folds.task)
 
     def train(self, folds: Folds) -> FittedModel:
         """Train its model on all rows."""

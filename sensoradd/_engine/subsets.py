@@ -1,16 +1,14 @@
 """Scores subsets of a run's sensors for a selection, and trains the subset that it chooses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
-import scipy
 
 from sensoradd._engine.deployed import Member, Predictor, profiles_of
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source
-from sensoradd._utils import Floats, check_count, expit, subsample
-from sensoradd.fusion._calibration import Calibration
+from sensoradd._utils import Floats, check_count, subsample
 from sensoradd.fusion._refit import refined
 from sensoradd.protocols import Tally
 
@@ -35,7 +33,7 @@ class SubsetScorer:
         self._latest: dict[tuple[int, ...], Tally] = {}
         self._sample = subsample(run.evaluator.y, _SOFT_ROWS)
         self._sampled: dict[tuple[int, ...], Floats] = {}
-        self._soft_labels: dict[tuple[int, ...], Floats] = {}
+        self._soft_losses: dict[tuple[int, ...], Callable[[Floats], float]] = {}
 
     def score(self, sensors: Sequence[int]) -> float:
         """Return the validated score of these sensors, fused."""
@@ -60,14 +58,12 @@ class SubsetScorer:
         return float(np.linalg.norm(deviation(first) - deviation(second)))
 
     def soft_loss(self, sensors: Sequence[int], reference: Sequence[int]) -> float:
-        """Return the PEM lost by `sensors` if the probabilities of `reference` were the labels."""
-        keys = self._checked(sensors), self._checked(reference)
-        own, best = map(self._on_sample, keys)
-        if keys[1] not in self._soft_labels:
-            calibration = Calibration.fit(best, self._run.evaluator.y[self._sample])
-            self._soft_labels[keys[1]] = expit(calibration.log_odds(best))
-        p, ranks = self._soft_labels[keys[1]], scipy.stats.rankdata([best, own], axis=1)
-        return float(2 * p @ (ranks[0] - ranks[1]) / (p.sum() * (1 - p).sum()))
+        """Return the share of the range that `sensors` lose if `reference` told the truth."""
+        own, best = self._checked(sensors), self._checked(reference)
+        if best not in self._soft_losses:
+            scores = self._on_sample(best)
+            self._soft_losses[best] = self._run.evaluator.soft_loss(scores, self._sample)
+        return self._soft_losses[best](self._on_sample(own))
 
     def _on_sample(self, sensors: tuple[int, ...]) -> Floats:
         if sensors not in self._sampled:
@@ -75,7 +71,7 @@ class SubsetScorer:
         return self._sampled[sensors]
 
     def _fused(self, sensors: tuple[int, ...]) -> Floats:
-        fused = self._tally(sensors).scores() if sensors else np.zeros(len(self._run.fused))
+        fused = self._tally(sensors).scores() if sensors else self._run.evaluator.neutral
         self._sampled[sensors] = fused[self._sample]
         return fused
 
@@ -129,7 +125,7 @@ class SubsetEvaluator(SubsetScorer):
             for source in sources
         )
         fuser = self._tally(self.kept).fit() if members else None
-        return Predictor(members, fuser, folds.task.baseline(folds.y, folds.weights), folds.task)
+        return Predictor(members, fuser, folds.target.baseline, folds.task)
 
 
 def _clashes(source: Source, sources: Sequence[Source]) -> tuple[str, ...]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from sensoradd._data import Labels, as_pandas
+from sensoradd._data import FEWEST_OF_A_CLASS, Folds, Labels, as_pandas
 from sensoradd._engine.config import Config
-from sensoradd._engine.order import GivenOrder, LearnedOrder, OnStep
+from sensoradd._engine.order import GivenOrder, LearnedOrder, OnStep, rank
 from sensoradd._engine.outcome import Outcome
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source, check_readings
@@ -40,6 +40,9 @@ class Table:
         *,
         groups: Any = None,
         pos_label: Any = None,
+        task: str | None = "binary",
+        weights: Any = None,
+        fewest: int = FEWEST_OF_A_CLASS,
         order: Iterable[str] | None = None,
         required: Iterable[str] = (),
         **prices: Any,
@@ -48,6 +51,7 @@ class Table:
 
         An `order` offers only the sensors that it names, besides the `required` ones. `prices` are
         `cost` and `keep_cost`: each one number for all, or a mapping in which the default is 1.
+        What concerns the labels is as for `Labels.read`.
         """
         frame = as_pandas(frame)
         known = {sensor.name: sensor for sensor in split_sensors(frame, sensors)}
@@ -62,13 +66,24 @@ class Table:
             replace(known[n], required=n in required, **{w: p.get(n, 1) for w, p in prices.items()})
             for n in dict.fromkeys(names)
         ]
-        return cls(Labels.of_table(frame, y, pos_label, groups), offer, order is not None)
+        options = {"pos_label": pos_label, "groups": groups, "task": task, "weights": weights}
+        return cls(Labels.of_table(frame, y, fewest=fewest, **options), offer, order is not None)
+
+    def config(self, **parts: Any) -> Config:
+        """Return the configuration of a run on this table. `parts` are those of `Config.of`."""
+        return Config.of(self.labels.task, weighted=self.labels.weights is not None, **parts)
 
     def sources(self, config: Config) -> Iterator[Source]:
         """Check each sensor's readings in turn, and match them to the labels."""
         for sensor in self.sensors:
             checked = check_readings(sensor, sensor.data, self.labels)
             yield Source.of(sensor, config.learner_for(sensor), *checked)
+
+    def learned_order(self) -> list[str]:
+        """Return the sensors' names, each the one that adds most here to those before it."""
+        config = self.config()
+        run = Run.on(config, Folds.of(config.validation, self.labels.target))
+        return [source.name for source in rank(run, self.sources(config))]
 
     def default_rule(self) -> Rule:
         """Return the rule to follow. Learning an order reads every sensor, so a stop saves none."""
@@ -78,7 +93,7 @@ class Table:
         """Step to the stop, learning the order unless it is given. `parts` are `Config`'s."""
         if parts.get("rule") is None:
             parts["rule"] = self.default_rule()
-        config = Config.of(self.labels.task, candidates=len(self.sensors), **parts)
+        config = self.config(candidates=len(self.sensors), **parts)
         required = [sensor for sensor in self.sensors if sensor.required]
         for count, sensor in enumerate(required):
             trace = Trace([0.0] * count, [earlier.cost for earlier in required[:count]])

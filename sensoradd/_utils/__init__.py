@@ -4,6 +4,7 @@ from sensoradd._utils.arrays import (
     EPSILON,
     MAX_LOG_RATIO,
     Bools,
+    Encoded,
     Floats,
     Ints,
     Rows,
@@ -29,6 +30,13 @@ from sensoradd._utils.checks import (
     nearest,
     plain,
 )
-from sensoradd._utils.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_MAGNITUDE, MAX_ROWS, MAX_SPLITS
+from sensoradd._utils.limits import (
+    MAX_CATEGORIES,
+    MAX_CLASSES,
+    MAX_COLUMNS,
+    MAX_MAGNITUDE,
+    MAX_ROWS,
+    MAX_SPLITS,
+)
 from sensoradd._utils.locking import Lock, synchronized
 from sensoradd._utils.warnings import SensorWarning, emit

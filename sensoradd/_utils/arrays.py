@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
 Bools: TypeAlias = NDArray[np.bool_]
+Encoded: TypeAlias = NDArray[Any]
+"""Labels as a task encodes them: booleans, class numbers or quantities."""
 Rows: TypeAlias = Ints | Bools | slice
 
 MAX_LOG_RATIO = 8.0
@@ -46,10 +48,16 @@ def fill(values: Floats, filler: Any = 0.0) -> Floats:
     return np.where(gaps, filler, values) if gaps.any() else values
 
 
-def rarer_count(y: Bools) -> int:
-    """Count the rows of the rarer class."""
-    positives = int(np.count_nonzero(y))
-    return min(positives, len(y) - positives)
+def rarer_count(y: Encoded) -> int:
+    """Count the rows of the rarer class, which set the precision of a score.
+
+    Of more than two labels it counts the rows without the commonest, up to half of all.
+    """
+    if y.dtype == bool:
+        positives = int(np.count_nonzero(y))
+        return min(positives, len(y) - positives)
+    commonest = np.unique(y, return_counts=True)[1].max(initial=0)
+    return min(len(y) - int(commonest), len(y) // 2)
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -58,7 +66,7 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
-def subsample(y: Bools, rows: int) -> Ints:
+def subsample(y: Encoded, rows: int) -> Ints:
     """Pick about `rows` rows at random, in order; more if too few would be of the rarer class."""
     size = max(rows, int(_LEAST_RARER_SHARE * rows * len(y) / max(rarer_count(y), 1)))
     if size >= len(y):

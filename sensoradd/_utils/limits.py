@@ -7,6 +7,7 @@ MAX_CATEGORIES = 256
 """Categories in one column."""
 MAX_SENSOR_CATEGORIES = 2_000
 """Categories in all of one sensor's columns together."""
+MAX_CLASSES = 100
 MAX_SPLITS = 500
 MAX_MAGNITUDE = 1e100
 """Largest reading; sums of squares of larger ones could overflow."""

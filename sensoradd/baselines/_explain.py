@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sensoradd._engine import Evaluator, JointFuser, Run, StackFuser, refined, start_tally
+from sensoradd._data import Binary
+from sensoradd._engine import (
+    JointFuser,
+    Outcome,
+    Run,
+    StackFuser,
+    evaluator_of,
+    refined,
+    start_tally,
+)
 from sensoradd._utils import Bools, Floats, Ints, check_count, fill, subsample
 from sensoradd.baselines._surrogate import imitate
 from sensoradd.fusion._published import WeightedFuser, vote
@@ -94,22 +103,27 @@ def explain(result: Result, *, depth: int = 3) -> Explanation:
         raise ValueError("A live result holds no readings to explain. Use a Controller's result.")
     if not result.sensors:
         raise ValueError("The result keeps no sensor, so there is nothing to explain. Step first.")
+    if not isinstance(task := outcome.run.folds.task, Binary):
+        raise ValueError(
+            f"explain serves binary labels only, not task={task.name!r}. The report shows what "
+            "each kept sensor adds: call report.save(result, path)."
+        )
     kept, names = outcome.subsets.kept, pd.Index(result.acquired, name="sensor")
     ablation = _Ablation(outcome.run, kept)
     panel = ablation.panel
     readings = {names[i]: panel.members[i].readings for i in kept}
     p = outcome.predictor.predict(list(readings.values()), len(panel))
     return Explanation(
-        pd.DataFrame(
-            [ablation.worth(sensor, kept) for sensor in kept],
-            index=names[list(kept)],
-            columns=["adds", "stderr", "stand_in", "swap_loss"],
-            dtype=object,
-        ).astype({"adds": float, "stderr": float, "swap_loss": float}),
+        ablation.table(),
         pd.DataFrame(_yules_q(panel, ablation.evaluator.y), index=names, columns=names),
         _ambiguity(panel, refined(ablation.tally).fit()),
         *imitate(readings, p, depth),
     )
+
+
+def kept_sensors(outcome: Outcome) -> pd.DataFrame:
+    """Return `Explanation.sensors` alone, for any task."""
+    return _Ablation(outcome.run, outcome.subsets.kept).table()
 
 
 class _Ablation:
@@ -122,13 +136,19 @@ class _Ablation:
             self.tally = start_tally(run.config.fusion, folds, panel.members)
         self.panel = panel.take(folds.scored)
         scored, config = folds.target.take(folds.scored), run.config
-        self.evaluator = Evaluator(config.measure, scored.y, scored.groups, config.seed)
-        self._fused = self._fuse(kept)
+        self.evaluator = evaluator_of(config.measure, scored, config.seed)
+        self._folds, self._kept, self._fused = folds, kept, self._fuse(kept)
         self._score = self.evaluator.score(self._fused)
         self._deviation = self.evaluator.deviation(self._fused)
 
-    def worth(self, sensor: int, kept: Sequence[int]) -> tuple[float, float, str | None, float]:
-        """Return a kept sensor's row of `Explanation.sensors`."""
+    def table(self) -> pd.DataFrame:
+        """Return `Explanation.sensors`."""
+        names = pd.Index([self.panel.members[i].name for i in self._kept], name="sensor")
+        rows = [self._worth(sensor, self._kept) for sensor in self._kept]
+        table = pd.DataFrame(rows, names, ["adds", "stderr", "stand_in", "swap_loss"], dtype=object)
+        return table.astype({"adds": float, "stderr": float, "swap_loss": float})
+
+    def _worth(self, sensor: int, kept: Sequence[int]) -> tuple[float, float, str | None, float]:
         others = [i for i in kept if i != sensor]
         without = self._fuse(others)
         adds = self._score - self.evaluator.score(without)
@@ -145,12 +165,12 @@ class _Ablation:
 
     def _fuse(self, sensors: Sequence[int]) -> Floats:
         if not sensors:
-            return np.zeros(len(self.panel))
+            return self.evaluator.neutral
         return refined(self.tally.keep(sorted(sensors))).scores()
 
     def _most_like(self, sensor: int) -> list[int]:
-        scores = fill(self.panel.log_ratios)
-        scores = scores - scores.mean(axis=0)
+        filled = (self._folds.filled(member.log_ratios) for member in self.panel.members)
+        scores = np.array([(own - own.mean(axis=0)).ravel() for own in filled]).T
         likeness = np.abs(scores[:, sensor] @ scores) / (np.linalg.norm(scores, axis=0) + 1e-12)
         return np.argsort(-likeness, kind="stable").tolist()
 

@@ -33,7 +33,7 @@ def as_frame(what: str, table: Any, columns: Iterable[Any] | None = None) -> pd.
 def read_table(what: str, frame: pd.DataFrame, y: Any, sensors: Any, **options: Any) -> Table:
     """Return `Table.of` the same arguments. Errors about its labels name it as `what`."""
     try:
-        Labels.of_table(frame, y, options.get("pos_label"))
+        Labels.of_table(frame, y, pos_label=options.get("pos_label"))
     except (TypeError, ValueError) as error:
         raise type(error)(f"The labels of {what}: {error}") from error
     table = Table.of(frame, y, sensors, **options)

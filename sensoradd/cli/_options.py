@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sensoradd import fusion, rules
+from sensoradd._data import TASKS
 from sensoradd._utils import check_choice
 from sensoradd.protocols import Rule
 
@@ -37,6 +38,11 @@ def choice(name: str, value: str, choices: Iterable[str]) -> str:
     return value
 
 
+def task_named(name: str | None) -> str | None:
+    """Return the task that was typed, if any."""
+    return None if name is None else choice("--task", name, TASKS)
+
+
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, alone on standard output.")
 ]
@@ -48,6 +54,10 @@ Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]
 Positive = Annotated[
     list[str] | None,
     option("VALUE", "The label to look for, unless it is 1, yes or true. Repeatable."),
+]
+Task = Annotated[
+    str | None,
+    option("NAME", f"What the label is: {', '.join(TASKS)}. Whole numbers need it, if not binary."),
 ]
 Group = Annotated[
     str | None, option("COLUMN", "Each row's machine, patient or period; kept whole in folds.")

@@ -1,17 +1,18 @@
-"""`sensoradd predict`: fill a quota from new rows."""
+"""`sensoradd predict`: predict new rows, and fill a quota from them."""
 
 import json
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import typer
 
 from sensoradd._archive import write_output
+from sensoradd._data import Binary, Task
 from sensoradd._engine import Predictor, as_warnings
-from sensoradd._utils import Floats, check_count
+from sensoradd._utils import Floats, Ints, check_count
 from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import Decimal, Encoding, JsonFlag, Sheet, option
 from sensoradd.cli._output import console, printable, show_facts
@@ -40,7 +41,8 @@ def predict(
     """Rank new rows with a saved model, best first.
 
     FILE needs only the kept sensors' columns. The ranking is CSV: rank, row (counted from 1,
-    below the header), the id if there is one, and probability.
+    below the header), the id if there is one, and probability. For a quantity it has the prediction
+    instead, highest first. For several classes it has the likeliest class and its probability.
 
     \b
     Example:
@@ -57,13 +59,15 @@ def predict(
     rows = read_new_rows(file, fused, id_column, Reader(encoding, decimal, sheet))
     new = fused.read(rows.readings)
     p, findings = fused.predict(new.readings, new.rows), fused.monitor.update(new)
-    ranking = _ranking(p, rows.ids, top)
+    keys = fused.task.ranked_by(p)
+    best = np.argsort(-keys, kind="stable")[:top]
+    ranking = _ranking(best, rows.ids, _answers(fused.task, p[best]))
     notes = [
         note
         for column, note in rows.column_notes.items()
         if column not in findings or findings[column].code not in _NOTED
     ]
-    notes += _quota_notes(p, ranking["probability"].to_numpy(), top)
+    notes += _quota_notes(keys, keys[best], top)
     facts = [*rows.account, *(("Note", note) for note in notes)]
     facts += [("Warning", str(warning)) for warning in as_warnings(findings)]
     if out is not None:
@@ -73,18 +77,23 @@ def predict(
         facts.append(("Ranking", str(out)))
     show_facts(facts, console(stderr=True))
     if as_json:
-        typer.echo(json.dumps(ranking.to_dict("records"), allow_nan=False))
+        typer.echo(json.dumps(ranking.to_dict("records"), allow_nan=False, default=str))
     elif out is None:
         typer.echo(_as_csv(ranking), nl=False)
 
 
-def _ranking(p: Floats, ids: pd.Series | None, top: int | None) -> pd.DataFrame:
-    best = np.argsort(-p, kind="stable")[:top]
+def _answers(task: Task, p: Floats) -> dict[str, Any]:
+    """Return the columns that say what was predicted."""
+    answers = {} if isinstance(task, Binary) else {"prediction": task.decode(task.decide(p))}
+    return answers | ({"probability": task.ranked_by(p)} if task.classes else {})
+
+
+def _ranking(best: Ints, ids: pd.Series | None, answers: dict[str, Any]) -> pd.DataFrame:
     ranking = pd.DataFrame({"rank": np.arange(len(best)) + 1, "row": best + 1})
     if ids is not None:
-        name = "id" if ids.name in {"rank", "row", "probability"} else ids.name
+        name = "id" if ids.name in {*ranking, *answers} else ids.name
         ranking[name] = ids.to_numpy()[best]
-    return ranking.assign(probability=p[best])
+    return ranking.assign(**answers)
 
 
 def _quota_notes(p: Floats, chosen: Floats, top: int | None) -> list[str]:
@@ -98,7 +107,7 @@ def _quota_notes(p: Floats, chosen: Floats, top: int | None) -> list[str]:
 def _as_csv(ranking: pd.DataFrame) -> str:
     safe = ranking.copy()
     for name in ranking.select_dtypes(exclude="number"):
-        safe[name] = ranking[name].map(_as_text)
+        safe[name] = ranking[name].map(str).map(_as_text)
     return str(safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n"))
 
 

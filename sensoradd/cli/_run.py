@@ -9,8 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from sensoradd import rules
-from sensoradd._data import Labels
-from sensoradd._engine import MEASURES, Table
+from sensoradd._engine import MEASURE_NAMES, Table
 from sensoradd._utils import check_number
 from sensoradd.cli import _options
 from sensoradd.cli._errors import check_outputs, write_each
@@ -26,6 +25,8 @@ def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The labelled table.")],
     label: Annotated[str, option("COLUMN", "The column of labels.", "--label")],
     positive: _options.Positive = None,
+    task: _options.Task = None,
+    weight: Annotated[str | None, option("COLUMN", "How much each row counts.")] = None,
     group: _options.Group = None,
     id_column: Annotated[str | None, option("COLUMN", "Names the rows.", "--id")] = None,
     time: Annotated[str | None, option("COLUMN", "Puts the rows in order.", "--time")] = None,
@@ -53,7 +54,13 @@ def run(
     fusion: Annotated[
         str | None, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.  [default: joint]")
     ] = None,
-    measure: Annotated[str, option("NAME", f"What decides: {', '.join(MEASURES)}.")] = "pem",
+    measure: Annotated[
+        str | None,
+        option(
+            "NAME",
+            f"What decides: {', '.join(MEASURE_NAMES)}.  [default: by the task]",
+        ),
+    ] = None,
     prequential: Annotated[
         int | None,
         option("DELAY", "Score each row from earlier rows only; labels come DELAY rows late."),
@@ -80,7 +87,7 @@ def run(
     limits = _limits(budget, target)
     parts: dict[str, Any] = {
         "fusion": None if fusion is None else FUSIONS[choice("--fusion", fusion, FUSIONS)](),
-        "measure": choice("--measure", measure, MEASURES),
+        "measure": None if measure is None else choice("--measure", measure, MEASURE_NAMES),
     }
     if prequential is not None:
         check_number("--prequential", prequential, 0)
@@ -89,14 +96,25 @@ def run(
     if report is not None and not all(map(find_spec, ["jinja2", "matplotlib"])):
         raise ImportError("--report needs an extra: pip install 'sensoradd[plot]'")
     roles = Roles(
-        label, positive, group, ignore, use, categorical, id_column, time, time_format, sensors
+        label,
+        positive,
+        group,
+        ignore,
+        use,
+        categorical,
+        id_column,
+        time,
+        time_format,
+        sensors,
+        _options.task_named(task),
+        weight,
     )
     study = read_study(file, roles, Reader(encoding, decimal, sheet))
     out = console(stderr=as_json)
     show_facts(study.account, out)
     progress = console(stderr=True)
     progress.print()
-    table = Table(Labels.read(study.y, groups=study.groups), study.sensors, study.ordered)
+    table = Table(study.labels, study.sensors, study.ordered)
     parts["rule"] = limits(chosen or table.default_rule())
     outcome = table.search(step_printer(progress), seed=seed, **parts)
     progress.print("Running it all again in folds, for the estimate...")

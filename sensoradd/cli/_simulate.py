@@ -45,6 +45,7 @@ def simulate(
     ] = None,
     label: Annotated[str | None, option("COLUMN", "The table's labels.")] = None,
     positive: _options.Positive = None,
+    task: _options.Task = None,
     group: _options.Group = None,
     ignore: _options.Ignore = None,
     use: _options.Use = None,
@@ -74,7 +75,7 @@ def simulate(
     given = {"sensors": sensors, "share": share, "correlation": correlation, "raw": raw or None}
     settings = {k: v for k, v in (given | {"order_noise": order_noise}).items() if v is not None}
     if table is None:
-        if label or positive or group or ignore or use or categorical or decimal or sheet:
+        if label or positive or task or group or ignore or use or categorical or decimal or sheet:
             raise ValueError("--label, --group and the other options of a file need --table.")
         stage = _simulated(world or ["screening"], rows or [300], settings)
     elif label is None:
@@ -83,7 +84,9 @@ def simulate(
         extra = "world" if world else next(iter(settings)).replace("_", "-")
         raise ValueError(f"--{extra} describes a simulated world. Leave it out with --table.")
     else:
-        roles = Roles(label, positive, group, ignore, use, categorical)
+        roles = Roles(
+            label, positive, group, ignore, use, categorical, task=_options.task_named(task)
+        )
         stage = _replayed(table, roles, Reader(encoding, decimal, sheet), rows or [])
     progress = console(stderr=True).is_terminal
     summary = run_simulation(
@@ -131,7 +134,9 @@ def _replayed(
     columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
     named: dict[str, int | None] = {f"{path.name}, {rows} rows": rows for rows in sizes}
     return {
-        name: worlds.from_table(frame, study.y, columns, groups=study.groups, rows=rows)
+        name: worlds.from_table(
+            frame, study.y, columns, groups=study.groups, task=study.labels.task.name, rows=rows
+        )
         for name, rows in (named or {path.name: None}).items()
     }
 

@@ -6,7 +6,6 @@ from functools import reduce
 
 import numpy as np
 
-from sensoradd._data import separation
 from sensoradd._utils import Floats, expit, fill, logit
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.protocols import Evidence, Folds, Panel
@@ -14,7 +13,7 @@ from sensoradd.protocols import Evidence, Folds, Panel
 
 @dataclass(frozen=True)
 class Mean:
-    """Soft voting: average the probabilities of the sensors that have a reading.
+    """Soft voting: average the probabilities, or numbers, of the sensors that have a reading.
 
     It learns nothing, so it cannot overfit, but a bad sensor counts as much as a good one.
 
@@ -25,7 +24,7 @@ class Mean:
 
     def start(self, folds: Folds) -> "MeanTally":
         """Return the state before any sensor."""
-        return MeanTally(folds, (), Votes.none(len(folds.scored)))
+        return MeanTally(folds, (), Votes.none((len(folds.scored), *folds.task.shape)))
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,10 @@ class MeanFuser:
     """`Mean`, ready to predict."""
 
     def predict(self, panel: Panel) -> Floats:
-        probabilities = (member.probabilities for member in panel.members)
-        return reduce(Votes.add, probabilities, Votes.none(len(panel))).mean(panel.share)
+        probabilities = [member.probabilities for member in panel.members]
+        return reduce(Votes.add, probabilities, Votes.none(probabilities[0].shape)).mean(
+            panel.share
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +83,12 @@ class MeanTally:
         return self.votes.mean(self.folds.share)
 
     def usefulness(self) -> Floats:
-        y, without = self.folds.y[self.folds.scored], []
+        target, without = self.folds.target.take(self.folds.scored), []
         for member in self.members:
             p = member.probabilities[self.folds.scored]
             rest = Votes(self.votes.total - fill(p), self.votes.error, self.votes.count - (p == p))
-            without.append(separation(y, rest.mean(self.folds.share)))
-        return separation(y, self.scores()) - np.array(without)
+            without.append(target.separation(rest.mean(self.folds.share)))
+        return target.separation(self.scores()) - np.array(without)
 
     def fit(self) -> MeanFuser:
         return MeanFuser()

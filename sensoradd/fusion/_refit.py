@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from sensoradd._data import rebalanced, separation
+from sensoradd._data import rebalanced
 from sensoradd._utils import Floats, Ints, check_part, fill, rarer_count, subsample
 from sensoradd.fusion._mean import MeanFuser
 from sensoradd.fusion._published.meta import has_outside_model
@@ -58,11 +58,11 @@ class RefitTally:
             for fuser, test in zip(self._fusers, tests, strict=True)
             if len(test)
         ]
-        y = folds.y[np.concatenate(tests)]
+        target = folds.target.take(np.concatenate(tests))
 
         def without(sensor: int | None) -> Floats:
             p = [predict(fuser, _silence(panel, sensor)) for fuser, panel in fits]
-            return separation(y, fill(np.concatenate(p), folds.share))
+            return target.separation(fill(np.concatenate(p), folds.share))
 
         return without(None) - np.array([without(i) for i in range(len(self.members))])
 

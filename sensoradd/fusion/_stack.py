@@ -6,11 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy
 
-from sensoradd._data import MIN_SIZE, Layout, Moments
+from sensoradd._data import (
+    LINEAR_LOG_ODDS,
+    MIN_SIZE,
+    MIN_SLOPE,
+    Calibration,
+    Layout,
+    LeastSquares,
+    Moments,
+)
 from sensoradd._utils import Floats, Ints, fill
-from sensoradd.fusion._calibration import LINEAR_LOG_ODDS, MIN_SLOPE, Calibration, LogOddsFuser
+from sensoradd.fusion._blend import BlendTally
+from sensoradd.fusion._log_odds import LogOddsFuser
+from sensoradd.fusion._nonnegative import solve_nonnegative, usefulness
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.fusion._store import Store, border
 from sensoradd.protocols import Evidence, Folds, Panel
@@ -48,15 +57,18 @@ class Stack:
 
     Weights are never negative, so a harmful sensor is ignored and copies share one weight.
     With few rows they shrink towards equality. Each fold is scored with the other folds' weights.
+    For classes and numbers it weighs the sensors' predictions, by least squares.
 
     References
     ----------
     Wolpert (1992), "Stacked generalization". Breiman (1996), "Stacked regressions".
     """
 
-    def start(self, folds: Folds) -> "StackTally":
+    def start(self, folds: Folds) -> "StackTally | BlendTally":
         """Return the state before any sensor."""
-        return StackTally.start(folds)
+        if isinstance(folds.task, LeastSquares):
+            return BlendTally(folds, folds.task, folds.target.effective)
+        return StackTally.start(folds, folds.target.effective)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +98,7 @@ class StackTally:
     extras: tuple[float, ...] = ()
 
     @classmethod
-    def start(cls, folds: Folds, weights: Floats | None = None) -> "StackTally":
+    def start(cls, folds: Folds, weights: Floats | None) -> "StackTally":
         """Return the state before any sensor. The rows count by `weights` in the blend."""
         layout, store = folds.layout.weighted(weights), Store.of(np.empty((0, len(folds.y))))
         counts = layout.counts
@@ -135,10 +147,10 @@ class StackTally:
     def usefulness(self) -> Floats:
         """Return how far the blend's objective would rise if each weight were set to zero."""
         matrix, target, _ = _problem(self.moments[-1])
-        return _solve(matrix, target) ** 2 / np.diag(np.linalg.inv(matrix))
+        return usefulness(matrix, target)
 
     def fit(self) -> StackFuser:
-        calibration = Calibration.fit(self.scores(), self.folds.y[self.folds.scored])
+        calibration = Calibration.fit(self.scores(), self.folds.target.take(self.folds.scored))
         return StackFuser(self.weights[-1], calibration)
 
 
@@ -180,7 +192,9 @@ class OnlineStack(OnlineFusion):
 def blend_weights(moments: Moments, extras: tuple[float, ...] = ()) -> Floats:
     """Return each split's weights. They sum to 1, which puts all folds' scores on one scale."""
     matrices, targets, scales = _problem(moments, extras)
-    weights = scales * [_solve(*problem) for problem in zip(matrices, targets, strict=True)]
+    weights = scales * [
+        solve_nonnegative(*problem) for problem in zip(matrices, targets, strict=True)
+    ]
     sensors = np.arange(weights.shape[-1])[::-1] >= len(extras)
     weights[moments.size == 0] = sensors  # Nothing to learn from yet.
     return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
@@ -195,7 +209,7 @@ def weighted_sum(weights: Floats, scores: Sequence[Floats] | Floats) -> Floats:
 
 
 def _problem(moments: Moments, extras: tuple[float, ...] = ()) -> tuple[Floats, Floats, Floats]:
-    """Return M and t for `_solve`, and the scales that standardise the scores.
+    """Return M and t for `solve_nonnegative`, and the scales that standardise the scores.
 
     M is the scores' correlation plus the ridge. t is their class gap plus a credit.
     """
@@ -212,12 +226,3 @@ def _problem(moments: Moments, extras: tuple[float, ...] = ()) -> tuple[Floats, 
     matrix = covariance * scale[..., :, None] * scale[..., None, :]
     np.einsum("...ii->...i", matrix)[...] = 1 + ridge
     return matrix, np.where(varies, gap * scale + credit, 0.0), scale
-
-
-def _solve(matrix: Floats, target: Floats) -> Floats:
-    """Minimise u'Mu / 2 - t'u over u >= 0."""
-    factor, free, _ = scipy.linalg.lapack.dposv(matrix, target)
-    if free.min() >= 0:
-        return np.asarray(free)
-    factor = np.triu(factor)
-    return np.asarray(scipy.optimize.nnls(factor, factor @ free, maxiter=30 * len(target))[0])

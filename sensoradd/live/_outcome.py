@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Binary
+from sensoradd._data import Binary, Target
 from sensoradd._engine.diagnostics import is_serial
 from sensoradd._engine.nested import FEWEST_ROWS, Nested
 from sensoradd._utils import Bools, Floats, SensorWarning, rarer_count
@@ -16,7 +16,7 @@ from sensoradd.estimate import Estimate
 from sensoradd.live._search import Trial
 from sensoradd.live._state import State, drift_warning, stuck_warning
 from sensoradd.measures import pem
-from sensoradd.measures._evaluator import Evaluator
+from sensoradd.measures._tasks import evaluator_of
 from sensoradd.result import Result, Snapshot
 
 _STRETCHES = 10
@@ -61,7 +61,7 @@ def _estimate(y: Bools, scores: Floats, serial: bool) -> Estimate | None:
     if rarer_count(y) < FEWEST_ROWS:
         return None
     groups = np.arange(len(y)) * _STRETCHES // len(y) if serial else None
-    return Estimate(*Evaluator(pem, y, groups).interval(scores))
+    return Estimate(*evaluator_of(pem, Target(y, groups)).interval(scores))
 
 
 def _frontier(state: State, score: float) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """One sort of the scores, from which every measure follows."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,22 +9,37 @@ from sensoradd._utils import Bools, Floats
 
 
 class Ranking:
-    """Rows by falling score, in blocks of tied scores. Both classes must be present."""
+    """Rows by falling score, in blocks of tied scores. Both classes must be present.
 
-    def __init__(self, y: Bools, scores: Floats) -> None:
+    Under `weights` a row takes up its weight of the ranking, and tied rows share theirs equally.
+    """
+
+    def __init__(self, y: Bools, scores: Floats, weights: Floats | None = None) -> None:
         self._order = np.argsort(scores)[::-1]
         self._y = y[self._order]
         ranked = scores[self._order]
         edges = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
-        hits = np.concatenate([[0.0], np.cumsum(self._y, dtype=float)])[edges]
-        self.rows, self.positives = len(y), int(hits[-1])
-        self._sizes = np.diff(edges)
+        self.rows, self._sizes = len(y), np.diff(edges)
+        self._weights: Any = 1.0
+        self._steps: Any = 1.0
+        depths, self._position = edges.astype(float), np.arange(1.0, self.rows + 1)
+        if weights is not None:
+            self._weights = weights[self._order] / weights.mean()
+            depths = np.concatenate([[0.0], np.cumsum(self._weights)])[edges]
+            self._steps = self._by_position(np.diff(depths) / self._sizes)
+            self._position = np.cumsum(self._steps)
+        hits = np.concatenate([[0.0], np.cumsum(self._y * self._weights)])[edges]
+        self.positives = float(hits[-1])
         # For each position: the rows and positives ahead of its block, and those in its block.
-        self._rows_ahead = self._by_position(edges[:-1].astype(float))
+        self._rows_ahead = self._by_position(depths[:-1])
         self._hits_ahead = self._by_position(hits[:-1])
-        self._block_rows = self._by_position(self._sizes.astype(float))
+        self._block_rows = np.maximum(self._by_position(np.diff(depths)), 1e-300)
         self._block_hits = self._by_position(np.diff(hits))
-        self._position = np.arange(1.0, self.rows + 1)
+
+    @property
+    def quotas(self) -> Floats:
+        """The rows, or their weight, down to each position."""
+        return self._position
 
     @cached_property
     def hits(self) -> Floats:
@@ -41,18 +57,22 @@ class Ranking:
     def pem(self) -> float:
         """Return 2 AUC - 1, from the counts that `placements` needs anyway."""
         pairs = self.positives * (self.rows - self.positives)
-        return (float(self._concordant.sum()) - pairs) / pairs  # Each pair counts twice.
+        return (
+            float((self._concordant * self._weights).sum()) - pairs
+        ) / pairs  # Each pair counts twice.
 
     def average_qrecall(self) -> float:
         """Return the mean of H(j) / P for j = P..n."""
-        return float(self.hits[self.positives - 1 :].mean() / self.positives)
+        counted = np.clip(self._position - self.positives + 1, 0, self._steps)
+        return float(np.average(self.hits, weights=counted) / self.positives)
 
     def average_hit_rate(self) -> float:
         """Return the mean of H(j) / j over the positions of the positives."""
         # Given a positive at j, the block's other positives spread evenly over its other rows.
-        density = (self._block_hits - 1) / np.maximum(self._block_rows - 1, 1)
-        hits = self._hits_ahead + 1 + (self._position - self._rows_ahead - 1) * density
-        chance = self._block_hits / self._block_rows
+        steps, rest = self._steps, np.maximum(self._block_rows - self._steps, 1e-300)
+        density = np.clip(self._block_hits - steps, 0, rest) / rest
+        hits = self._hits_ahead + steps + (self._position - self._rows_ahead - steps) * density
+        chance = steps * self._block_hits / self._block_rows
         return float((chance * hits / self._position).sum() / self.positives)
 
     def placements(self) -> Floats:

@@ -72,10 +72,12 @@ class GaussianLearner(SupervisedLearner):
     """Trains `GaussianNB`."""
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
-        weights = np.ones(len(readings)) if target.weights is None else target.weights
+        weights = np.ones(len(readings)) if target.effective is None else target.effective
         return FittedGaussian().updated(readings, target.y, 1.0, weights)
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
+        if folds.weights is not None:  # The running sums below count rows.
+            return self.score_splits(readings, folds)
         terms, delay = [], folds.delay or 0
         schedules: dict[bytes, list[tuple[Ints, Ints]]] = {}  # Columns with like gaps share one.
         for x, categories in zip(readings.values, readings.schema.categories, strict=True):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -15,7 +15,10 @@ class FittedModel(Protocol):
     """A trained per-sensor model."""
 
     def log_ratios(self, readings: Readings) -> Floats:
-        """Return each row's log-likelihood ratio, without the class prior; NaN to abstain."""
+        """Return each row's log-likelihood ratio, without the class prior; NaN to abstain.
+
+        For classes and numbers, return its prediction.
+        """
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,11 @@ class Learner(ABC):
 
 
 class SupervisedLearner(Learner):
-    """Trains on the rows that have a reading, and abstains unless they hold both classes."""
+    """Trains on the rows that have a reading, and abstains unless their labels vary."""
 
     @abstractmethod
     def fit(self, readings: Readings, target: Target) -> FittedModel:
-        """Train on rows that all have a reading and that hold both classes."""
+        """Train on rows that all have a reading and whose labels vary."""
 
     def train(self, readings: Readings, target: Target) -> FittedModel:
         readings, target = present_rows(readings, target)
@@ -139,9 +142,22 @@ class ReadyMade(Pretrained):
         super().__init__(GivenProbabilities(0.5))
 
 
+def refuse_weights(model: Any) -> NoReturn:
+    """Raise, for a model that cannot learn from weighted rows."""
+    raise TypeError(
+        f"The model {type(model).__name__} takes no weights, and would ignore them. Use one that "
+        "does, such as the default, or leave the weights out."
+    )
+
+
+def trainable(readings: Readings, target: Target) -> Bools:
+    """Return which rows have a reading, and some weight."""
+    return readings.present if target.weights is None else readings.present & (target.weights > 0)
+
+
 def present_rows(readings: Readings, target: Target) -> tuple[Readings, Target]:
-    """Return the rows that have a reading."""
-    present = readings.present
+    """Return the rows that are `trainable`."""
+    present = trainable(readings, target)
     return (readings, target) if present.all() else (readings.take(present), target.take(present))
 
 

@@ -7,7 +7,13 @@ import numpy as np
 from sensoradd._data import Folds, Moments, Readings, Target
 from sensoradd._utils import Floats, Ints, chunks, clip_log_ratios, fill
 from sensoradd.models._basis import Basis
-from sensoradd.models._learner import FittedModel, SupervisedLearner, learned_before, present_rows
+from sensoradd.models._learner import (
+    FittedModel,
+    SupervisedLearner,
+    learned_before,
+    present_rows,
+    trainable,
+)
 
 KNOT_ROWS = tuple(2**power for power in range(11))
 """On a stream, the knots are placed anew after this many rows, and then stay."""
@@ -48,7 +54,7 @@ class RampLearner(SupervisedLearner):
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
         basis = Basis.fit(readings)
-        return FittedRamp(basis, *ramp_moments(basis, readings, target).discriminant())
+        return self._fitted(basis, ramp_moments(basis, readings, target)[None])[0]
 
     def score_splits(self, readings: Readings, folds: Folds) -> Floats:
         everything = len(folds.reference) == len(readings)
@@ -58,68 +64,72 @@ class RampLearner(SupervisedLearner):
             ramp_moments(basis, readings.take(rows), folds.target.take(rows))
             for rows in (layout.order[part] for part in layout.parts)
         ]
-        moments = Moments(
-            layout.total([part.counts.sum() for part in parts]),
-            layout.total([part.sums.sum(axis=0) for part in parts]),
-            layout.total([part.products for part in parts]).sum(axis=1),
-        )[: len(splits)]
-        weights, midpoints = moments.discriminant()
-        weights[moments.size == 0] = np.nan
+        terms = zip(*((part.counts, part.sums, part.products) for part in parts), strict=True)
+        moments = Moments(*(layout.total(own).sum(axis=1) for own in terms))[: len(splits)]
         scores = (
-            FittedRamp(basis, weights[i], midpoints[i]).log_ratios(readings.take(split.test))
-            for i, split in enumerate(splits)
+            model.log_ratios(readings.take(split.test))
+            for model, split in zip(self._fitted(basis, moments), splits, strict=True)
         )
         return folds.gather(scores, splits)
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
         train, target = present_rows(readings, folds.target)
-        learned = learned_before(readings.present, folds.delay or 0)
-        scores = np.full(len(readings), np.nan)
+        learned = learned_before(trainable(readings, folds.target), folds.delay or 0)
+        scores = np.full((len(readings), *folds.task.shape), np.nan)
         for start, end in zip(KNOT_ROWS, [*KNOT_ROWS[1:], len(train) + 1], strict=True):
             rows = np.flatnonzero((learned >= start) & (learned < end) & readings.present)
             if len(rows):
                 basis = Basis.fit(train.take(slice(start)))
-                scores[rows] = _score_stage(
-                    basis, train, target, readings.take(rows), learned[rows]
-                )
+                test = readings.take(rows)
+                scores[rows] = self._score_stage(basis, train, target, test, learned[rows])
         return scores
+
+    def _score_stage(
+        self, basis: Basis, train: Readings, target: Target, test: Readings, learned: Ints
+    ) -> Floats:
+        """Score test row i with a model of the first `learned[i]` training rows, by prefix sums."""
+        first, last = int(learned[0]), int(learned[-1])
+        total = ramp_moments(basis, train.take(slice(first - 1)), target.take(slice(first - 1)))
+        scores = np.empty((len(learned), *target.task.shape))
+        for chunk in chunks(last - first + 1, basis.width * max(basis.width, len(total.counts))):
+            rows = slice(first - 1 + chunk.start, first - 1 + chunk.stop)
+            features, batch = fill(basis.expand(train.values[:, rows])).T, target.take(rows)
+            matrix = target.task.target_matrix(batch.y, batch.weights).T
+            weighted = features if batch.effective is None else features * batch.effective[:, None]
+            running = total + Moments(
+                matrix.cumsum(axis=0),
+                (matrix[:, :, None] * features[:, None, :]).cumsum(axis=0),
+                (weighted[:, :, None] * features[:, None, :]).cumsum(axis=0),
+            )
+            total = running[-1]
+            due = slice(*np.searchsorted(learned, [rows.start + 1, rows.stop + 1]))
+            models = learned[due] - rows.start - 1
+            scores[due] = self._score_each(basis.expand(test.values[:, due]), running, models)
+        return scores
+
+    def _fitted(self, basis: Basis, moments: Moments) -> list[FittedModel]:
+        """Return a model for each of several moments."""
+        return [FittedRamp(basis, *fit) for fit in zip(*_discriminants(moments), strict=True)]
+
+    def _score_each(self, features: Floats, moments: Moments, models: Ints) -> Floats:
+        """Score each row's `features` with the model of its own position in `moments`."""
+        return _score(features, *(part[models].T for part in _discriminants(moments)))
 
 
 def ramp_moments(basis: Basis, readings: Readings, target: Target) -> Moments:
     """Sum up the features of the rows that have a reading."""
     readings, target = present_rows(readings, target)
-    total = Moments.empty(basis.width)
+    total = Moments.of(np.empty((basis.width, 0)), target.take(slice(0)))
     for rows in chunks(len(readings), basis.width):
         total += Moments.of(fill(basis.expand(readings.values[:, rows])), target.take(rows))
     return total
 
 
-def _score_stage(
-    basis: Basis, train: Readings, target: Target, test: Readings, learned: Ints
-) -> Floats:
-    """Score test row i with a model of the first `learned[i]` training rows, by prefix sums."""
-    first, last = int(learned[0]), int(learned[-1])
-    total = ramp_moments(basis, train.take(slice(first - 1)), target.take(slice(first - 1)))
-    scores = np.empty(len(learned))
-    for chunk in chunks(last - first + 1, basis.width**2):
-        rows = slice(first - 1 + chunk.start, first - 1 + chunk.stop)
-        features = fill(basis.expand(train.values[:, rows])).T
-        batch = target.take(rows)
-        classes = target.task.target_matrix(batch.y, batch.weights).T
-        weighted = features * classes.sum(axis=1, keepdims=True)
-        running = total + Moments(
-            classes.cumsum(axis=0),
-            (classes[:, :, None] * features[:, None, :]).cumsum(axis=0),
-            (weighted[:, :, None] * features[:, None, :]).cumsum(axis=0),
-        )
-        total = running[-1]
-        weights, midpoints = running.discriminant()
-        weights[running.size == 0] = np.nan
-        due = slice(*np.searchsorted(learned, [rows.start + 1, rows.stop + 1]))
-        models = learned[due] - rows.start - 1
-        features = basis.expand(test.values[:, due])
-        scores[due] = _score(features, weights[models].T, midpoints[models].T)
-    return scores
+def _discriminants(moments: Moments) -> tuple[Floats, Floats]:
+    """Return each model's weights and midpoint. One that lacks a class abstains."""
+    weights, midpoints = moments.discriminant()
+    weights[moments.size == 0] = np.nan
+    return weights, midpoints
 
 
 def _score(features: Floats, weights: Floats, midpoint: Floats) -> Floats:

@@ -1,11 +1,12 @@
-"""river classifiers as per-sensor models."""
+"""river models as per-sensor models."""
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, product
+from inspect import signature
+from itertools import count, product, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,13 @@ from river import base
 
 from sensoradd._data import Folds, Readings, Target
 from sensoradd._utils import Bools, Floats, chunks, expit
-from sensoradd.models._learner import Abstainer, FittedModel, OutsideLearner, without_prior
+from sensoradd.models._learner import (
+    Abstainer,
+    FittedModel,
+    OutsideLearner,
+    refuse_weights,
+    without_prior,
+)
 
 _SKIPPED = object()
 _BOOLEANS = (False, True)
@@ -32,36 +39,38 @@ class Row(NamedTuple):
     x: dict[str, Any]
     gaps: list[str]
 
-    def learn(self, model: Any, label: Any) -> bool:
-        """Have the model learn the row, and tell whether it did."""
-        return self._call(lambda: model.learn_one(self.x, label)) is not _SKIPPED
+    def learn(self, model: Any, label: Any, **weight: float) -> bool:
+        """Have the model learn the row, and tell whether it did. One of no weight is skipped."""
+        if not all(weight.values()):
+            return False
+        return self.call(lambda: model.learn_one(self.x, label, **weight), _SKIPPED) is not _SKIPPED
 
-    def predict(self, model: Any, labels: tuple[Any, Any]) -> float:
-        """Return the probability of the last of `labels`, or NaN for no prediction."""
-        p = self._call(lambda: _predict_one(model, self.x, *labels))
-        return math.nan if p is _SKIPPED else float(p)
+    def predict(self, model: Any, labels: tuple[Any, ...]) -> float:
+        """Return the probability of the last of two `labels`, or NaN for no prediction."""
+        return float(self.call(lambda: _predict_one(model, self.x, *labels), math.nan))
 
-    def _call(self, action: Callable[[], Any]) -> Any:
+    def call(self, action: Callable[[], Any], skipped: Any) -> Any:
+        """Return what `action` does, or `skipped` if the model cannot do with this row's gaps."""
         try:
-            return action() if self.x else _SKIPPED
+            return action() if self.x else skipped
         except KeyError as error:
             if not any(key in self.gaps for key in error.args):
                 raise
         except TypeError:
             if not any(name in self.x for name in self.gaps):
                 raise
-        return _SKIPPED
+        return skipped
 
 
 @dataclass(frozen=True)
 class RowFormat:
     """How rows and labels are written for one model.
 
-    `labels` are the negative and the positive one. A category stays text unless `one_hot`. A
+    `labels` stand for the classes, in order. A category stays text unless `one_hot`. A
     missing cell is None in the `imputed` columns, and is left out in the others.
     """
 
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
     one_hot: bool
     imputed: frozenset[str]
 
@@ -105,38 +114,38 @@ class RiverLearner(OutsideLearner):
     template: Any
 
     @classmethod
-    def of(cls, model: Any, seed: int) -> "RiverLearner":
-        """Wrap a seeded copy of `model`."""
-        return cls(_fresh(_seeded(model, seed, count(seed + 1))))
+    def of(cls, model: Any, seed: int, weighted: bool = False) -> "RiverLearner":
+        """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
+        if weighted and not _weight_key(model):
+            refuse_weights(model)
+        return cls(fresh(_seeded(model, seed, count(seed + 1))))
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
-        return RiverStream(self, target.task.classes).updated(readings, target.y).fitted()
+        if not readings.varies:
+            return Abstainer()
+        return FittedRiver(*self._trained(readings, target), target.baseline)
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        model, form = _fresh(self.template), self.row_format(readings, folds.task.classes)
-        labelled = zip(form.rows(readings), folds.y.tolist(), strict=True)
-        counts = [0, 0]
+        model, form = fresh(self.template), self.row_format(readings, folds.task.classes)
+        examples, counts = self._examples(form, readings, folds.target), [0.0, 0.0]
         p, share = np.full((2, len(readings)), np.nan)
         for position, row in enumerate(form.rows(readings)):
             if all(counts):
                 p[position] = row.predict(model, form.labels)
                 share[position] = counts[1] / sum(counts)
             if position >= (folds.delay or 0):
-                due, positive = next(labelled)
-                counts[positive] += due.learn(model, form.labels[positive])
-        # While a sensor is stuck, its model's drift towards the prior is all there is to see.
-        low, high = (end.accumulate(readings.values, axis=1) for end in (np.fmin, np.fmax))
-        p[~(low < high).any(axis=0)] = np.nan
-        return without_prior(p, share)
+                due, label, weight = next(examples)
+                if due.learn(model, label, **weight):
+                    counts[label == form.labels[1]] += sum(weight.values()) or 1
+        return without_prior(silence_while_stuck(p, readings), share)
 
-    def row_format(self, readings: Readings, classes: tuple[Any, Any]) -> RowFormat:
+    def row_format(self, readings: Readings, classes: tuple[Any, ...]) -> RowFormat:
         """Return the format that changes least, of those that the model takes on a few rows.
 
         river has no flag for whether a model takes categories.
         """
         coded = [categories is not None for categories in readings.schema.categories]
-        own = classes != _BOOLEANS and self._takes(classes)
-        encodings = [classes, _BOOLEANS] if own else [_BOOLEANS]
+        encodings = self._encodings(classes)
         imputed = self._imputed(readings.schema.columns)
         *tried, plainest = (
             RowFormat(labels, one_hot, imputed)
@@ -147,11 +156,36 @@ class RiverLearner(OutsideLearner):
         sample = readings.take(np.repeat(firsts, _PROBES))
         return next((form for form in tried if self._accepts(form, sample)), plainest)
 
+    def _trained(self, readings: Readings, target: Target) -> tuple[Any, RowFormat]:
+        model, form = fresh(self.template), self.row_format(readings, target.task.classes)
+        for row, label, weight in self._examples(form, readings, target):
+            row.learn(model, label, **weight)
+        return model, form
+
+    def _examples(
+        self, form: RowFormat, readings: Readings, target: Target
+    ) -> Iterator[tuple[Row, Any, dict[str, float]]]:
+        """Yield each row, its label, and its weight under the name that the model knows."""
+        labels = [form.labels[y] if form.labels else y for y in target.y.tolist()]
+        weights: Iterable[dict[str, float]] = repeat({})
+        if target.weights is not None:
+            key = _weight_key(self.template)
+            weights = ({key: weight} for weight in target.weights.tolist())
+        return zip(form.rows(readings), labels, weights, strict=False)
+
+    def _encodings(self, classes: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+        own = classes != _BOOLEANS and self._takes(classes)
+        return [classes, _BOOLEANS] if own else [_BOOLEANS]
+
+    def _probe(self, model: Any, row: Row, labels: tuple[Any, ...], turn: int) -> None:
+        row.learn(model, labels[turn % 2])
+        row.predict(model, labels)
+
     @cached_property
     def _parts(self) -> list[Any]:
         return list(_parts(self.template))
 
-    def _takes(self, classes: tuple[Any, Any]) -> bool:
+    def _takes(self, classes: tuple[Any, ...]) -> bool:
         """Tell whether the model may learn these labels. river's binary ones take 0 and 1."""
         if getattr(self.template, "_multiclass", False):
             return True
@@ -168,11 +202,10 @@ class RiverLearner(OutsideLearner):
         return frozenset(key for p in self._parts if isinstance(p, StatImputer) for key in p.stats)
 
     def _accepts(self, form: RowFormat, sample: Readings) -> bool:
-        probe = _fresh(self.template)
+        probe = fresh(self.template)
         try:
             for i, row in enumerate(form.rows(sample)):
-                row.learn(probe, form.labels[i % 2])
-                row.predict(probe, form.labels)
+                self._probe(probe, row, form.labels, i)
         except (TypeError, ValueError, KeyError):
             return False
         return True
@@ -183,8 +216,8 @@ class RiverStream:
 
     half_life = 0.0  # It may adapt at any pace, so it learns every row at once.
 
-    def __init__(self, learner: RiverLearner, classes: tuple[Any, Any]) -> None:
-        self._learner, self._model = learner, _fresh(learner.template)
+    def __init__(self, learner: RiverLearner, classes: tuple[Any, ...]) -> None:
+        self._learner, self._model = learner, fresh(learner.template)
         self._classes, self._probed = classes, False
         self._format: RowFormat | None = None
         self._rows = self._positives = 0
@@ -209,6 +242,25 @@ class RiverStream:
         if self._format is None or not (self._low < self._high).any():
             return Abstainer()
         return FittedRiver(self._model, self._format, self._positives / self._rows)
+
+
+def silence_while_stuck(p: Floats, readings: Readings) -> Floats:
+    """Abstain until a sensor has moved: its model's drift towards the prior is all there is."""
+    low, high = (end.accumulate(readings.values, axis=1) for end in (np.fmin, np.fmax))
+    p[~(low < high).any(axis=0)] = np.nan
+    return p
+
+
+def last_step(model: Any) -> Any:
+    """Return the model at the end of a river pipeline, or else the model itself."""
+    steps = getattr(model, "steps", None)
+    return last_step([*steps.values()][-1]) if isinstance(steps, dict) else model
+
+
+def _weight_key(model: Any) -> str:
+    """Return the name under which a model learns a row's weight; it is empty if there is none."""
+    parameters = signature(last_step(model).learn_one).parameters
+    return next((name for name in ("w", "sample_weight") if name in parameters), "")
 
 
 def named_classes(model: Any, pos_label: Any) -> tuple[Any, Any]:
@@ -263,7 +315,7 @@ def _seeded(value: Any, seed: int, others: Iterator[int]) -> Any:
     return value.clone(changes)
 
 
-def _fresh(model: Any) -> Any:
+def fresh(model: Any) -> Any:
     """Return an untrained copy. river's clones share their `*args`, such as an imputer's means."""
     return copy.deepcopy(model.clone() if hasattr(model, "clone") else model)
 

@@ -1,9 +1,11 @@
-"""scikit-learn classifiers as per-sensor models."""
+"""scikit-learn estimators as per-sensor models."""
 
 import copy
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from inspect import signature
 from itertools import product
 from typing import Any
 
@@ -11,31 +13,33 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Readings, Target, typed_frame
-from sensoradd._utils import Floats, Ints, expit, listing
+from sensoradd._utils import Floats, expit, listing
 from sensoradd.models._coding import Coding
-from sensoradd.models._learner import FittedModel, OutsideLearner, without_prior
+from sensoradd.models._learner import FittedModel, OutsideLearner, refuse_weights, without_prior
 
 _ZERO_ONE = (0, 1)
 
 
-@dataclass(frozen=True, eq=False)
-class FittedSklearn:
-    """A classifier that was fitted here. `positive` is the column of the positive class."""
+class SklearnModel(ABC):
+    """An estimator that was fitted here, on a table written by its `coding`."""
 
     estimator: Any
-    share: float
     coding: Coding
-    positive: int = 1
 
-    def log_ratios(self, readings: Readings) -> Floats:
-        p, rows = np.full(len(readings), np.nan), readings.present
+    @abstractmethod
+    def _predict(self, table: pd.DataFrame) -> Floats:
+        """Return its predictions for a table."""
+
+    def _where_present(self, readings: Readings, shape: tuple[int, ...] = ()) -> Floats:
+        """Return a prediction of this `shape` for each row that has a reading, and else NaN."""
+        p, rows = np.full((len(readings), *shape), np.nan), readings.present
         if rows.any():
             readings, coding = readings.take(rows), self.coding
             gaps = np.isnan(readings.values).any(axis=1)
             if (gaps & ~np.isnan(coding.fillers)).any() and self._takes_gaps(readings):
                 coding = self._unfilled
             p[rows] = self._predict(coding.table(readings))
-        return without_prior(p, self.share)
+        return p
 
     @property
     def _unfilled(self) -> Coding:
@@ -50,8 +54,21 @@ class FittedSklearn:
             return bool(np.isfinite(self._predict(self._unfilled.table(empty))).all())
         return False
 
+
+@dataclass(frozen=True, eq=False)
+class FittedSklearn(SklearnModel):
+    """A binary classifier. `positive` is the column of the positive class."""
+
+    estimator: Any
+    share: float
+    coding: Coding
+    positive: int = 1
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        return without_prior(self._where_present(readings), self.share)
+
     def _predict(self, table: pd.DataFrame) -> Floats:
-        return _predict(self.estimator, _input(self.estimator, table), self.positive)
+        return _predict(self.estimator, as_input(self.estimator, table), self.positive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +78,12 @@ class SklearnLearner(OutsideLearner):
     template: Any
 
     @classmethod
-    def of(cls, model: Any, seed: int) -> "SklearnLearner":
-        """Wrap a seeded copy of `model`."""
+    def of(cls, model: Any, seed: int, weighted: bool = False) -> "SklearnLearner":
+        """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
         from sklearn.base import clone
 
+        if weighted and not _weight_key(model):
+            refuse_weights(model)
         template = clone(model, safe=False)
         for key, value in _settings(template).items():
             if key.endswith("random_state") and value is None:
@@ -93,16 +112,14 @@ class SklearnLearner(OutsideLearner):
                     return own
         return plain
 
-    def _fit(
-        self, readings: Readings, target: Target, encodings: list[tuple[Any, Any]]
-    ) -> FittedSklearn:
+    def _fit(self, readings: Readings, target: Target, encodings: list[tuple[Any, ...]]) -> Any:
         """Return the first fit that succeeds, of each encoding of the labels on each table."""
         from sklearn.base import clone
 
         errors: dict[str, Exception] = {}
         typed = hasattr(self.template, "get_params")
         for labels in encodings:
-            y = np.asarray(pd.Index(labels))[target.y.astype(int)]
+            y = replace(target.task, classes=labels).decode(target.y)
             codings = list(Coding.options(readings, typed, self._categorical))
             if self._is_bare_lightgbm:  # It would print each refusal of a name.
                 codings.sort(key=lambda coding: not coding.renamed)
@@ -114,18 +131,21 @@ class SklearnLearner(OutsideLearner):
                 tried.append(table.copy())  # The estimator may write into its input.
                 estimator = clone(self.template, safe=False)
                 try:
-                    _fit(estimator, _input(estimator, table), y, target.groups)
-                    positive = _positive_column(estimator, labels)
+                    _fit(estimator, as_input(estimator, table), y, target)
+                    return self._fitted(estimator, coding, labels, target)
                 except MemoryError:
                     raise
                 except Exception as error:  # Some libraries refuse with a class of their own.
                     errors.setdefault(str(error).partition("\n")[0], error)
-                else:
-                    return FittedSklearn(estimator, float(target.y.mean()), coding, positive)
         first, *others = errors.values()
         if not others or isinstance(first, Warning):
             raise first
         raise ValueError(" Then, given plainer input: ".join(errors)) from first
+
+    def _fitted(self, estimator: Any, coding: Coding, labels: Any, target: Target) -> FittedModel:
+        return FittedSklearn(
+            estimator, target.baseline, coding, _positive_column(estimator, labels)
+        )
 
     @cached_property
     def _categorical(self) -> bool:
@@ -219,17 +239,37 @@ def _is_from_library(model: Any) -> bool:
     )
 
 
-def _fit(estimator: Any, table: Any, y: Any, groups: Ints | None) -> None:
-    """Fit, with the groups if a splitter or anything else within the estimator asks for them."""
+def _fit(estimator: Any, table: Any, y: Any, target: Target) -> None:
+    """Fit with any weights, and with the groups if a splitter or another part asks for them."""
     from sklearn import config_context
 
-    if groups is not None and _asks_for_groups(estimator, "fit"):
-        with config_context(enable_metadata_routing=True):
-            estimator.fit(table, y, groups=groups)
-    elif groups is not None and _asks_for_groups(getattr(estimator, "cv", None), "split"):
-        estimator.fit(table, y, groups=groups)  # A search over a model that cannot route.
-    else:
-        estimator.fit(table, y)
+    groups, weights, options, routed = target.groups, target.weights, {}, False
+    if weights is not None:
+        options[_weight_key(estimator)] = weights / weights.mean()
+    if groups is not None:
+        routed = _asks_for_groups(estimator, "fit")
+        # Without routing, a search still hands the groups to its splitter.
+        if routed or _asks_for_groups(getattr(estimator, "cv", None), "split"):
+            options["groups"] = groups
+    # Weights go by name, which routing would refuse unless every part had asked for them.
+    routing = False if weights is not None else routed or None
+    with config_context(enable_metadata_routing=routing):
+        estimator.fit(table, y, **options)
+
+
+def _weight_key(model: Any) -> str:
+    """Return the name under which a model's `fit` takes weights; it is empty if there is none."""
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return (key := _weight_key(last)) and f"{name}__{key}"
+    parameters = signature(model.fit).parameters
+    if "sample_weight" in parameters:
+        return "sample_weight"
+    passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    inner = getattr(model, "estimator", None) or getattr(model, "regressor", None)
+    return _weight_key(inner) if passes_on and inner is not None else ""
 
 
 def _asks_for_groups(part: Any, method: str) -> bool:
@@ -255,7 +295,7 @@ def _positive_column(estimator: Any, labels: tuple[Any, Any]) -> int:
     return classes.index(labels[1])
 
 
-def _input(estimator: Any, table: pd.DataFrame) -> Any:
+def as_input(estimator: Any, table: pd.DataFrame) -> Any:
     """A scikit-learn estimator gets named columns; any other object, an array."""
     return table if hasattr(estimator, "get_params") else table.to_numpy()
 

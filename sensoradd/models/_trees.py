@@ -9,6 +9,9 @@ import numpy as np
 
 from sensoradd._utils import Bools, Floats, Ints, chunks
 
+MOST_TREE_ROWS = 5_000
+"""On a longer stream, trees are grown on a sample of this size."""
+
 _LEAST_LEAF_ROWS = 2
 """A leaf of one row would only repeat that row's noise."""
 
@@ -21,7 +24,8 @@ class Trees:
     """One tree or several, whose values are averaged. Each array has an entry for each node.
 
     A row goes to `left` if its `feature` is at most `threshold`, or is missing and `missing_left`.
-    A leaf's `left` is negative, and a root is a node that is no other's child.
+    A leaf's `left` is negative, and a root is a node that is no other's child. `value` has
+    a second axis if there are several outputs.
     """
 
     feature: Ints
@@ -32,8 +36,11 @@ class Trees:
     value: Floats
 
     @staticmethod
-    def of(estimators: Sequence[Any]) -> "Trees":
-        """Copy fitted scikit-learn trees. A value is a mean target, or the last class's share."""
+    def of(estimators: Sequence[Any], outputs: Any = 0) -> "Trees":
+        """Copy fitted scikit-learn trees, with the values of the `outputs`: a position or a slice.
+
+        A value is a mean target, or the last class's share.
+        """
         trees = [estimator.tree_ for estimator in estimators]
         sizes = [tree.node_count for tree in trees]
         offset = np.repeat(np.cumsum([0, *sizes[:-1]]), sizes)
@@ -48,7 +55,7 @@ class Trees:
             joined("missing_go_to_left").astype(bool),
             np.where(left < 0, left, left + offset),
             np.where(right < 0, right, right + offset),
-            joined("value")[:, 0, -1].copy(),
+            joined("value")[:, outputs, -1].copy(),
         )
 
     def predict(self, table: Floats, lost: Bools | None = None) -> Floats:
@@ -56,7 +63,7 @@ class Trees:
 
         Where a node asks for a cell that is `lost`, the row stops there and takes the node's value.
         """
-        means = np.empty(len(table))
+        means = np.empty((len(table), *self.value.shape[1:]))
         for rows in chunks(len(table), len(self._roots)):
             ends, _ = self._walk(table[rows], None if lost is None else lost[rows])
             means[rows] = self._mean(ends)
@@ -67,7 +74,7 @@ class Trees:
 
         One walk serves all: a row would stop at the first node on its path that the owner has.
         """
-        means = np.empty((count, len(table)))
+        means = np.empty((count, len(table), *self.value.shape[1:]))
         for rows in chunks(len(table), count * len(self._roots)):
             leaves, levels = self._walk(table[rows], None)
             ends = np.tile(leaves, (count, 1))
@@ -109,10 +116,13 @@ class Trees:
         return np.flatnonzero(~np.isin(np.arange(len(self.left)), children, kind="table"))
 
 
-def extra_trees(table: Floats, target: Floats | Bools, count: int, seed: int) -> Trees:
+def extra_trees(
+    table: Floats, target: Floats | Bools, count: int, seed: int, weights: Floats | None = None
+) -> Trees:
     """Grow extremely randomised trees on a `table` of standardised features, with no gaps.
 
-    The trees are grown one by one: a forest's own checks take longer than a small tree does.
+    The `target` may have a column for each of several outputs. The trees are grown one by one: a
+    forest's own checks take longer than a small tree does.
 
     References
     ----------
@@ -123,12 +133,14 @@ def extra_trees(table: Floats, target: Floats | Bools, count: int, seed: int) ->
 
     # Features are drawn by position, so they are put in an order that owes nothing to the caller's.
     y = target.astype(float)
-    keys = np.square(table).T @ np.abs(y - y.mean()), (table * np.abs(table)).sum(axis=0)
+    spread = np.abs(y - y.mean(axis=0)).reshape(len(y), -1).sum(axis=1)
+    keys = np.square(table).T @ spread, (table * np.abs(table)).sum(axis=0)
     order = np.lexsort(np.round(keys, 4))
     X = np.asfortranarray(table[:, order], dtype=np.float32)
     settings = {"min_samples_leaf": _LEAST_LEAF_ROWS, "max_features": min(X.shape[1], _MOST_CUTS)}
     random = np.random.RandomState(seed)
     with config_context(skip_parameter_validation=True):
         growers = (ExtraTreeRegressor(**settings, random_state=random) for _ in range(count))
-        trees = Trees.of([grower.fit(X, y, check_input=False) for grower in growers])
+        fitted = [grower.fit(X, y, weights, check_input=False) for grower in growers]
+    trees = Trees.of(fitted, slice(None) if y.ndim > 1 else 0)
     return replace(trees, feature=order[trees.feature])

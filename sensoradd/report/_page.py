@@ -9,13 +9,26 @@ from typing import Any
 
 from sensoradd._archive import PathLike, check_output, write_output
 from sensoradd.baselines import explain
+from sensoradd.baselines._explain import kept_sensors
 from sensoradd.report import _words
 from sensoradd.report._canvas import SIZE, require
-from sensoradd.report._plots import plot_frontier, plot_qrecall, plot_steps, plot_timeline
-from sensoradd.result import Result
+from sensoradd.report._confusion import confusion
+from sensoradd.report._plots import (
+    plot_frontier,
+    plot_predictions,
+    plot_qrecall,
+    plot_steps,
+    plot_timeline,
+)
+from sensoradd.result import Result, outcome_of
 
 _MOST_EXPLAINED = 30
 """A larger set gets no "Why this set?": each of its rows costs several refits."""
+
+_PLOTS_OF_ERRORS: dict[str, list[Any]] = {
+    "binary": [plot_qrecall],
+    "regression": [plot_predictions],
+}
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -41,12 +54,21 @@ def save(result: Result, path: PathLike) -> None:
         do_not_buy=do_not_buy,
         findings=_words.findings(result),
         measure=_words.measure_name(result),
-        why=explain(result) if explained else None,
+        **(_why(result) if explained else {"kept": None, "why": None}),
+        confusion=confusion(result),
         stability=result.stability.to_dict(),
         live=live,
         history=result.history.to_dict("records"),
     )
     write_output(path, page.encode())
+
+
+def _why(result: Result) -> dict[str, Any]:
+    """Return what each kept sensor adds and, for binary labels, the whole explanation."""
+    if (outcome := outcome_of(result)) and _words.task_name(result) != "binary":
+        return {"kept": kept_sensors(outcome), "why": None}
+    why = explain(result)
+    return {"kept": why.sensors, "why": why}
 
 
 def _decimal(number: float, sign: str = "") -> str:
@@ -56,7 +78,9 @@ def _decimal(number: float, sign: str = "") -> str:
 def _draw_all(result: Result) -> dict[str, str]:
     if result.history.empty:
         return {}
-    plots = [plot_timeline] if _words.is_live(result) else [plot_steps, plot_qrecall, plot_frontier]
+    plots = [plot_steps, *_PLOTS_OF_ERRORS.get(_words.task_name(result), []), plot_frontier]
+    if _words.is_live(result):
+        plots = [plot_timeline]
     return {plot.__name__: _draw(plot, result) for plot in plots}
 
 

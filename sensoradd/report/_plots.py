@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sensoradd._data import Binary
 from sensoradd._engine import Outcome, Ranking
-from sensoradd._utils import check_choice
+from sensoradd._utils import check_choice, subsample
 from sensoradd.report._canvas import LITERAL, axes, finish, short
 from sensoradd.report._words import check_result, is_live, measure_name
 from sensoradd.result import Result, outcome_of
@@ -33,8 +34,8 @@ _MOST_NAMES, _MOST_LANES = 40, 22
 _MOST_RULES = 18
 """The legend names no more rules than this, the efficient ones first."""
 
-_MOST_QUOTAS = 1000
-"""A curve is drawn through this many points at most, so that a long stream makes no large file."""
+_MOST_POINTS = 1000
+"""A plot has about this many points at most, so that a long stream makes no large file."""
 
 
 def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
@@ -85,15 +86,28 @@ def plot_qrecall(result: Result, ax: "Axes | None" = None) -> "Axes":
 
     The kept sensors were chosen on these rows, so the curve flatters them, as `result.score` does.
     """
-    outcome, ax = _batch_outcome(result), axes(ax)
-    ranking = Ranking(outcome.run.evaluator.y, outcome.subsets.fused)
+    outcome = _batch_outcome(result)
+    y, _, task, weights = outcome.run.evaluator.target
+    if not isinstance(task, Binary):
+        raise ValueError(
+            f"Qrecall needs binary labels, not task={task.name!r}. report.save shows how this "
+            "result errs."
+        )
+    ranking, ax = Ranking(y, outcome.subsets.fused, weights), axes(ax)
     rows, positives = ranking.rows, ranking.positives
     # Rare positives put the curve's whole rise among the first few quotas.
-    spread = np.linspace(0, 1, _MOST_QUOTAS // 2)
+    spread = np.linspace(0, 1, _MOST_POINTS // 2)
     quotas = np.unique(np.round([spread * rows, rows**spread]).astype(int))
     found = np.concatenate([[0], ranking.hits])[quotas] / positives
 
-    ax.plot(quotas, found, color=GREEN, lw=2, label="Kept sensors", zorder=3)
+    ax.plot(
+        np.concatenate([[0], ranking.quotas])[quotas],
+        found,
+        color=GREEN,
+        lw=2,
+        label="Kept sensors",
+        zorder=3,
+    )
     ax.plot([0, positives, rows], [0, 1, 1], color=GREY, ls="--", lw=1, label="Perfect")
     ax.plot([0, rows], [0, 1], color=GREY, ls=":", lw=1, label="Random")
     ax.set(xlim=(0, rows), ylim=(0, 1.03))
@@ -101,6 +115,17 @@ def plot_qrecall(result: Result, ax: "Axes | None" = None) -> "Axes":
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.yaxis.set_major_formatter("{x:.0%}")
     return finish(ax, "Quota: rows taken from the top", "Qrecall: positives found")
+
+
+def plot_predictions(result: Result, ax: "Axes") -> "Axes":
+    """Plot the kept sensors' validated predictions of a quantity against the true values."""
+    outcome = _batch_outcome(result)
+    rows = subsample(outcome.run.evaluator.y, _MOST_POINTS)
+    true, predicted = outcome.run.evaluator.y[rows], outcome.subsets.fused[rows]
+    ends = [true.min(), true.max()]
+    ax.plot(true, predicted, ".", color=BLUE, alpha=0.4, mew=0, label="A row")
+    ax.plot(ends, ends, color=GREY, ls="--", lw=1, label="Perfect")
+    return finish(ax, "True value", "Predicted value")
 
 
 def plot_frontier(result: Result, ax: "Axes | None" = None) -> "Axes":

@@ -10,6 +10,13 @@ _MEASURES = {
     "pem": "PEM",
     "average_qrecall": "average Qrecall",
     "average_hit_rate": "average hit rate",
+    "brier_skill": "Brier skill",
+    "r2": "R²",
+}
+
+_MEANINGS = {
+    "brier_skill": "That is the share of the squared error saved against always guessing alike.",
+    "r2": "That is the share of the squared error saved against always guessing the mean.",
 }
 
 _REASONS = {
@@ -53,6 +60,12 @@ def is_live(result: Result) -> bool:
     return outcome_of(result) is None
 
 
+def task_name(result: Result) -> str:
+    """Return the name of the result's task."""
+    outcome = outcome_of(result)
+    return "binary" if outcome is None else outcome.run.folds.task.name
+
+
 def is_do_not_buy(result: Result) -> bool:
     """Tell whether the result is no ground for buying anything."""
     return result.verdict in ("do_not_buy", "undecided")
@@ -85,7 +98,8 @@ def findings(result: Result) -> dict[str, str]:
         return {"Why": "No sensor has been kept.", "Search": _search(result)}
     live = is_live(result)
     if is_do_not_buy(result):
-        first = {"Why not": "The best set found does not rank clearly better than chance."}
+        verb = "rank" if task_name(result) == "binary" else "predict"
+        first = {"Why not": f"The best set found does not {verb} clearly better than chance."}
     else:
         first = {"Saving": _live_saving(result) if live else _saving(result)}
     expectation = _live_expectation(result) if live else _expectation(result)
@@ -128,15 +142,19 @@ def _live_saving(result: Result) -> str:
 
 def _expectation(result: Result) -> str:
     estimate, name = result.estimate, measure_name(result)
-    scale = ""
+    ranks, scale = task_name(result) == "binary", ""
     if outcome := outcome_of(result):
         trace = outcome.run.trace
-        scale = f" Chance scores {trace.chance:.3g} and a perfect ranking {trace.ceiling:.3g}."
+        perfect = f"a perfect {'ranking' if ranks else 'prediction'} {trace.ceiling:.3g}"
+        scale = f" Chance scores {trace.chance:.3g} and {perfect}."
     if estimate is None:
         return (
             "Unknown: there are too few rows or groups to estimate the score on new rows. On the "
             f"rows used to choose, which flatter it, the set's {name} is {result.score:.3f}.{scale}"
         )
+    if not ranks:
+        meaning = _MEANINGS.get(result.measure, "")
+        return f"On new rows like these, a score ({name}) of {estimate}.{scale} {meaning}".rstrip()
     odds = f" {_odds(estimate)}" if result.measure == "pem" else ""
     return f"On new rows like these, a ranking score ({name}) of {estimate}.{scale}{odds}"
 

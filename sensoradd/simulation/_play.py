@@ -5,11 +5,18 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from sensoradd._data import Cells, Labels
-from sensoradd._engine import Config, Run, SubsetEvaluator, Table, Votes, step_until_stop
+from sensoradd._data import BOOLEAN, Binary, Cells, Labels
+from sensoradd._engine import (
+    Config,
+    Run,
+    SubsetEvaluator,
+    Table,
+    Votes,
+    evaluator_of,
+    step_until_stop,
+)
 from sensoradd._utils import Floats
-from sensoradd.measures import pem
-from sensoradd.protocols import Evidence, Folds, Rule
+from sensoradd.protocols import Folds, Rule
 from sensoradd.rules import refusal, verdict
 from sensoradd.simulation._world import Draw
 from sensoradd.trace import Trace
@@ -37,7 +44,9 @@ class Replicate:
     """A draw that is played only as far as any rule asks. Every prefix of the run stays at hand."""
 
     def __init__(self, draw: Draw, config: Config) -> None:
-        labels = replace(Labels.read(draw.y, groups=draw.groups), task=config.task)
+        drawn = BOOLEAN if isinstance(config.task, Binary) else config.task
+        labels = replace(Labels.read(draw.y, groups=draw.groups, task=drawn), task=config.task)
+        self._test = evaluator_of("pem", Labels.read(draw.y_test, task=drawn).target)
         self._draw, self._sources = draw, list(Table(labels, draw.sensors).sources(config))
         self._folds = Folds.of(config.validation, labels.target)
         self._runs = [Run.on(replace(config, candidates=len(self._sources)), self._folds)]
@@ -50,20 +59,19 @@ class Replicate:
 
     def hindsight(self) -> list[float]:
         """Return the test PEM of the plain mean of the first 1, 2, ... sensors."""
-        y = self._draw.y_test.to_numpy()
-        _, *prefixes = accumulate(self._test_probabilities(), Votes.add, initial=Votes.none(len(y)))
-        return [pem(y, votes.mean(self._folds.share)) for votes in prefixes]
+        none = Votes.none(self._test.neutral.shape)
+        _, *prefixes = accumulate(self._test_probabilities(), Votes.add, initial=none)
+        return [self._test.score(votes.mean(self._folds.share)) for votes in prefixes]
 
     def outcome(self, acquired: int) -> tuple[int, float]:
         """Return how many sensors are kept after a stop at `acquired`, and their test PEM."""
         model = SubsetEvaluator(self._runs[acquired]).deploy()
         test = model.read(self._draw.X_test)
-        return len(model.sensors), pem(self._draw.y_test, model.predict(test.readings, test.rows))
+        return len(model.sensors), self._test.score(model.predict(test.readings, test.rows))
 
     def _test_probabilities(self) -> Iterator[Floats]:
         for source in self._sources:
             cells = Cells.of(source.name, self._draw.X_test[self._draw.columns[source.name]])
-            test, ready_made = cells.conform(source.readings.schema), source.learner.ready_made
+            test = cells.conform(source.readings.schema)
             log_ratios = source.train(self._folds).log_ratios(test)
-            evidence = Evidence(source.name, test, log_ratios, self._folds.share, ready_made)
-            yield evidence.probabilities
+            yield source.as_evidence(test, log_ratios, self._folds).probabilities

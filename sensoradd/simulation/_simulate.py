@@ -41,7 +41,7 @@ def simulate(
     model: protocols.IncrementalModel | protocols.BatchModel | None = None,
     validation: protocols.Validation | None = None,
     fusion: protocols.Fusion | protocols.IncrementalFusion | None = None,
-    measure: str | protocols.Measure = "pem",
+    measure: str | protocols.Measure | None = None,
     selection: protocols.Selection | None = None,
 ) -> Simulation:
     """Play every rule on the same replicates of every world, as a `Controller` would.
@@ -88,7 +88,7 @@ def simulate(
     parts |= {"measure": measure, "rule": Never(), "selection": selection, "seed": seed}
     jobs = {}
     for name, world in worlds.items():
-        # A draw holds only booleans, but a table's model should get the table's own labels.
+        # A binary draw holds only booleans, but a table's model should get the table's own labels.
         task = world.labels.task if isinstance(world, TableWorld) else BOOLEAN
         jobs[name] = partial(_replicate, name, world, dict(rules), Config.of(task, **parts))
     batches: Iterable[Any] = run_replicates(jobs, replicates, n_jobs)

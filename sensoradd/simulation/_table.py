@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Labels, as_pandas, index_of
-from sensoradd._engine import Config, Table
-from sensoradd._utils import Bools, Ints, check_count, check_number, rarer_count
-from sensoradd.ordering import prior_order
+from sensoradd._engine import Table
+from sensoradd._utils import Encoded, Ints, check_count, check_number, rarer_count
+from sensoradd.sensor import split_sensors
 from sensoradd.simulation._world import Draw, World, generator
 
 _PILOT_ROWS = 150
@@ -27,6 +27,7 @@ def from_table(
     *,
     groups: Any = None,
     pos_label: Any = None,
+    task: str | None = None,
     order: Sequence[str] | None = None,
     rows: int | None = None,
     test_share: float = 0.3,
@@ -40,7 +41,7 @@ def from_table(
     ----------
     frame, sensors
         As for `split_sensors`.
-    y, groups, pos_label
+    y, groups, pos_label, task
         As for `Controller`.
     order
         The sensors to offer, in their prior order. By default each replicate ranks them all on
@@ -54,12 +55,14 @@ def from_table(
         What every sensor costs to try, or a mapping from names to costs; 1 for the rest.
     """
     frame = as_pandas(frame)
-    table = Table.of(frame, y, sensors, groups=groups, pos_label=pos_label, order=order, cost=costs)
+    table = Table.of(
+        frame, y, sensors, groups=groups, pos_label=pos_label, task=task, order=order, cost=costs
+    )
     if not table.sensors:
         raise ValueError("There are no sensors to offer. Pass a table with some columns.")
     labels = table.labels
     places = labels.match("frame", len(frame), index_of(frame))
-    for _ in table.sources(Config.of(labels.task)):  # Faults should show now, not in a worker.
+    for _ in table.sources(table.config()):  # Faults should show now, not in a worker.
         pass
     if places is not None:
         frame = frame.reset_index(drop=True).reindex(places)
@@ -93,21 +96,22 @@ class TableWorld(World):
 
     def split(self, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
         """Return the positions of the stream, the test rows and the pilot, in the table's order."""
-        y, groups = self.labels.y, self.labels.groups
+        y, groups, task, _ = self.labels.target
+        strata = y if task.classes else task.halves(y)
         for _ in range(_ATTEMPTS):
             if groups is None:
                 size = round(self.test_share * len(y))
-                test, rest = _stratified_sample(rng, y, np.arange(len(y)), size)
+                test, rest = _stratified_sample(rng, strata, np.arange(len(y)), size)
             else:
                 count = int(groups.max()) + 1
                 aside = (rng.permutation(count) < max(1, round(self.test_share * count)))[groups]
                 test, rest = np.flatnonzero(aside), np.flatnonzero(~aside)
             size = min(_PILOT_ROWS, len(rest) // 4) if self.needs_pilot else 0
-            pilot, rest = _stratified_sample(rng, y, rest, size)
-            stream = _stratified_sample(rng, y, rest, self.rows or len(rest))[0]
+            pilot, rest = _stratified_sample(rng, strata, rest, size)
+            stream = _stratified_sample(rng, strata, rest, self.rows or len(rest))[0]
             parts = (stream, test, pilot) if self.needs_pilot else (stream, test)
             foldable = groups is None or len(np.unique(groups[stream])) > 1
-            if foldable and all(rarer_count(y[part]) >= 2 for part in parts):
+            if foldable and all(rarer_count(strata[part]) >= 2 for part in parts):
                 return stream, test, pilot
         raise ValueError(
             "The table cannot be split so that the stream, the test rows and the pilot each hold "
@@ -121,8 +125,13 @@ class TableWorld(World):
         frame, groups, columns = self.frame, self.labels.groups, self.columns
         y = pd.Series(self.labels.y, frame.index)
         if self.needs_pilot:
-            order = prior_order(frame.iloc[pilot], y.iloc[pilot], columns)
-            columns = {name: columns[name] for name in order}
+            sensors = list(split_sensors(frame.iloc[pilot], columns))
+            table = Table(
+                Labels(self.labels.y[pilot], y.index[pilot], task=self.labels.task), sensors
+            )
+            columns = {name: columns[name] for name in table.learned_order()}
+        if self.labels.given is not None:
+            y = pd.Series(self.labels.task.decode(self.labels.y), frame.index)
         return Draw(
             frame.iloc[stream],
             y.iloc[stream],
@@ -138,10 +147,11 @@ class TableWorld(World):
 
 
 def _stratified_sample(
-    rng: np.random.Generator, y: Bools, rows: Ints, size: int
+    rng: np.random.Generator, y: Encoded, rows: Ints, size: int
 ) -> tuple[Ints, Ints]:
-    """Pick `size` of `rows` at random, keeping the share of positives. Return them and the rest."""
-    positives, negatives = (rng.permutation(rows[y[rows] == label]) for label in (True, False))
-    share = round(size * len(positives) / max(len(rows), 1))
-    picked = np.sort(np.concatenate([positives[:share], negatives[: size - share]]))
+    """Pick `size` of `rows` at random, keeping each class's share. Return them and the rest."""
+    classes = [rng.permutation(rows[y[rows] == label]) for label in np.unique(y)[::-1]]
+    ends = np.round(size * np.cumsum([0, *map(len, classes)]) / max(len(rows), 1)).astype(int)
+    picks = (own[:count] for own, count in zip(classes, np.diff(ends), strict=True))
+    picked = np.sort(np.concatenate(list(picks)))
     return picked, np.setdiff1d(rows, picked, assume_unique=True)

@@ -19,7 +19,8 @@ class Draw:
     Attributes
     ----------
     X, y, groups
-        The stream: a wide table of readings, boolean labels, and each row's group or None.
+        The stream: a wide table of readings, labels, and each row's group or None. Binary labels
+        are booleans.
     X_test, y_test
         The test rows.
     columns

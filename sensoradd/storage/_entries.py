@@ -11,7 +11,7 @@ import pandas as pd
 
 from sensoradd._archive import Format, Part
 from sensoradd._data import Readings, Schema, join
-from sensoradd._utils import Bools, Ints, SensorWarning
+from sensoradd._utils import Encoded, Ints, SensorWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def find_rows(ids: pd.Index, wanted: pd.Index) -> Ints:
 
 
 def find_conflict(
-    history: Collection[tuple[Bools, pd.Index]], y: Bools, ids: pd.Index, indexed: bool
+    history: Collection[tuple[Encoded, pd.Index]], y: Encoded, ids: pd.Index, indexed: bool
 ) -> str | None:
     """Say why new labels cannot follow the earlier ones. Unless `indexed`, ids are positions."""
     overlaps = not history

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sensoradd._archive import AppendLog, PathLike, as_path, is_journal, salvage_entries
 from sensoradd._data import Labels, without_ids
-from sensoradd._utils import Bools
+from sensoradd._utils import Encoded
 from sensoradd.storage._entries import ENTRY, Accepted, Rejected, find_conflict, find_rows, pack
 
 logger = logging.getLogger(__name__)
@@ -128,10 +128,10 @@ class Journal:
     def _register_labels(self) -> None:
         """Find today's labels among the stored ones, or add them if they agree with all those."""
         entries = map(self._unpack, self._log.contents("labels"))
-        self._history: dict[str | None, tuple[Bools, pd.Index]] = {
+        self._history: dict[str | None, tuple[Encoded, pd.Index]] = {
             entry.get("labels"): entry["value"] for entry in entries
         }
-        content = pack(None, (self._labels.y, self._labels.ids), None)
+        content = pack(None, (self._labels.comparable, self._labels.ids), None)
         y, ids = given = self._unpack(content)["value"]  # With ids as the file gives them back.
         for key, (old_y, old_ids) in self._history.items():
             if np.array_equal(y, old_y) and ids.equals(old_ids):

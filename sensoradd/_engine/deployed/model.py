@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._archive import PathLike
-from sensoradd._engine.deployed.members import read_row
+from sensoradd._engine.deployed.members import NewRows, read_row
 from sensoradd._engine.deployed.predictor import Predictor
 from sensoradd._utils import Floats, check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FusedModel:
-    """Ranks new rows from the kept sensors alone. Get one from `result.model`.
+    """Predicts new rows from the kept sensors alone. Get one from `result.model`.
 
     `readings` is a wide dataframe of any library, whose other columns are ignored, or a mapping
     from sensor name to data. Unnamed readings are called `<name>` or `<name>.<i>`, and any column
     may be spelled `<name>.<column>`. A missing cell abstains, and a row without any reading gets
-    the share of positives. A mapping's pandas objects are joined by index, and the rows come out
-    in the order of the first of them in `sensors`.
+    the share of each class, or the mean. A mapping's pandas objects are joined by index, and the
+    rows come out in the order of the first of them in `sensors`.
 
     Readings unlike those of training raise a `SensorWarning` that names the column:
     `out_of_range`, `unseen_categories`, `stuck_sensor` or `low_coverage`. On a stream, a fault is
@@ -40,21 +40,47 @@ class FusedModel:
         """The columns that it reads, by sensor."""
         return {member.name: member.schema.columns for member in self._predictor.members}
 
-    def predict_proba(self, readings: Any) -> Floats:
-        """Return the probabilities of the two classes, shape (rows, 2), the positive one last."""
-        p = self._predictor.predict_monitored(self._predictor.read(readings))
-        return np.column_stack([1 - p, p])
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The caller's own labels, in the order of `predict_proba`. A quantity has none."""
+        return self._predictor.task.classes
 
-    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[bool, float]:
-        """Map False and True to their probabilities for one row. An absent column is missing."""
-        p = float(self._predictor.predict_monitored(read_row(self._predictor.members, x))[0])
-        return {False: 1 - p, True: p}
+    def predict(self, readings: Any) -> Any:
+        """Return each row's likeliest label, or its number."""
+        task = self._predictor.task
+        return task.decode(
+            task.decide(self._predictor.predict_monitored(self._predictor.read(readings)))
+        )
+
+    def predict_proba(self, readings: Any) -> Floats:
+        """Return a column of probabilities for each of `classes`. Of two, the positive is last."""
+        return self._probabilities(self._predictor.read(readings))
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """Map each class to its probability for one row. An absent column is missing.
+
+        For binary labels the keys are False and True, as in river.
+        """
+        p = self._probabilities(read_row(self._predictor.members, x))[0]
+        return dict(
+            zip(
+                self.classes if self._predictor.task.shape else (False, True),
+                p.tolist(),
+                strict=True,
+            )
+        )
 
     def top(self, readings: Any, quota: int) -> pd.Series:
-        """Return the probabilities of the `quota` best rows, best first, indexed by row id."""
+        """Return the predictions of the `quota` best rows, best first, indexed by row id.
+
+        The best are the likeliest to be positive, or have the highest numbers.
+        """
         check_count("quota", quota)
-        new = self._predictor.read(readings)
-        ranking = pd.Series(self._predictor.predict_monitored(new), new.ids, name="probability")
+        task = self._predictor.task
+        if task.shape:
+            raise TypeError("Several classes have no best rows. Sort a column of predict_proba.")
+        new, name = self._predictor.read(readings), "probability" if task.classes else "prediction"
+        ranking = pd.Series(self._predictor.predict_monitored(new), new.ids, name=name)
         return ranking.sort_values(ascending=False, kind="stable").head(quota)
 
     def save(self, path: PathLike) -> None:
@@ -69,6 +95,12 @@ class FusedModel:
 
     def __repr__(self) -> str:
         return f"FusedModel(sensors={self.sensors})"
+
+    def _probabilities(self, new: NewRows) -> Floats:
+        if not self.classes:
+            raise TypeError("This model predicts a quantity, which has no classes. Call predict.")
+        p = self._predictor.predict_monitored(new)
+        return p if p.ndim > 1 else np.column_stack([1 - p, p])
 
 
 def load_model(path: PathLike) -> FusedModel:

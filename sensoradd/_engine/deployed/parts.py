@@ -1,14 +1,15 @@
 """The schema of a model file. Every later release must read these names and fields."""
 
 from sensoradd._archive import Format, Part
-from sensoradd._data import Readings, Schema
+from sensoradd._data import Binary, Calibration, Multiclass, Readings, Regression, Schema, Softmax
 from sensoradd._engine.deployed.members import Member
 from sensoradd._engine.deployed.profile import Profile
-from sensoradd.fusion._calibration import Calibration
+from sensoradd.fusion._blend import BlendFuser
 from sensoradd.fusion._joint.classifier import OutsideMember
 from sensoradd.fusion._joint.fusion import JointFuser
 from sensoradd.fusion._joint.gaussians import Gaussians
 from sensoradd.fusion._joint.members import Members, Scaler
+from sensoradd.fusion._joint.regressors import Regressors, Spline
 from sensoradd.fusion._joint.version_1 import RampColumn, RampMembers
 from sensoradd.fusion._mean import MeanFuser
 from sensoradd.fusion._published.dynamic import DynamicFuser
@@ -25,6 +26,7 @@ from sensoradd.models._basis import Basis
 from sensoradd.models._gaussian import FittedGaussian
 from sensoradd.models._learner import Abstainer, GivenProbabilities
 from sensoradd.models._ramp import FittedRamp
+from sensoradd.models._ridge import FittedRidge
 from sensoradd.models._trees import Trees
 
 PARTS: dict[str, Part] = {
@@ -46,6 +48,14 @@ PARTS: dict[str, Part] = {
     "trees": Part(Trees, "feature threshold missing_left left right value"),
     "joint-gaussians": Part(Gaussians, "counts means scatter"),
     "joint-classifier": Part(OutsideMember, "scorer=model sensors"),
+    "binary": Part(Binary, "classes"),
+    "multiclass": Part(Multiclass, "classes"),
+    "regression": Part(Regression, "centre scale"),
+    "ridge": Part(FittedRidge, "task basis weights centre means"),
+    "softmax": Part(Softmax, "power slope"),
+    "blend": Part(BlendFuser, "task weights members softmax"),
+    "joint-regressors": Part(Regressors, "task splines weights intercept trees corrections"),
+    "joint-spline": Part(Spline, "column basis line complete"),
     "majority": Part(MajorityFuser),
     "bayes": Part(BayesFuser),
     "weighted": Part(WeightedFuser, "weights"),

@@ -1,6 +1,6 @@
 """The kept sensors' fitted models and their fusion, and the file that stores them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,7 +30,7 @@ class Predictor:
 
     members: tuple[Member, ...]
     fuser: Fuser | None
-    baseline: float
+    baseline: Any
     task: Task = BOOLEAN
 
     @property
@@ -48,33 +48,43 @@ class Predictor:
         return read_rows(self.members, readings)
 
     def predict(self, blocks: Sequence[Readings], rows: int, raw: bool = False) -> Floats:
-        """Return each row's probability or, if `raw`, its score on the scale of the task's link."""
+        """Return each row's prediction or, if `raw`, its score on the scale of the task's link."""
         default = self.task.link(self.baseline) if raw else self.baseline
-        predictions = np.full(rows, default)
-        for chunk in chunks(rows if self.members else 0, _CELLS_PER_ROW):
+        predictions = np.full((rows, *self.task.shape), default)
+        for chunk in chunks(rows if self.members else 0, _CELLS_PER_ROW * np.size(default)):
             parts = [block.take(chunk) for block in blocks]
             evidence = tuple(
-                Evidence(m.name, part, m.model.log_ratios(part), self.baseline, m.ready_made)
+                Evidence(
+                    m.name,
+                    part,
+                    m.model.log_ratios(part),
+                    self.baseline,
+                    m.ready_made,
+                    task=self.task,
+                )
                 for m, part in zip(self.members, parts, strict=True)
             )
             fused = self._fuse(Panel(evidence), raw)
-            known = np.any([part.present for part in parts], axis=0) & ~np.isnan(fused)
-            predictions[chunk] = np.where(known, fused, default)
+            known = np.any([part.present for part in parts], axis=0) & ~np.isnan(fused.T)
+            predictions[chunk] = np.where(known.T, fused, default)
         return predictions
 
     def predict_monitored(self, new: NewRows) -> Floats:
-        """Return each row's probability, and warn of readings unlike those of training."""
+        """Return each row's prediction, and warn of readings unlike those of training."""
         p = self.predict(new.readings, new.rows)
         emit(as_warnings(self.monitor.update(new)), recorded=False)
         return p
 
     def save(self, path: PathLike) -> None:
         """Write a model file."""
+        stored = {"members": self.members, "fuser": self.fuser, "share": self.baseline}
+        if self.task.classes != BOOLEAN.classes:
+            stored["task"] = self.task
         try:
-            MODEL.save(path, {"members": self.members, "fuser": self.fuser, "share": self.baseline})
+            MODEL.save(path, stored, _label_text(self.task))
         except UnstorableError as error:
-            stored = {part.type for part in MODEL.parts.values()}
-            outside = [m.name for m in self.members if type(m.model) not in stored]
+            listed = {part.type for part in MODEL.parts.values()}
+            outside = [m.name for m in self.members if type(m.model) not in listed]
             owner = f"The model of sensor {listing(outside)}" if outside else "The fusion"
             raise TypeError(
                 f"{owner} is or holds an outside model, and save() stores built-in parts only. "
@@ -87,7 +97,8 @@ class Predictor:
         """Read a model file, and try it, so that parts that do not fit together fail now."""
         stored = MODEL.load(path)
         try:
-            predictor = cls(stored["members"], stored["fuser"], stored["share"])
+            task = stored.get("task", BOOLEAN)
+            predictor = cls(stored["members"], stored["fuser"], stored["share"], task)
             _try_on_made_up_rows(predictor)
         except Exception as error:
             raise damaged(str(path), "its parts do not make a model") from error
@@ -107,7 +118,7 @@ class Predictor:
 
 def _try_on_made_up_rows(predictor: Predictor) -> None:
     members = predictor.members
-    check_number("share", predictor.baseline, 0, 1)
+    _check_predictions(predictor.task, np.array([predictor.baseline]))
     if (predictor.fuser is None) != (not members):
         raise ValueError("Sensors and their fusion come together.")
     for member in members:
@@ -119,4 +130,22 @@ def _try_on_made_up_rows(predictor: Predictor) -> None:
     predictor.predict(new.readings, new.rows)
     rng, cells = np.random.default_rng(0), [0.0, 1.0, np.nan]
     blocks = [Readings(m.schema, rng.choice(cells, (len(m.schema.columns), 20))) for m in members]
-    check_number("probability", np.abs(predictor.predict(blocks, 20) - 0.5).max(), 0, 0.5)
+    _check_predictions(predictor.task, predictor.predict(blocks, 20))
+
+
+def _check_predictions(task: Task, p: Floats) -> None:
+    if p.shape[1:] != task.shape:
+        raise ValueError("The predictions do not suit the task.")
+    check_number("prediction", np.abs(p - 0.5).max(), 0, 0.5 if task.classes else np.inf)
+    task.decode(task.decide(p))
+
+
+def _label_text(task: Task) -> Callable[[Any], str]:
+    """Return a fallback that stores labels of unlisted types as text, and nothing else."""
+
+    def text(value: Any) -> str:
+        if not any(value is label for label in task.classes):
+            raise UnstorableError(type(value).__name__)
+        return str(value)
+
+    return text

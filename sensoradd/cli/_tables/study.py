@@ -7,13 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sensoradd._data import Labels
 from sensoradd._utils import SensorWarning, count, listing
 from sensoradd.cli._tables.columns import GROUP, read_column, reason_by_name
 from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.labels import has_label, read_labels
+from sensoradd.cli._tables.numbers import read_numbers
 from sensoradd.cli._tables.sensors import Catalogue
 from sensoradd.cli._tables.table import Column, Table, TableError
 from sensoradd.cli._tables.times import time_order
-from sensoradd.cli._tables.words import has_label, read_labels, read_words
+from sensoradd.cli._tables.words import read_words
 from sensoradd.sensor import Sensor
 
 
@@ -31,18 +34,22 @@ class Roles:
     time: str | None = None
     time_format: str | None = None
     sensors: Path | None = None
+    task: str | None = None
+    weight: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     """All that a run needs.
 
-    The sensors are `ordered` if the user gave their order. `account` says how the table was read,
-    in titles and texts, and `warnings` what a reader of the result alone should know of that.
+    `labels` are `y`, `groups` and any weights, encoded. The sensors are `ordered` if the user gave
+    their order. `account` says how the table was read, in titles and texts, and `warnings` what a
+    reader of the result alone should know of that.
     """
 
     y: pd.Series
     groups: Column | None
+    labels: Labels
     sensors: list[Sensor]
     ordered: bool
     account: list[tuple[str, str]]
@@ -53,9 +60,10 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     """Read a labelled table. Rows are known by their ids, or else counted from 1."""
     table = reader.read(path, [roles.label])
     special = _special_columns(table, roles)
-    numbers = np.flatnonzero(has_label(table, special["label"]))
+    numbers = np.flatnonzero(has_label(table, special["label"], roles.task))
     table = _only_labelled(table, numbers, special["label"])
-    y, labels = read_labels(table, special["label"], roles.positive or ())
+    task, y, about_labels = read_labels(table, special["label"], roles.positive or (), roles.task)
+    weights = _weights(table, special["weight"]) if "weight" in special else None
     ids = _ids(table, special["id"]) if "id" in special else pd.Index(numbers + 1, name="row")
     groups = _groups(table, special["group"]) if "group" in special else None
     order = np.arange(len(table))
@@ -75,15 +83,22 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     account = [
         ("Read", f"{table.source}: {count(len(table), 'row')}"),
         *(("Note", note) for note in (*table.notes, *catalogue.notes)),
-        ("Label", labels),
+        ("Label", about_labels),
         *_describe_special(special, groups),
         *_describe_sensors(table, sensors, readings),
         *(("Left out", text) for text in _by_reason(left_out)),
         ("Order", "from the sensors file" if catalogue.ordered else "learned from these rows"),
     ]
+    series = pd.Series(y, ids, name=special["label"]).iloc[order]
+    groups, weights = (None if column is None else column[order] for column in (groups, weights))
+    try:
+        labels = Labels.read(series, groups=groups, task=task, weights=weights)
+    except ValueError as error:
+        raise TableError(f"{table.source}, column {special['label']!r}: {error}") from error
     return Study(
-        y=pd.Series(y, ids, name=special["label"]).iloc[order],
-        groups=None if groups is None else groups[order],
+        y=series,
+        groups=groups,
+        labels=labels,
         sensors=sensors,
         ordered=catalogue.ordered,
         account=account,
@@ -92,7 +107,7 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
 
 
 def _special_columns(table: Table, roles: Roles) -> dict[str, str]:
-    asked = {"label": roles.label, "group": roles.group, "id": roles.id, "time": roles.time}
+    asked = {role: getattr(roles, role) for role in ("label", "group", "id", "time", "weight")}
     found = {
         role: table.find(name, f"--{role}") for role, name in asked.items() if name is not None
     }
@@ -131,6 +146,14 @@ def _groups(table: Table, name: str) -> Column:
     if (gaps := pd.isna(groups)).any():
         table.refuse(name, gaps, "counts as a gap. Give every labelled row a group.")
     return groups
+
+
+def _weights(table: Table, name: str) -> Column:
+    advice = "Give every labelled row a weight of 0 or more."
+    weights = read_numbers(table, name, advice)
+    if (wrong := ~(weights >= 0)).any():
+        table.refuse(name, wrong, f"cannot be a weight. {advice}")
+    return weights
 
 
 def _sort_columns(
@@ -185,6 +208,8 @@ def _sensors(
 def _describe_special(special: dict[str, str], groups: Column | None) -> Iterator[tuple[str, str]]:
     if groups is not None:
         yield "Groups", f"{special['group']!r}: {count(len(set(groups)), 'group')}"
+    if "weight" in special:
+        yield "Weights", repr(special["weight"])
     if "id" in special:
         yield "Ids", repr(special["id"])
     if "time" in special:

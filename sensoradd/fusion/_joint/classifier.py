@@ -1,4 +1,4 @@
-"""A river or scikit-learn classifier over all the columns, as Joint's member."""
+"""A river or scikit-learn model over all the columns, as Joint's member."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,19 +13,19 @@ from sensoradd.models._learner import FittedModel, Learner
 
 @dataclass(frozen=True, eq=False)
 class OutsideMember:
-    """The classifier fitted on all rows, and the positions of the sensors that it reads."""
+    """The model fitted on all rows, and the positions of the sensors that it reads."""
 
     model: FittedModel
     sensors: tuple[int, ...]
 
     def predict(self, sensors: Sequence[Readings]) -> Floats:
-        """Score readings; shape (1, rows)."""
-        return fill(self.model.log_ratios(_joined([sensors[i] for i in self.sensors])))[None]
+        """Score readings, as a list of one member's scores. NaN abstains."""
+        return self.model.log_ratios(_joined([sensors[i] for i in self.sensors]))[None]
 
 
 @dataclass(frozen=True, eq=False)
 class Outside:
-    """The classifier for every training set. Unlike the built-in members it is fitted afresh."""
+    """The model for every training set. Unlike the built-in members it is fitted afresh."""
 
     folds: Folds
     learner: Learner
@@ -66,8 +66,17 @@ class Outside:
         """Return the weighted scores with each sensor's rows shuffled in turn, without a refit."""
         return np.array([weights[0] * fill(self._validated(i)) for i in range(len(self.sensors))])
 
+    def losses(self, weights: Floats) -> Floats:
+        """Return the weighted squared error that shuffling each sensor's rows adds."""
+        folds, scored = self.folds, self.folds.target.take(self.folds.scored)
+        whole, *shuffled = (
+            scored.separation(folds.filled(self._validated(sensor)[folds.scored]))
+            for sensor in (None, *range(len(self.sensors)))
+        )
+        return np.asarray(weights[0] * (whole - np.array(shuffled)))
+
     def fit(self, weights: Floats) -> OutsideMember:
-        """Return the classifier of all rows, whatever its weight."""
+        """Return the model of all rows, whatever its weight."""
         return OutsideMember(self._train(self.sample), tuple(self._raw))
 
     @cached_property

@@ -9,18 +9,23 @@ import numpy as np
 from sensoradd._data import Folds, Layout, Readings, Schema, Split
 from sensoradd._utils import Floats, Ints, fill, subsample
 from sensoradd.fusion._joint.gaussians import Gaussians
-from sensoradd.fusion._joint.members import Members, Scaler, expand, features_of, owners
+from sensoradd.fusion._joint.members import (
+    Members,
+    Scaler,
+    batches_within_cap,
+    expand,
+    features_of,
+    owners,
+    within_cap,
+)
 from sensoradd.fusion._store import Store
-from sensoradd.models._trees import extra_trees
+from sensoradd.models._trees import MOST_TREE_ROWS, extra_trees
 
-_MOST_ROWS, _MOST_TREE_ROWS = 50_000, 5_000
+_MOST_ROWS = 50_000
 """On a longer stream the members learn from a sample of this size, and score every row."""
 
 _FEWEST_ON_A_STREAM = 25
 """Readings of a column that a stream must have shown before its scale is set."""
-
-_CATEGORIES_PER_COLUMN = 5
-"""Under the column cap, so many categories count as one column."""
 
 _TREES, _SHARED_TREES, _FEWEST_TREES = 30, 20, 2
 """The trees of a fitted model, those that all the splits share, and the fewest for one split."""
@@ -72,7 +77,9 @@ class Discriminants:
             splits = [*folds.sensor_splits, Split(sample, sample[:0])]
             inside = [Split(*(np.flatnonzero(np.isin(sample, part)) for part in s)) for s in splits]
             layout = Layout(folds.y[sample], inside)
-        return cls._initial(folds, max_columns, sample, layout)
+        return cls._initial(
+            folds, max_columns, sample, layout.weighted(folds.target.take(sample).effective)
+        )
 
     @property
     def empty(self) -> bool:
@@ -175,10 +182,9 @@ class Discriminants:
         if not found:
             return self
         scalers, firsts = zip(*found, strict=True)
-        batches = _sizes(scalers).cumsum() // (_CATEGORIES_PER_COLUMN * self.max_columns + 1)
         sensors = self._readings(self.sample[self.layout.order], {s.sensor for s in scalers})
         state = self
-        for batch in (np.flatnonzero(batches == number) for number in np.unique(batches)):
+        for batch in batches_within_cap(_widths(scalers), self.max_columns):
             new = [scalers[i] for i in batch]
             state = state.extended(new, np.array(firsts)[batch], sensors).within_cap()
         return state
@@ -204,7 +210,9 @@ class Discriminants:
 
     def within_cap(self) -> "Discriminants":
         """Return the state in which no split has more than `max_columns` columns."""
-        bests = [_most_useful(members, self.max_columns) for members in self.members]
+        bests = [
+            within_cap(_widths(m.scalers), m.importance, self.max_columns) for m in self.members
+        ]
         if all(len(best) == len(pick) for best, pick in zip(bests, self.picks, strict=True)):
             return self
         picks = [pick[best] for pick, best in zip(self.picks, bests, strict=True)]
@@ -222,9 +230,11 @@ class Discriminants:
         members, rows = self.members[split], self.layout.trains[split]
         if members.model.unfittable:
             return members
-        rows = rows[subsample(self.layout.y[rows], _MOST_TREE_ROWS)]
+        rows = rows[subsample(self.layout.y[rows], MOST_TREE_ROWS)]
         table = self.store.features[np.ix_(features_of(self.picks[split], self._owners), rows)].T
-        return replace(members, trees=extra_trees(table, self.layout.y[rows], count, split))
+        y, weights = self.layout.y[rows], self.layout.weights
+        trees = extra_trees(table, y, count, split, None if weights is None else weights[rows])
+        return replace(members, trees=trees)
 
     @cached_property
     def _owners(self) -> Ints:
@@ -255,16 +265,5 @@ class Discriminants:
         ]
 
 
-def _sizes(scalers: Sequence[Scaler]) -> Ints:
-    """Return what each column counts for under the cap, in categories."""
-    return np.array([max(s.basis.width, _CATEGORIES_PER_COLUMN) for s in scalers], dtype=np.intp)
-
-
-def _most_useful(members: Members, limit: int) -> Ints:
-    """Return the positions of the best scalers that fit into `limit` numeric columns."""
-    sizes, cap = _sizes(members.scalers), _CATEGORIES_PER_COLUMN * limit
-    if sizes.sum() <= cap:
-        return np.arange(len(sizes))
-    order = np.argsort(-members.importance() / sizes, kind="stable")
-    order = order[sizes[order] <= cap]
-    return np.sort(order[sizes[order].cumsum() <= cap])
+def _widths(scalers: Sequence[Scaler]) -> list[int]:
+    return [scaler.basis.width for scaler in scalers]

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data import separation
-from sensoradd._utils import Bools, Floats, check_count, check_part, fill, rarer_count
-from sensoradd.fusion._calibration import Calibration, LogOddsFuser
+from sensoradd._data import Calibration, LeastSquares, Target
+from sensoradd._utils import Floats, check_count, check_part, fill, rarer_count
+from sensoradd.fusion._blend import BlendTally
 from sensoradd.fusion._joint.classifier import Outside, OutsideMember
 from sensoradd.fusion._joint.discriminants import Discriminants
 from sensoradd.fusion._joint.members import FULL_COVERAGE, Members
+from sensoradd.fusion._joint.regressions import Regressions
 from sensoradd.fusion._joint.version_1 import RampMembers
+from sensoradd.fusion._log_odds import LogOddsFuser
 from sensoradd.fusion._stack import StackTally, weighted_sum
 from sensoradd.models._outside import as_learner
 from sensoradd.protocols import Evidence, Folds, Fuser, Panel
@@ -26,12 +28,13 @@ class Joint:
     `Stack` cannot see that two probes disagree, and wastes rows on a curve for each weak sensor.
     `Joint` adds three members that read every column: a linear discriminant, a quadratic one, and
     extra trees. They are validated and weighed like any sensor. Ready-made probabilities take
-    part in the blend only.
+    part in the blend only. For classes and numbers the members are an additive ridge model, extra
+    trees, and more trees on the ridge's residuals.
 
     Parameters
     ----------
     estimator
-        A scikit-learn or river classifier to use instead of the members. It reads every
+        A scikit-learn or river model to use instead of the members. It reads every
         column, and is fitted afresh in every fold of every step.
     max_columns
         The most columns that the members read; five categories count as one. Past that
@@ -64,25 +67,30 @@ class Joint:
         if self.estimator is not None:
             check_part("Joint: estimator", self.estimator, ["fit", "learn_one"], "a classifier")
 
-    def start(self, folds: Folds) -> "JointTally":
+    def start(self, folds: Folds) -> "JointTally | BlendTally":
         """Return the state before any sensor."""
-        own = StackTally.start(folds, _group_weights(folds))
-        if self.estimator is None:
-            return JointTally(own, Discriminants.start(folds, self.max_columns))
-        learner = as_learner(self.estimator, pos_label=folds.task.classes[1])
-        return JointTally(own, Outside(folds, learner))
+        task, weights, outside = folds.task, _blend_weights(folds), None
+        if self.estimator is not None:
+            learner = as_learner(self.estimator, task, weighted=folds.weights is not None)
+            outside = Outside(folds, learner)
+        if isinstance(task, LeastSquares):
+            members = outside or Regressions.start(folds, task, self.max_columns)
+            return BlendTally(folds, task, weights, members)
+        joint = outside or Discriminants.start(folds, self.max_columns)
+        return JointTally(StackTally.start(folds, weights), joint)
 
 
-def _group_weights(folds: Folds) -> Floats | None:
+def _blend_weights(folds: Folds) -> Floats | None:
     """Return row weights by which a group counts in the blend as the square root of its rows.
 
     A group's rows err together. At full weight, one large group would hand the blend to whichever
     sensor happens to suit it.
     """
+    own = folds.target.effective
     if folds.groups is None or folds.delay is not None:
-        return None
+        return own
     weights = np.bincount(folds.groups)[folds.groups] ** -0.5
-    return np.asarray(weights / weights.mean())
+    return np.asarray(weights / np.average(weights, weights=own) * (1 if own is None else own))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +112,7 @@ class JointFuser(LogOddsFuser):
 
     def raw_scores(self, panel: Panel) -> Floats:
         sensors = [member.readings for member in panel.members]
-        members = self.members.predict(sensors)
+        members = fill(self.members.predict(sensors))
         scores = weighted_sum(self.weights, [*fill(panel.log_ratios.T), *members])
         odds = self.calibration.log_odds(scores)
         pairs = zip(self.dropouts, sensors, strict=True)
@@ -145,8 +153,8 @@ class JointTally:
         """
         if not self._blend.weights[-1, len(self.complete) :].any() or self._ablation is None:
             return self.own.usefulness()
-        y, whole, without = self._ablation
-        return np.round(separation(y, whole) - separation(y, without), 6)
+        target, whole, without = self._ablation
+        return np.round(target.separation(whole) - target.separation(without), 6)
 
     def fit(self) -> Fuser:
         blend = self._blend.fit()
@@ -154,15 +162,15 @@ class JointTally:
             return blend
         dropouts = [blend.calibration] * len(self.complete)
         if self._ablation is not None:
-            y, _, without = self._ablation
+            target, _, without = self._ablation
             for sensor in np.flatnonzero(self.complete).tolist():
-                dropouts[sensor] = Calibration.fit(without[sensor], y)
+                dropouts[sensor] = Calibration.fit(without[sensor], target)
         members = self.joint.fit(blend.weights[len(self.complete) :])
         return JointFuser(members, blend.weights, blend.calibration, tuple(dropouts))
 
     @cached_property
-    def _ablation(self) -> tuple[Bools, Floats, Floats] | None:
-        """Labels, validated scores, and the scores without each sensor, on the sampled rows."""
+    def _ablation(self) -> tuple[Target, Floats, Floats] | None:
+        """The target, validated scores, and the scores without each sensor, on the sampled rows."""
         folds, sample = self.own.folds, self.joint.sample
         scored = np.isin(sample, folds.scored)
         if not rarer_count(folds.y[sample[scored]]):
@@ -171,7 +179,7 @@ class JointTally:
         weights, sensors = self._blend.weights[-1], len(self.complete)
         own = weights[:sensors, None] * scores[:sensors]
         without = own.sum(axis=0) - own + self.joint.without_each(weights[sensors:])[:, scored]
-        return folds.y[sample[scored]], weights @ scores, without
+        return folds.target.take(sample[scored]), weights @ scores, without
 
     @cached_property
     def _blend(self) -> StackTally:

@@ -1,6 +1,6 @@
 """Joint's members, fitted to one training set, and the features that they read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from sensoradd.models._trees import Trees
 _WINSOR_QUANTILES = (0.005, 0.995)
 """Z-scores are clipped here, so that a few outliers do not set a class's covariance."""
 
-_INDICATOR_SCALE = 2.0
+INDICATOR_SCALE = 2.0
 """Gives a category's indicator a variance of at most 1."""
 
 _LINE_RIDGE_ROWS = 100.0
@@ -24,6 +24,9 @@ nearly averaged; the quadratic discriminant is there for what needs exact weight
 
 _TREE_DOUBT = 0.2
 """The trees' share of positives is shrunk this far towards a half: pure leaves are not certain."""
+
+_CATEGORIES_PER_COLUMN = 5
+"""Under the column cap, so many categories count as one column."""
 
 FULL_COVERAGE = 0.95
 """Readings with this coverage count as always there: training says nothing of their absence."""
@@ -58,7 +61,7 @@ class Scaler:
             return None
         categorical = readings.schema.categories[column] is not None
         basis = Basis.of_column(observed, categorical, _WINSOR_QUANTILES)
-        scale = _INDICATOR_SCALE if categorical else 1 / float(basis.expand(observed[None]).std())
+        scale = INDICATOR_SCALE if categorical else 1 / float(basis.expand(observed[None]).std())
         return cls(sensor, column, basis, scale, len(observed) >= FULL_COVERAGE * len(values))
 
 
@@ -76,6 +79,24 @@ def owners(scalers: Sequence[Scaler]) -> Ints:
 def features_of(columns: Ints, owner: Ints) -> Ints:
     """Return the positions of the features whose `owner` is among the increasing `columns`."""
     return np.flatnonzero(columns.searchsorted(owner, "right") > columns.searchsorted(owner))
+
+
+def batches_within_cap(widths: Sequence[int], limit: int) -> list[Ints]:
+    """Cut columns of so many features into runs that count as about `limit` numeric ones each."""
+    numbers = np.maximum(widths, _CATEGORIES_PER_COLUMN).cumsum() // (
+        _CATEGORIES_PER_COLUMN * limit + 1
+    )
+    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+
+
+def within_cap(widths: Sequence[int], importance: Callable[[], Floats], limit: int) -> Ints:
+    """Return the positions of the most important columns that fit into `limit` numeric ones."""
+    sizes, cap = np.maximum(widths, _CATEGORIES_PER_COLUMN), _CATEGORIES_PER_COLUMN * limit
+    if sizes.sum() <= cap:
+        return np.arange(len(sizes))
+    order = np.argsort(-importance() / sizes, kind="stable")
+    order = order[sizes[order] <= cap]
+    return np.sort(order[sizes[order].cumsum() <= cap])
 
 
 @dataclass(frozen=True, eq=False)

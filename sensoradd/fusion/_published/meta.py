@@ -30,7 +30,7 @@ class _SecondLevel:
     def _learner(self, target: Target) -> Learner:
         if self.estimator is None:
             return TreeLearner()
-        return as_learner(self.estimator, pos_label=target.task.classes[1])
+        return as_learner(self.estimator, target.task)
 
 
 @dataclass(frozen=True)

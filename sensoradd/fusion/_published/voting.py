@@ -4,10 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from sensoradd._data import Calibration
 from sensoradd._utils import Bools, Floats, check_choice, check_flag, expit, fill, logit
-from sensoradd.fusion._calibration import Calibration, LogOddsFuser
+from sensoradd.fusion._log_odds import LogOddsFuser
 from sensoradd.fusion._mean import vote
-from sensoradd.measures._evaluator import MEASURES
+from sensoradd.measures._tasks import MEASURES
 from sensoradd.protocols import Panel
 
 

@@ -1,0 +1,247 @@
+"""From the caller's labels and weights to a task and its encoding, or else to a clear error."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._data.frames import as_vector, refuse_gaps
+from sensoradd._data.task import Binary, Multiclass, Regression, Target, Task
+from sensoradd._utils import (
+    MAX_CLASSES,
+    MAX_MAGNITUDE,
+    Bools,
+    Encoded,
+    Floats,
+    SensorWarning,
+    check_choice,
+    count,
+    listing,
+    plain,
+    rarer_count,
+)
+
+FEWEST_OF_A_CLASS = 5
+"""A class with fewer rows may be a typing error, and cannot be in every fold."""
+
+_BULK, _GROSS_SPANS = (0.05, 0.95), 3
+"""A value is a gross error if it lies this many spans beyond these quantiles. Normal data never
+does: that is over 11 standard deviations."""
+
+_NO_LABEL = "Leave out the rows that have no label."
+
+
+def read_target(y: Any, task: str | None = None, pos_label: Any = None) -> tuple[Task, Encoded]:
+    """Check the caller's labels, and return their task and encoding. The task may be unnamed."""
+    if task is None:
+        task = "binary" if pos_label is not None else _infer(y)
+    check_choice("task", task, TASKS)
+    if task == "binary":
+        return _read_binary(y, pos_label)
+    if pos_label is not None:
+        raise ValueError(f"pos_label is for binary labels, not for task={task!r}. Leave it out.")
+    return _READERS[task](y)
+
+
+def encode(task: Task, y: Any) -> Encoded:
+    """Check and encode the labels of new rows for a known task. Nothing is clipped."""
+    if isinstance(task, Binary):
+        return _read_binary(y, task.pos_label)[1]
+    encoded = _codes(y, task.classes) if task.classes else _numbers("y", y)
+    if not rarer_count(encoded):
+        raise ValueError("y has one value only, so nothing can be measured. Pass more rows.")
+    return encoded
+
+
+def as_binary(y: Any, pos_label: Any = None) -> Bools:
+    """Return which labels are positive. Other than booleans, 0/1 and -1/1 need `pos_label`."""
+    labels = as_vector("y", y)
+    if pd.api.types.is_list_like(pos_label):
+        raise TypeError(f"pos_label must be one label, got {listing(pos_label)}.")
+    if pos_label is None and labels.dtype.kind in "biuf":
+        positive = labels == 1
+        others = len(labels) - np.count_nonzero(positive)
+        if np.count_nonzero(labels == 0) == others or np.count_nonzero(labels == -1) == others:
+            return positive
+    refuse_gaps("y", labels, _NO_LABEL)
+    values = [plain(value) for value in pd.unique(labels)]
+    if len(values) > 2:
+        raise ValueError(
+            f"y has {len(values)} distinct labels ({listing(values)}), but must be binary. "
+            "Pass a comparison such as y == value."
+        )
+    if pos_label is None:
+        if not (set(values) <= {0, 1} or set(values) <= {-1, 1}):
+            raise ValueError(
+                f"y has the labels {listing(values)}. Say which is positive with pos_label."
+            )
+        pos_label = 1
+    elif len(values) == 2 and pos_label not in values:
+        raise ValueError(f"pos_label={pos_label!r} is not among the labels {listing(values)}.")
+    return np.asarray(labels == pos_label, dtype=bool)
+
+
+def with_weights(target: Target, given: Any) -> Target:
+    """Check the caller's weights and scale them to a mean of 1. Equal ones are the same as none."""
+    weights = _numbers("weights", given)
+    if (weights < 0).any():
+        raise ValueError(
+            f"weights is negative at position {listing(np.flatnonzero(weights < 0))}. Use 0 to "
+            "leave a row out."
+        )
+    if not weights.any():
+        raise ValueError("All weights are zero. Give the rows that count a weight above zero.")
+    # Rounded, so that the weights' scale cannot reach the last bits, and so a tree's choice.
+    weights = (weights / weights.max()).astype(np.float32).astype(float)
+    if weights.min() == 1:
+        return target
+    y, task, weights = target.y, target.task, weights / weights.mean()
+    lost = np.setdiff1d(y, y[weights > 0]) if task.classes else y[:0]
+    if len(lost) or not rarer_count(y[weights > 0]):
+        what = f"class {listing(task.decode(lost))}" if len(lost) else "every y but one"
+        raise ValueError(f"All rows of {what} have weight zero. Give them weight, or check y.")
+    # Likelihood ratios hold no prior, so each of two classes counts by its own rows.
+    strata = y if isinstance(task, Binary) else np.zeros(len(y), dtype=int)
+    worth = np.bincount(strata, weights) / np.bincount(strata, weights**2)
+    return target._replace(task=replace(task, worth=tuple(worth.tolist())), weights=weights)
+
+
+def check_classes(target: Target, fewest: int) -> None:
+    """Raise if one of several classes has under `fewest` rows, or lies in one group."""
+    y, groups, task, _ = target
+    if not isinstance(task, Multiclass):
+        return
+    sizes = np.bincount(y)
+    if len(rare := np.flatnonzero(sizes < fewest)):
+        raise ValueError(
+            f"The class {listing(task.decode(rare))} has under {fewest} rows. If it is a typing "
+            "error, correct it. Otherwise merge it with another class, or leave its rows out."
+        )
+    if groups is not None and np.ptp(groups) > 0:
+        spread = pd.Series(groups).groupby(y).nunique()
+        if len(lone := spread.index[spread < 2]):
+            raise ValueError(
+                f"One group holds all the rows of class {listing(task.decode(lone.to_numpy()))}, "
+                "so no model can learn that class and then be tested on another group. Gather it "
+                "from more groups, merge it with another class, or leave its rows out."
+            )
+
+
+def _infer(y: Any) -> str:
+    labels = as_vector("y", y)
+    refuse_gaps("y", labels, _NO_LABEL)
+    values = pd.unique(labels)
+    if len(values) <= 2:
+        return "binary"
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) or not _are_numbers(values):
+        return "multiclass"
+    if (_numbers("y", labels) % 1).any():
+        return "regression"
+    raise ValueError(
+        f"y has {len(values):,} distinct whole numbers ({listing(values)}), which could be classes "
+        "or a quantity. Pass task='multiclass' or task='regression', or for binary labels a "
+        "comparison such as y == value."
+    )
+
+
+def _read_binary(y: Any, pos_label: Any) -> tuple[Task, Encoded]:
+    positive = as_binary(y, pos_label)
+    if not rarer_count(positive):
+        raise ValueError(
+            f"y has {positive.sum()} positives in {len(positive)} rows. A ranking needs rows "
+            "of both classes: check the labels and pos_label."
+        )
+    first, second = as_vector("y", y)[[positive.argmin(), positive.argmax()]]
+    return Binary((plain(first), plain(second)), pos_label), positive
+
+
+def _read_classes(y: Any) -> tuple[Task, Encoded]:
+    labels = as_vector("y", y)
+    refuse_gaps("y", labels, _NO_LABEL)
+    classes = [plain(label) for label in pd.unique(labels)]
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes ({listing(classes)}); the limit is {MAX_CLASSES}. "
+            "Merge the rare ones or, if y is a quantity, pass it as numbers with task='regression'."
+        )
+    if len(classes) < 2:
+        raise ValueError(f"y has one class only, {listing(classes)}. Check the labels.")
+    if _are_numbers(classes):
+        _numbers("y", labels)
+    dtype: Any = getattr(y, "dtype", None)
+    with suppress(TypeError):  # Labels of mixed types stay in their order of appearance.
+        ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+        classes = sorted(classes, key=dtype.categories.get_loc if ordered else None)
+    return Multiclass(tuple(classes)), _codes(labels, tuple(classes))
+
+
+def _read_quantity(y: Any) -> tuple[Task, Encoded]:
+    """Read numbers, and pull gross errors in to the range of the others."""
+    values = _numbers("y", y)
+    if not rarer_count(values):
+        raise ValueError(
+            f"y is constant over its {count(len(values), 'sample')}, so there is nothing to "
+            "predict. Check the column."
+        )
+    # The commonest value counts once, or all else would look gross in a target of mostly zeros.
+    distinct, counts = np.unique(values, return_counts=True)
+    counts[counts.argmax()] = 1
+    low, high = np.quantile(np.repeat(distinct, counts), _BULK, method="nearest")
+    reach = _GROSS_SPANS * (high - low)
+    gross = ((values < low - reach) | (values > high + reach)) & (reach > 0)
+    clipped = np.clip(values, values[~gross].min(), values[~gross].max())
+    message = (
+        f"y is far from all its other values in {count(int(gross.sum()), 'row')}, with "
+        f"{listing(pd.unique(values[gross]), 3)}. The run counts them as the nearest of the "
+        f"others, which go from {clipped.min():.4g} to {clipped.max():.4g}, and so does the "
+        "estimate. If they are errors, correct them. If they are real, predict the logarithm of y."
+    )
+    warnings = (SensorWarning("gross_errors", message),) if gross.any() else ()
+    span = float(np.ptp(clipped))
+    scale = span * float(np.std(clipped / span))  # Squares of tiny units would underflow.
+    return Regression(centre=float(clipped.mean()), scale=scale, warnings=warnings), clipped
+
+
+def _codes(y: Any, classes: tuple[Any, ...]) -> Encoded:
+    labels = as_vector("y", y)
+    refuse_gaps("y", labels, _NO_LABEL)
+    codes, found = pd.factorize(labels)
+    places = {label: place for place, label in enumerate(classes)}
+    if unknown := [label for label in found if plain(label) not in places]:
+        raise ValueError(
+            f"y has the class {listing(unknown)}, which the model has not learned. Its classes "
+            f"are {listing(classes)}."
+        )
+    return np.array([places[plain(label)] for label in found], dtype=np.intp)[codes]
+
+
+def _numbers(what: str, given: Any) -> Floats:
+    cells = as_vector(what, given)
+    refuse_gaps(what, cells, _NO_LABEL)
+    if not _are_numbers(cells):
+        words = [cell for cell in pd.unique(cells) if not _are_numbers([cell])]
+        raise ValueError(f"{what} must hold numbers, but has {listing(words)}. Convert them.")
+    numbers = cells.astype(float)
+    if len(wild := np.flatnonzero(np.abs(numbers) > MAX_MAGNITUDE)):
+        raise ValueError(
+            f"{what} is infinite, or over {MAX_MAGNITUDE:g}, at position {listing(wild)}. Correct "
+            "those rows, or leave them out."
+        )
+    return numbers
+
+
+def _are_numbers(cells: Any) -> bool:
+    if getattr(cells, "dtype", np.dtype(object)) != np.dtype(object):
+        return bool(cells.dtype.kind in "biuf")
+    return all(isinstance(cell, Real | np.bool_) for cell in cells)
+
+
+_READERS: dict[str, Callable[[Any], tuple[Task, Encoded]]] = {
+    "multiclass": _read_classes,
+    "regression": _read_quantity,
+}
+TASKS = ("binary", *_READERS)

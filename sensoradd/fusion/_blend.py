@@ -1,0 +1,204 @@
+"""Stacking for classes and numbers: non-negative least squares on validated predictions.
+
+References
+----------
+Breiman (1996). Stacked regressions. Machine Learning 24, 49-64.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from sensoradd._data import Folds, LeastSquares, Readings, Softmax
+from sensoradd._utils import Floats, Ints, fill, subsample
+from sensoradd.fusion._nonnegative import solve_nonnegative, usefulness
+from sensoradd.protocols import Evidence, Panel
+
+_MOST_CELLS, _FEWEST_ROWS = 50_000, 2_000
+"""The weights are learned from a sample with about this many outputs, or else this many rows."""
+
+_RIDGE_ROWS, _MIN_RIDGE = 10.0, 1e-6
+"""The ridge is this over the effective sample size, times the share of the variance that the best
+prediction leaves. The floor lets copies of a sensor share one weight."""
+
+_SENSOR_DOUBT = 1.0
+"""Beside joint members, a sensor's own prediction must help by this many standard errors."""
+
+
+class JointModel(Protocol):
+    """Fitted members that read all the sensors' columns."""
+
+    def predict(self, sensors: Sequence[Readings]) -> Any:
+        """Return each member's predictions."""
+
+
+class JointState(Protocol):
+    """Such members for every training set."""
+
+    @property
+    def empty(self) -> bool:
+        """Whether there is no column to learn from."""
+
+    def add(self, readings: Readings | None) -> "JointState":
+        """Return the state with one more sensor."""
+
+    def keep(self, sensors: Sequence[int]) -> "JointState":
+        """Return the state with only the sensors at these positions."""
+
+    def refine(self) -> "JointState":
+        """Return the state with its slow members."""
+
+    def scores(self) -> Any:
+        """Return each member's validated predictions; NaN where not scored."""
+
+    def losses(self, weights: Floats) -> Floats:
+        """Return the squared error that the members, at these weights, add without each sensor."""
+
+    def fit(self, weights: Floats) -> JointModel:
+        """Return the members of all rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class BlendFuser:
+    """`Stack` or `Joint` for classes and numbers, ready to predict.
+
+    `weights` are the sensors', then those of the joint `members`, if any. Classes have a `softmax`.
+    """
+
+    task: LeastSquares
+    weights: Floats
+    members: JointModel | None
+    softmax: Softmax | None
+
+    def predict(self, panel: Panel) -> Floats:
+        predictions = [member.probabilities for member in panel.members]
+        if self.members is not None:
+            joint = self.members.predict([member.readings for member in panel.members])
+            predictions += map(self.task.predictions, joint)
+        blend = _blended(self.weights, predictions, panel.share, slice(None))
+        return blend if self.softmax is None else self.softmax.apply(blend, panel.share)
+
+
+@dataclass(frozen=True, eq=False)
+class BlendTally:
+    """Cross-validation state: the sensors' predictions, and the joint members if there are any.
+
+    The rows count by `row_weights` in the blend.
+    """
+
+    folds: Folds
+    task: LeastSquares
+    row_weights: Floats | None
+    joint: JointState | None = None
+    members: tuple[Evidence, ...] = ()
+
+    def add(self, evidence: Evidence) -> "BlendTally":
+        joint = self.joint and self.joint.add(evidence.readings)
+        return replace(self, joint=joint, members=(*self.members, evidence))
+
+    def keep(self, sensors: Sequence[int]) -> "BlendTally":
+        joint = self.joint and self.joint.keep(sensors)
+        return replace(self, joint=joint, members=tuple(self.members[i] for i in sensors))
+
+    def refine(self) -> "BlendTally":
+        """Return the state with the joint members that are too slow to fit for every set."""
+        return self if self._joint is None else replace(self, joint=self._joint.refine())
+
+    def scores(self) -> Floats:
+        blend, softmax = self._validated, self._softmax
+        return blend if softmax is None else softmax.apply(blend, self.folds.share)
+
+    def usefulness(self) -> Floats:
+        """Return the squared error that losing each sensor would add, joint members included."""
+        (matrix, target, _), sensors = self._problems[-1], len(self.members)
+        own = usefulness(matrix, target)[:sensors]
+        joint = 0 if self._joint is None else self._joint.losses(self._weights[-1][sensors:])
+        return np.round(own + joint, 9)
+
+    def fit(self) -> BlendFuser:
+        weights = self._weights[-1]
+        members = None if self._joint is None else self._joint.fit(weights[len(self.members) :])
+        return BlendFuser(self.task, weights, members, self._softmax)
+
+    @property
+    def _joint(self) -> JointState | None:
+        return None if self.joint is None or self.joint.empty else self.joint
+
+    @cached_property
+    def _predictions(self) -> list[Floats]:
+        joint = [] if self._joint is None else self._joint.scores()
+        return [*(member.probabilities for member in self.members), *joint]
+
+    @cached_property
+    def _problems(self) -> list[tuple[Floats, Floats, Floats]]:
+        """For each training set, and then all rows, what `_problem` gives."""
+        folds, task = self.folds, self.task
+        outputs = int(np.prod(task.shape))
+        sample = subsample(folds.y, max(_MOST_CELLS // outputs, _FEWEST_ROWS))
+        weights = np.ones(len(sample)) if self.row_weights is None else self.row_weights[sample]
+        columns = [fill(p[sample], folds.share) for p in self._predictions]
+        gaps = task.to_outputs(np.array([*columns, task.perfect(folds.y[sample])]))
+        gaps = (gaps - task.to_outputs(folds.share)) * np.sqrt(weights)[:, None]
+        doubts = np.zeros(len(columns))
+        doubts[: len(self.members)] = _SENSOR_DOUBT * (self._joint is not None)
+        trains = [np.isin(sample, train, kind="table") for train, _ in folds.splits]
+        problems = []
+        for rows in (*trains, np.ones(len(sample), dtype=bool)):
+            flat, size = gaps[:, rows].reshape(len(gaps), -1), max(weights[rows].sum(), 1.0)
+            problems.append(_problem(flat @ flat.T / size, size, doubts))
+        return problems
+
+    @cached_property
+    def _weights(self) -> list[Floats]:
+        """Each split's weights, then those of all rows. With no rows, they are equal."""
+        return [
+            scale * solve_nonnegative(matrix, target)
+            if scale.any()
+            else np.full(len(scale), 1 / len(scale))
+            for matrix, target, scale in self._problems
+        ]
+
+    @cached_property
+    def _validated(self) -> Floats:
+        folds = self.folds
+        blends = (
+            _blended(weights, self._predictions, folds.share, test)
+            for weights, (_, test) in zip(self._weights, folds.splits, strict=False)
+        )
+        return folds.gather(blends)[folds.scored]
+
+    @cached_property
+    def _softmax(self) -> Softmax | None:
+        if not self.task.classes:
+            return None
+        folds = self.folds
+        return Softmax.fit(self._validated, folds.share, folds.target.take(folds.scored))
+
+
+def _problem(products: Floats, size: float, doubts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return M and t for `solve_nonnegative`, and the scales that standardise the predictions.
+
+    `products` are the mean products of the predictions' gaps from the baseline, and last the
+    target's. M is their correlation plus the ridge; t is each one's covariance with the target.
+    """
+    variances, total = np.diag(products)[:-1], max(products[-1, -1], 1e-300)
+    varies = variances > 1e-13 * total
+    scale = np.where(varies, 1 / np.sqrt(np.where(varies, variances, 1)), 0.0)
+    target = products[-1, :-1] * scale
+    left = max(total - max(target.max(), 0) ** 2, 0)
+    matrix = products[:-1, :-1] * scale[:, None] * scale
+    np.fill_diagonal(matrix, 1 + _RIDGE_ROWS / size * left / total + _MIN_RIDGE)
+    return matrix, target - doubts * np.sqrt(left / size), scale
+
+
+def _blended(
+    weights: Floats, predictions: Sequence[Floats], baseline: Any, rows: Ints | slice
+) -> Floats:
+    """Add the weighted gaps from the baseline to it, term by term so that equal rows stay equal."""
+    blend = np.full(predictions[0][rows].shape, baseline)
+    for member in np.flatnonzero(weights).tolist():
+        blend += weights[member] * fill(predictions[member][rows] - baseline)
+    return blend

@@ -1,0 +1,194 @@
+"""Joint's members for classes and numbers, fitted to one training set, and their features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sensoradd._data import LeastSquares, Moments, Readings, Target
+from sensoradd._utils import Floats, Ints, chunks, fill, subsample
+from sensoradd.fusion._joint.members import FULL_COVERAGE, INDICATOR_SCALE
+from sensoradd.models._basis import Basis
+from sensoradd.models._trees import MOST_TREE_ROWS, Trees, extra_trees
+
+_QUANTILES = (0.005, 0.15, 0.38, 0.62, 0.85, 0.995)
+"""The knots of a column's ramps. Readings beyond the outer two are clipped."""
+
+_LINE_PENALTY, _RAMP_PENALTY = 0.1, 3.0
+"""A straight line is nearly free, so that one column can cancel another's noise. Bends are not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spline:
+    """One column's features: its winsorised z-score and its ramps, or its categories' indicators.
+
+    `line` adds the ramps up to that z-score, and is empty for categories. `complete` is whether
+    the column was hardly ever missing in training.
+    """
+
+    column: int
+    basis: Basis
+    line: Floats
+    complete: bool
+
+    @classmethod
+    def fit(cls, column: int, readings: Readings) -> "Spline | None":
+        """Place the knots on these rows; None if the column is stuck."""
+        values = readings.values[column]
+        observed = values[~np.isnan(values)]
+        if not len(observed) or observed.min() == observed.max():
+            return None
+        categorical = readings.schema.categories[column] is not None
+        basis, line = Basis.of_column(observed, categorical, _QUANTILES), np.empty(0)
+        if not categorical:
+            (knots,), span = basis.knots, np.ptp(basis.knots[0])
+            line = np.diff(knots) / span / (np.clip(observed, knots[0], knots[-1]) / span).std()
+        return cls(column, basis, line, len(observed) >= FULL_COVERAGE * len(values))
+
+    @property
+    def penalties(self) -> Floats:
+        """The ridge of each feature."""
+        return np.repeat([_LINE_PENALTY, _RAMP_PENALTY], [len(self.line) > 0, self.basis.width])
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many features add up to each that the trees read.
+
+        A z-score plus the ramps is part value and part rank, so that cuts drawn at random fall
+        both in a long tail and where the rows are dense.
+        """
+        return [1 + self.basis.width] if len(self.line) else [1] * self.basis.width
+
+    def expand(self, readings: Readings) -> Floats:
+        """Return shape (features, rows), with NaN for gaps."""
+        ramps = self.basis.expand(readings.values[self.column, None])
+        if not len(self.line):
+            return INDICATOR_SCALE * ramps
+        return np.vstack([np.einsum("f,fr->r", self.line, ramps), ramps])
+
+
+@dataclass(frozen=True, eq=False)
+class Regressors:
+    """An additive ridge model and, once they are grown, two sets of extra trees.
+
+    The ridge adds up smooth effects. The `trees` see thresholds that hold only together, and the
+    `corrections` learn what the ridge has left.
+
+    Attributes
+    ----------
+    splines
+        For each fused sensor, its columns that are read.
+    weights, intercept
+        The ridge model, of shapes (features, outputs) and (outputs,).
+    """
+
+    task: LeastSquares
+    splines: tuple[tuple[Spline, ...], ...]
+    weights: Floats
+    intercept: Floats
+    trees: Trees | None = None
+    corrections: Trees | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        task: LeastSquares,
+        splines: tuple[tuple[Spline, ...], ...],
+        sensors: Sequence[Readings],
+        target: Target,
+    ) -> tuple["Regressors", Floats]:
+        """Fit the ridge model, and return with it the squared error that each sensor saves."""
+        model = cls(task, splines, np.empty(0), np.empty(0))
+        penalties = np.concatenate([[], *(spline.penalties for spline in model._columns)])
+        moments = Moments.of(np.empty((len(penalties), 0)), target.take(slice(0)))
+        for rows in chunks(len(target.y), len(penalties)):
+            moments += Moments.of(fill(model._features(sensors, rows)), target.take(rows))
+        gram, cross, centre, means = moments.normal_equations(penalties)
+        inverse = np.linalg.inv(gram)
+        weights = inverse @ cross
+        saved = np.zeros(len(splines))
+        for sensor in np.unique(model._owners):
+            own = slice(*np.searchsorted(model._owners, [sensor, sensor + 1]))
+            saved[sensor] = np.sum(weights[own] * np.linalg.solve(inverse[own, own], weights[own]))
+        model = replace(model, weights=weights, intercept=means - centre @ weights)
+        return model, saved / max(moments.counts[0], 1)
+
+    def grown(
+        self, sensors: Sequence[Readings], target: Target, counts: Sequence[int], seed: int
+    ) -> "Regressors":
+        """Return the members with so many trees of each kind, grown on the training rows."""
+        if not self._columns:
+            return self
+        rows = subsample(target.y, MOST_TREE_ROWS)
+        features, target = fill(self._features(sensors, rows)), target.take(rows)
+        table, outputs = self._tree_table(features), self.task.outputs(target.y)
+        trees, corrections = (
+            extra_trees(table, wanted, count, seed, target.weights) if count else None
+            for wanted, count in zip(
+                [outputs, outputs - self._ridge(features)], counts, strict=True
+            )
+        )
+        return replace(self, trees=trees, corrections=corrections)
+
+    def predict(self, sensors: Sequence[Readings], adapt: bool = True) -> Floats:
+        """Return the predictions of the ridge, of the trees, and of the ridge with its corrections.
+
+        A missing cell counts as its column's mean. But if `adapt`, a tree stops at a column that
+        was complete in training and has dropped out.
+        """
+        outputs = np.empty((3, len(sensors[0]), len(self.intercept)))
+        complete = [adapt and spline.complete for spline in self._columns for _ in spline.sizes]
+        for rows in chunks(outputs.shape[1], len(self._owners)):
+            features = self._features(sensors, rows)
+            outputs[:, rows] = self._ridge(fill(features))
+            if self.trees is None and self.corrections is None:
+                continue
+            table = self._tree_table(features)
+            lost = np.isnan(table) & complete
+            question = fill(table), lost if lost.any() else None
+            if self.trees is not None:
+                outputs[1, rows] = self.trees.predict(*question)
+            if self.corrections is not None:
+                outputs[2, rows] += self.corrections.predict(*question)
+        return self.task.from_outputs(outputs)
+
+    def tree_losses(self, sensors: Sequence[Readings], target: Target) -> Floats:
+        """Return the sum of squared errors that the trees add on these rows without each sensor."""
+        if self.trees is None:
+            return np.zeros(len(sensors))
+        table = self._tree_table(fill(self._features(sensors, slice(None))))
+        # No feature belongs to the last owner, so its errors are those with every sensor.
+        without = self.trees.without_each(table, self._owners[self._starts], len(sensors) + 1)
+        errors = np.square(without - self.task.outputs(target.y)).sum(axis=2)
+        totals = errors.sum(axis=1) if target.weights is None else errors @ target.weights
+        return np.asarray(totals[:-1] - totals[-1])
+
+    def _features(self, sensors: Sequence[Readings], rows: Ints | slice) -> Floats:
+        parts = [readings.take(rows) for readings in sensors]
+        blocks = (
+            s.expand(part) for own, part in zip(self.splines, parts, strict=True) for s in own
+        )
+        return np.concatenate([np.empty((0, len(parts[0]))), *blocks])
+
+    def _ridge(self, features: Floats) -> Floats:
+        # Rounded, so that equal rows tie however BLAS rounds them.
+        return np.round(self.intercept + features.T @ self.weights, 9)
+
+    def _tree_table(self, features: Floats) -> Floats:
+        return np.add.reduceat(features, self._starts).T
+
+    @cached_property
+    def _columns(self) -> list[Spline]:
+        return [spline for own in self.splines for spline in own]
+
+    @cached_property
+    def _owners(self) -> Ints:
+        """The position of the sensor that each feature belongs to."""
+        widths = [sum(sum(spline.sizes) for spline in own) for own in self.splines]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        """The first of the features that add up to each that the trees read."""
+        return np.cumsum([0, *(size for spline in self._columns for size in spline.sizes)])[:-1]

@@ -1,0 +1,257 @@
+"""Each task's evaluator: its built-in measures, their errors, and the shape of their intervals."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._data import Binary, Calibration, LeastSquares, Multiclass, Regression, Target, Task
+from sensoradd._utils import Floats, Ints, subsample
+from sensoradd.measures._evaluator import RESAMPLE_ROWS, RESAMPLES, Evaluator
+from sensoradd.measures._functions import average_hit_rate, average_qrecall, pem
+from sensoradd.measures._influence import accuracy, mean_pem, skill, somers_d
+from sensoradd.measures._ranking import Ranking, sorted_pem
+from sensoradd.protocols import Measure
+
+MEASURES: dict[str, Measure] = {
+    "pem": pem,
+    "average_qrecall": average_qrecall,
+    "average_hit_rate": average_hit_rate,
+}
+"""The built-in measures of binary labels."""
+
+_NULL_SKILL = 3
+"""The skill of the best multiple of pure noise is about a chi-square over the rows; this bounds it
+nine times in ten."""
+
+_FLOORS, _MOST_LOG_FACTOR = {"pem": -1.0, "accuracy": 0.0}, 10.0
+"""The least that a measure can be. Skill has no floor, so its interval is only kept finite."""
+
+
+def evaluator_of(measure: Measure | str, target: Target, seed: int = 0) -> Evaluator:
+    """Return the evaluator that suits a target."""
+    return _EVALUATORS[type(target.task)](measure, target, seed)
+
+
+def check_measure(measure: Any, task: Task, weighted: bool = False) -> Measure | str:
+    """Return a measure that serves the task, by default the task's own."""
+    measure = task.default_measure if measure is None else measure
+    return _EVALUATORS[type(task)].checked(measure, weighted)
+
+
+def per_class(target: Target, p: Floats) -> pd.DataFrame:
+    """Return each class's rows, PEM and recall, given the probabilities of all classes."""
+    y, weights, rows = target.y.astype(int), target.weights, []
+    for k in range(p.shape[1]):
+        own = y == k
+        if not own.any():
+            rows.append((0, math.nan, math.nan))
+            continue
+        recall = np.average(p[own].argmax(axis=1) == k, weights=target.take(own).weights)
+        rows.append((int(own.sum()), Ranking(own, p[:, k], weights).pem(), float(recall)))
+    classes = pd.Index(target.task.classes, name="class", tupleize_cols=False)
+    return pd.DataFrame(rows, classes, ["rows", "pem", "recall"])
+
+
+def all_measures(ranking: Ranking) -> dict[str, float]:
+    """Return the three built-in measures of binary labels by name."""
+    return {name: getattr(ranking, name)() for name in MEASURES}
+
+
+class RankingEvaluator(Evaluator):
+    """For binary labels, where only the order of the scores counts.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson (1988), "Comparing the areas under two or more correlated
+    receiver operating characteristic curves".
+    Wilson (1927), "Probable inference, the law of succession, and statistical inference".
+    """
+
+    built_in = MEASURES
+
+    def score(self, scores: Floats) -> float:
+        if self.measure == "pem" and self.weights is None:
+            return sorted_pem(self.y, scores)
+        return super().score(scores)
+
+    def probabilities(self, scores: Floats) -> Floats:
+        p = Calibration.fit(scores, self.target).probabilities(scores)
+        return np.column_stack([1 - p, p])
+
+    def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
+        target = self.target.take(rows)
+        p = Calibration.fit(reference, target).probabilities(reference)
+        w = np.ones(len(rows)) if target.weights is None else target.weights
+        best, shares = _midranks(reference, w), 2 * w * p / ((w @ p) * (w @ (1 - p)))
+        return lambda scores: float(shares @ (best - _midranks(scores, w)))
+
+    @cached_property
+    def null_stderr(self) -> float:
+        rows, weights = len(self.y), self.weights
+        if self._is_pem_rescaled:  # Mann and Whitney's variance.
+            sizes = [self.rarer, rows - self.rarer]
+            if weights is not None:
+                sizes = [w.sum() ** 2 / (w @ w) for w in (weights[self.y], weights[~self.y])]
+            variance = (sum(sizes) + 1) / (3 * sizes[0] * sizes[1])
+            return (self.ceiling - self.chance) * math.sqrt(variance)
+        rng, sample = np.random.default_rng(self.seed), subsample(self.y, RESAMPLE_ROWS)
+        values = [self._measured(sample, rng.random(len(sample))) for _ in range(RESAMPLES)]
+        return float(np.std(values, ddof=1)) * math.sqrt(len(sample) / rows)
+
+    @cached_property
+    def noise(self) -> Floats:
+        return np.random.default_rng(0).random(len(self.y))
+
+    @property
+    def _perfect(self) -> Floats:
+        return self.y.astype(float)
+
+    def _built_in(self, name: str, target: Target, scores: Floats) -> float:
+        return float(getattr(Ranking(target.y, scores, target.weights), name)())
+
+    def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
+        ranking = Ranking(self.y, scores, self.weights)
+        return all_measures(ranking), self._influence(scores, ranking)
+
+    def _influence(self, scores: Floats, ranking: Ranking | None = None) -> Floats | None:
+        """Return DeLong's placements, centred and weighted."""
+        if not self._is_pem_rescaled:
+            return None
+        placements = (ranking or Ranking(self.y, scores, self.weights)).placements()
+        centred = placements - np.average(placements, weights=self.weights)
+        return np.asarray(centred * self._shares * (self.ceiling - self.chance))
+
+    def _bounds(self, value: float, stderr: float, z: float) -> tuple[float, float]:
+        """Return Wilson's bounds, for the score as a share of its range.
+
+        They stay inside that range, and stay apart when a few rows happen to be ranked perfectly.
+        """
+        floor = self.score(-self._perfect)
+        span = self.ceiling - floor
+        if not (span > 0 and floor <= value <= self.ceiling):
+            return value - z * stderr, value + z * stderr
+        share = (value - floor) / span
+        size = share * (1 - share) * (span / stderr) ** 2 if stderr > 1e-12 * span else 0.0
+        if not size and value > self.chance and self.units < self.rarer:
+            return self._unseen_bounds(value)  # The groups agree exactly.
+        shrink = z * z / (size or min(self.rarer, self.units))
+        middle = (share + shrink / 2) / (1 + shrink)
+        half = math.sqrt(shrink * (share * (1 - share) + shrink / 4)) / (1 + shrink)
+        low, high = floor + span * (middle - half), floor + span * (middle + half)
+        return min(max(low, floor), value), max(min(high, self.ceiling), value)
+
+    @cached_property
+    def _is_pem_rescaled(self) -> bool:
+        """Whether the measure is PEM on some scale, as AUC is, so that DeLong's errors serve it."""
+        if isinstance(self.measure, str):
+            return self.measure == "pem"
+        noise, span = self.noise, self.ceiling - self.chance
+        return all(
+            abs(self.score(s) - self.chance - span * self._built_in("pem", self.target, s))
+            < 1e-9 * span
+            for s in (noise, (noise + self.y / 3).round(1), noise - self.y / 2)
+        )
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Each row's weight in PEM; by row, it includes Bessel's correction within its class."""
+        y = self.y.astype(int)
+        sizes = np.bincount(y)[y].astype(float)
+        relative = 1.0
+        if self.weights is not None:
+            relative = self.weights * sizes / np.bincount(y, self.weights)[y]
+        if self.groups is not None:
+            return 2 * relative / sizes
+        return np.asarray(2 * relative / np.sqrt(sizes * np.maximum(sizes - 1, 1)))
+
+
+class _SkillEvaluator(Evaluator):
+    """For predictions that are judged by their values, not only by their order."""
+
+    built_in: ClassVar[dict[str, Callable[..., tuple[float, Floats]]]]
+    task: LeastSquares
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return scores
+
+    def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
+        target, outputs = self.target.take(rows), self.task.to_outputs
+        variance = -target.separation(self.neutral[rows])
+
+        def loss(scores: Floats) -> float:
+            gaps = np.square(outputs(scores) - outputs(reference)).sum(axis=1)
+            return float(np.average(gaps, weights=target.weights) / variance)
+
+        return loss
+
+    @property
+    def null_stderr(self) -> float:
+        rows = len(self.y) if self.weights is None else self._degrees_of_freedom
+        by_skill = self.measure == self.task.default_measure
+        return (self.ceiling - self.chance) * (_NULL_SKILL / rows if by_skill else rows**-0.5)
+
+    @property
+    def noise(self) -> Floats:
+        return self.neutral
+
+    @property
+    def _perfect(self) -> Floats:
+        return self.task.perfect(self.y)
+
+    def _built_in(self, name: str, target: Target, scores: Floats) -> float:
+        return self._with_influence(name, target, scores)[0]
+
+    def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
+        both = {name: self._with_influence(name, self.target, scores) for name in self.built_in}
+        influence = both[self.measure][1] if isinstance(self.measure, str) else None
+        return {name: value for name, (value, _) in both.items()}, influence
+
+    def _influence(self, scores: Floats) -> Floats | None:
+        if not isinstance(self.measure, str):
+            return None
+        return self._with_influence(self.measure, self.target, scores)[1]
+
+    def _with_influence(self, name: str, target: Target, scores: Floats) -> tuple[float, Floats]:
+        weights = np.ones(len(target.y)) if target.weights is None else target.weights
+        return self.built_in[name](self.task, target.y, scores, weights)
+
+    def _bounds(self, value: float, stderr: float, z: float) -> tuple[float, float]:
+        """Return bounds that are even in the logarithm of the room left, which is a mean loss."""
+        room = self.ceiling - value
+        if room <= 0 or not stderr:
+            low, high = self._unseen_bounds(value)
+            return min(low, value), max(high, value)
+        factor = math.exp(min(z * stderr / room, _MOST_LOG_FACTOR))
+        floor = _FLOORS.get(self.name, -math.inf)
+        return max(self.ceiling - room * factor, min(floor, value)), self.ceiling - room / factor
+
+
+class ClassEvaluator(_SkillEvaluator):
+    """For several classes."""
+
+    built_in: ClassVar = {"pem": mean_pem, "brier_skill": skill, "accuracy": accuracy}
+
+
+class QuantityEvaluator(_SkillEvaluator):
+    """For a quantity."""
+
+    built_in: ClassVar = {"pem": somers_d, "r2": skill}
+
+
+_EVALUATORS: dict[type, type[Evaluator]] = {
+    Binary: RankingEvaluator,
+    Multiclass: ClassEvaluator,
+    Regression: QuantityEvaluator,
+}
+MEASURE_NAMES = tuple({name: None for kind in _EVALUATORS.values() for name in kind.built_in})
+
+
+def _midranks(scores: Floats, weights: Floats) -> Floats:
+    """Return the weight of the rows that score lower than each, and half that of those that tie."""
+    levels = np.unique(scores, return_inverse=True)[1]
+    mass = np.bincount(levels, weights)
+    return np.asarray((mass.cumsum() - mass / 2)[levels])
