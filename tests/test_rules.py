@@ -47,23 +47,21 @@ def test_stopping_steps_on_curves_worked_by_hand(rule, curve, step):
     assert stopping_step(pickle.loads(pickle.dumps(rule)), np.array(curve)) == step
 
 
-def replay(rule, scores=FLAT, mark=None, stderr=0.0, walk=False, **fields):
-    """Return the stopping step, given one mark for all and one error between any two steps.
-
-    In a `walk` that error is between neighbouring steps, and it builds up.
-    """
+def replay(rule, scores=FLAT, mark=None, stderr=0.0, **fields):
+    """Return the stopping step, given one mark for all and one error between any two steps."""
     marks = () if mark is None else [mark] * len(scores)
-    deviations = np.tri(len(scores)) if walk else np.eye(len(scores)) / 2**0.5
-    trace = Trace(scores, (), marks, deviations * stderr, **fields)
+    trace = Trace(scores, (), marks, np.eye(len(scores)) * stderr / 2**0.5, **fields)
     return next((n for n in range(1, len(scores) + 1) if rule(trace.head(n))), None)
 
 
-@pytest.mark.parametrize(("stderr", "step"), [(0, 7), (0.008, 9), (0.04, 17), (0.5, 25)])
-def test_noise_that_builds_up_lengthens_the_default_window_up_to_four_times(stderr, step):
-    each = stderr / 5**0.5  # Across a window of six steps, less one step's own.
-    assert replay(Plateau(), stderr=each, walk=True) == step
-    assert replay(Plateau(), [50] * 30, stderr=100 * each, walk=True, ceiling=100) == step
-    assert replay(Plateau(), stderr=stderr) == 7
+@pytest.mark.parametrize(("stderr", "step"), [(0, 7), (0.009, 9), (0.045, 17), (0.5, 25)])
+def test_noise_lengthens_the_default_window_up_to_four_times(stderr, step):
+    assert replay(Plateau(), stderr=stderr) == step
+    assert replay(Plateau(), [50] * 30, stderr=100 * stderr, ceiling=100) == step
+
+
+def test_sensors_that_all_score_alike_lengthen_no_window():
+    assert replay(Plateau(), stderr=0.045, mark=0.3) == 7
 
 
 @pytest.mark.parametrize("jitter", [0, 0.1])
@@ -80,7 +78,7 @@ def test_the_default_window_grows_with_the_offer():
 
 
 def test_explicit_settings_add_nothing_unless_told_to():
-    noisy = {"scores": [0.3] * 30, "mark": 0.15, "stderr": 0.1, "walk": True}
+    noisy = {"scores": [0.3] * 30, "stderr": 0.1}
     for plain in (Plateau(6, 0.03), Plateau(window=6), Plateau(min_gain=0.03), Plateau(value=50)):
         assert replay(plain, **noisy) == 7
     assert replay(Plateau(6, 0.03, caution=1), **noisy) is None

@@ -144,7 +144,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--suites", nargs="+", default=list(SUITES), choices=SUITES)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=3000, help="lower ones were tuned on")
+    parser.add_argument("--first-seed", type=int, default=4000, help="lower ones were tuned on")
     parser.add_argument("--peers", nargs="+", help="such as All Top; by default all")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()

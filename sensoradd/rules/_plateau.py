@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sensoradd._utils import EPSILON, check_count, check_number
 from sensoradd.rules._base import Combinable, steps_to_judge
 from sensoradd.trace import Relative, Trace
@@ -21,7 +23,7 @@ _FEWEST_RARER = 10
 _LEAST_WINDOW, _WINDOW_PER_ROOT = 6, 0.8
 """A window outlasts a few useless sensors, and grows with the root of the number of candidates."""
 
-_STDERR_PER_SENSOR, _MOST_STRETCH = 0.004, 4
+_STDERR_PER_SENSOR, _MOST_STRETCH = 0.0045, 4
 """A window is one sensor longer for each so much standard error, up to this many times as long.
 That is about the least that carries 19 runs in 20 through simulated slow gain on 300 raw rows."""
 
@@ -45,9 +47,8 @@ class Plateau(Combinable):
     caution
         Paired standard errors that are added to the window's gain. By default none.
     hope
-        How far noise lengthens the window: by this many sensors for each 0.004 of the paired
-        standard error that builds up across it, to at most four times its length. It is 1 when
-        adapting.
+        How far noise lengthens the window: by this many sensors for each 0.0045 of the paired
+        standard error of its gain, to at most four times its length. It is 1 when adapting.
     value
         What a gain of 1 in the score is worth, in units of `cost`. The window must then also
         have paid for itself, and `min_gain` is 0 by default.
@@ -103,7 +104,8 @@ class Plateau(Combinable):
     def _window(self, trace: Trace, steps: list[int]) -> int:
         """Return the window, lengthened for the noise in its gain.
 
-        The noise of one step is taken off: what each refit draws afresh hides no slow gain.
+        Sensors that differ also differ in their marks, if only by luck. Noise beyond that spread is
+        only the fusion's, as among near copies, and hides no slow gain.
         """
         by_offer = math.ceil(_WINDOW_PER_ROOT * math.sqrt(trace.candidates or 0))
         window = self.window or max(_LEAST_WINDOW, by_offer)
@@ -111,9 +113,11 @@ class Plateau(Combinable):
         hope, span = adapts if self.hope is None else self.hope, trace.ceiling - trace.chance
         if not (hope and span and len(steps) > window):
             return window
-        across, fresh = (trace.stderr(steps[-1], steps[-back - 1]) for back in (window, 1))
-        noise = math.sqrt(max(across**2 - fresh**2, 0)) / span
-        return round(min(window + hope * noise / _STDERR_PER_SENSOR, _MOST_STRETCH * window))
+        noise = trace.stderr(steps[-1], steps[-window - 1])
+        if len(trace.marks) == len(trace):
+            marks = [trace.marks[step] for step in steps[-window - 1 :]]
+            noise = min(noise, float(np.std(marks, ddof=1)))
+        return round(min(window + hope * noise / span / _STDERR_PER_SENSOR, _MOST_STRETCH * window))
 
 
 def _under(amount: float, needed: float) -> bool:
