@@ -39,3 +39,15 @@ def own_scores(data, y, **options):
 
 def codes(result):
     return {warning.code for warning in result.warnings}
+
+
+def planted_target(task, rows=300, seed=0):
+    """Return a table, and classes or numbers that follow from its columns `a` and `b` alone."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "noise", "b"])
+    a, b = (frame[name] + 0.2 * rng.normal(size=rows) for name in "ab")
+    if task == "regression":
+        return frame, 50 + 10 * (a + b)
+    if task == "binary":
+        return frame, a + b > 0.5
+    return frame, pd.Series(np.where(a > 0.4, "worn", np.where(b > 0, "leaky", "fine")))

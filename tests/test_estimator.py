@@ -12,7 +12,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
-from sensoradd import Controller, SensorSelector, SensorWarning, measures, rules, split_sensors
+from sensoradd import (
+    Controller,
+    SensorRegressor,
+    SensorSelector,
+    SensorWarning,
+    measures,
+    rules,
+    split_sensors,
+)
 from sensoradd.estimator import scorer
 from sensoradd.fusion import Stack
 from sensoradd.selection import KeepAll
@@ -50,7 +58,15 @@ def untidy(y):
     return table.mask(rng.random(table.shape) < 0.1).assign(flag=rng.random(ROWS) < 0.5)
 
 
-@estimator_checks.parametrize_with_checks([SensorSelector()])
+EXCUSED = {
+    "check_sample_weight_equivalence_on_dense_data": "Repeated rows would fall into other folds "
+    "and count as more evidence. A weight does neither."
+}
+
+
+@estimator_checks.parametrize_with_checks(
+    [SensorSelector(), SensorRegressor()], expected_failed_checks=lambda _: EXCUSED
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

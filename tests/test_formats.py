@@ -12,7 +12,7 @@ from sensoradd._archive.log import VERSION
 from sensoradd._engine.deployed.parts import MODEL
 from sensoradd.storage import read_journal
 from sensoradd.storage._journal import ENTRY
-from tests.fixtures.formats.make import HERE, stored_fields
+from tests.fixtures.formats.make import HERE, predictions_of, stored_fields
 
 CURRENT = {f"model-{MODEL.version}": MODEL, f"journal-{VERSION}": ENTRY}
 
@@ -34,8 +34,8 @@ def test_the_fixtures_hold_every_part():
 )
 def test_a_stored_model_gives_its_pinned_predictions(path):
     pinned = json.loads(path.with_name("predictions.json").read_text())[path.stem]
-    found = load_model(path).predict_proba(pd.read_csv(path.with_name("rows.csv")))
-    np.testing.assert_allclose(found[:, 1], pinned, rtol=1e-9)
+    found = predictions_of(load_model(path), pd.read_csv(path.with_name("rows.csv")))
+    np.testing.assert_allclose(found, pinned, rtol=1e-9)
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("journal-*")), ids=lambda path: path.name)

@@ -27,7 +27,8 @@ def exported(module, prefix=""):
 
 
 # Members that only this package's own fusions and models use.
-INTERNAL = {"align", "extend", "layout", "restrict", "sensor_layout", "sensor_splits", "varies"}
+INTERNAL = {"align", "extend", "filled", "layout", "restrict", "sensor_layout", "sensor_splits"}
+INTERNAL |= {"varies"}
 PUBLIC = dict(exported(sensoradd)) | {"live.Trial": sensoradd.live.Trial}
 
 

@@ -3,8 +3,13 @@ import pytest
 from sklearn.metrics import brier_score_loss
 
 from sensoradd import Controller, Sensor, fusion
+from sensoradd._data import Target
 from sensoradd.measures import average_hit_rate, average_qrecall, pem
-from sensoradd.measures._evaluator import Evaluator
+from sensoradd.measures._tasks import evaluator_of
+
+
+def ranking_evaluator(measure, y, groups, seed=0):
+    return evaluator_of(measure, Target(y, groups), seed)
 
 
 def two_rankings(rows, seed=0):
@@ -62,15 +67,15 @@ def test_a_steps_error_is_that_of_its_paired_gain(grouped):
 @pytest.mark.parametrize("measure", [pem, average_qrecall])
 def test_copies_of_rows_within_a_group_buy_no_certainty(measure):
     y, scores, _ = two_rankings(100)
-    alone = stderr(Evaluator(measure, y, None), scores)
+    alone = stderr(ranking_evaluator(measure, y, None), scores)
     y, scores, groups = (np.tile(values, 9) for values in (y, scores, np.arange(100)))
-    assert stderr(Evaluator(measure, y, groups), scores) == pytest.approx(alone, rel=0.3)
-    assert stderr(Evaluator(measure, y, None), scores) == pytest.approx(alone / 3, rel=0.3)
+    assert stderr(ranking_evaluator(measure, y, groups), scores) == pytest.approx(alone, rel=0.3)
+    assert stderr(ranking_evaluator(measure, y, None), scores) == pytest.approx(alone / 3, rel=0.3)
 
 
 def test_one_group_falls_back_on_rows():
     y, scores, _ = two_rankings(50)
-    evaluator = Evaluator(pem, y, np.zeros(50, dtype=int))
+    evaluator = ranking_evaluator(pem, y, np.zeros(50, dtype=int))
     assert stderr(evaluator, scores) == pytest.approx(delong(pair_wins(y, scores)))
 
 
@@ -78,7 +83,7 @@ def test_one_group_falls_back_on_rows():
 def test_the_bootstrap_agrees_with_delong(grouped):
     y, a, b = two_rankings(400)
     groups = np.random.default_rng(1).integers(60, size=400) if grouped else None
-    exact, resampled = (Evaluator(m, y, groups) for m in (pem, nearly_pem))
+    exact, resampled = (ranking_evaluator(m, y, groups) for m in (pem, nearly_pem))
     assert stderr(resampled, a) == pytest.approx(stderr(exact, a), rel=0.2)
     assert stderr(resampled, a, b) == pytest.approx(stderr(exact, a, b), rel=0.2)
     assert stderr(resampled, a, 3 * a) == 0
@@ -93,8 +98,8 @@ def test_a_long_stream_is_resampled_in_part_and_the_error_scaled(grouped):
         sizes.append(len(y))
         return nearly_pem(y, scores)
 
-    expected = stderr(Evaluator(pem, y, groups), scores)
-    assert stderr(Evaluator(measure, y, groups), scores) == pytest.approx(expected, rel=0.2)
+    expected = stderr(ranking_evaluator(pem, y, groups), scores)
+    assert stderr(ranking_evaluator(measure, y, groups), scores) == pytest.approx(expected, rel=0.2)
     assert sizes[-1] < 21_000
 
 
@@ -102,7 +107,7 @@ def test_the_bootstrap_matches_the_spread_over_fresh_samples_and_obeys_its_seed(
     spread = np.std([average_hit_rate(*two_rankings(400, seed)[:2]) for seed in range(200)])
     y, scores, _ = two_rankings(400)
     first, again, other = (
-        stderr(Evaluator(average_hit_rate, y, None, seed), scores) for seed in (0, 0, 1)
+        stderr(ranking_evaluator(average_hit_rate, y, None, seed), scores) for seed in (0, 0, 1)
     )
     assert first == again != other
     assert first == pytest.approx(spread, rel=0.25)
@@ -111,13 +116,13 @@ def test_the_bootstrap_matches_the_spread_over_fresh_samples_and_obeys_its_seed(
 def test_intervals_cover_the_true_pem_19_times_in_20():
     truth = 0.5205  # 2 Phi(1 / sqrt(2)) - 1, for classes one deviation apart.
     samples = (two_rankings(100, seed) for seed in range(300))
-    bounds = (Evaluator(pem, y, None).interval(scores)[1:] for y, scores, _ in samples)
+    bounds = (ranking_evaluator(pem, y, None).interval(scores)[1:] for y, scores, _ in samples)
     assert 0.92 < np.mean([low < truth < high for low, high in bounds]) < 0.98
 
 
 def test_a_perfect_ranking_of_a_few_rows_leaves_doubt():
     y = np.arange(20) < 8
-    value, low, high = Evaluator(pem, y, None).interval(y.astype(float))
+    value, low, high = ranking_evaluator(pem, y, None).interval(y.astype(float))
     assert low < 0.7
     assert (value, high) == pytest.approx((1, 1))
 
@@ -130,6 +135,8 @@ def test_a_loss_is_refused_as_a_measure():
 def test_a_measure_that_fails_on_a_resample_is_refused():
     y, scores, _ = two_rankings(50)
     scores = scores + np.arange(50) * 1e-6
-    evaluator = Evaluator(lambda y, s: np.nan if 2 < len(set(s)) < 50 else pem(y, s), y, None)
+    evaluator = ranking_evaluator(
+        lambda y, s: np.nan if 2 < len(set(s)) < 50 else pem(y, s), y, None
+    )
     with pytest.raises(ValueError, match="returned nan"):
         evaluator.deviation(scores)

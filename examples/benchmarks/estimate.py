@@ -1,4 +1,6 @@
-"""Bias and coverage of `result.estimate`, against PEM on fresh rows. All data is simulated.
+"""Bias and coverage of `result.estimate`, against the score on fresh rows.
+
+All data is simulated.
 
 Usage: python examples/benchmarks/estimate.py [--runs 200] [--cases ready_300 grouped ...]
 """
@@ -13,7 +15,7 @@ import pandas as pd
 from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
-from sensoradd import Controller, SensorSelector, SensorWarning, measures, worlds
+from sensoradd import Controller, Result, SensorSelector, SensorWarning, worlds
 
 WORLDS = [
     worlds.screening,
@@ -66,6 +68,20 @@ def dependent(run: int, make, rows: int, block: int | None) -> worlds.Draw:
     return replace(draw, groups=pd.Series(np.arange(rows) // block)) if block else draw
 
 
+def targets(run: int, task: str, strength: float | None = None) -> worlds.Draw:
+    """Four classes or a quantity on 300 rows. Of 8 sensors 4 matter, from weakly to strongly."""
+    rng, names = np.random.default_rng([2, run]), [f"s{i}" for i in range(8)]
+    X = rng.normal(size=(10_300, 8))
+    effects = np.array([X[:, 0], np.abs(X[:, 1]) - 0.8, X[:, 2] * X[:, 0] / 2, X[:, 4] / 2]).T
+    effects *= [0.5, 1, 2, 4][run % 4] if strength is None else strength
+    if task == "regression":
+        y = pd.Series(effects.sum(axis=1) + rng.standard_t(5, len(X)))
+    else:
+        y = pd.Series(np.array(list("abcd"))[(effects + rng.gumbel(size=(len(X), 4))).argmax(1)])
+    X = pd.DataFrame(X, columns=names)
+    return worlds.Draw(X[:300], y[:300], X[300:], y[300:], {n: [n] for n in names}, [1] * 8)
+
+
 CASES = {
     "ready_300": ("Independent, 300 rows, ready-made scores", partial(independent, rows=300)),
     "ready_1000": ("Independent, 1,000 rows, ready-made scores", partial(independent, rows=1000)),
@@ -73,6 +89,10 @@ CASES = {
         "Independent, 300 rows, 10 raw sensors",
         partial(independent, rows=300, raw=True, sensors=10),
     ),
+    "classes": ("Independent, 300 rows, four classes", partial(targets, task="multiclass")),
+    "numbers": ("Independent, 300 rows, a quantity", partial(targets, task="regression")),
+    "class_noise": ("Pure noise, four classes", partial(targets, task="multiclass", strength=0)),
+    "number_noise": ("Pure noise, a quantity", partial(targets, task="regression", strength=0)),
     "ranked": ("Order learned from 100 rows of 50 noise sensors", noise),
     "grouped": (
         "60 machines of 15 rows, with `groups`",
@@ -93,15 +113,18 @@ CASES = {
 }
 
 
-def trial(draw: worlds.Draw, learn_order: bool) -> tuple[float, float, bool, float]:
+def run_on(draw: worlds.Draw, learn_order: bool) -> Result:
     if learn_order:
-        result = SensorSelector().fit(draw.X, draw.y).result_
-    else:
-        controller = Controller(draw.y, groups=draw.groups, candidates=len(draw.columns))
-        result = controller.run(draw.sensors)
-    truth = measures.pem(draw.y_test, result.model.predict_proba(draw.X_test)[:, 1])
+        return SensorSelector().fit(draw.X, draw.y).result_
+    return Controller(draw.y, groups=draw.groups, candidates=len(draw.columns)).run(draw.sensors)
+
+
+def trial(draw: worlds.Draw, learn_order: bool) -> tuple[float, float, bool, float, bool]:
+    result = run_on(draw, learn_order)
+    truth = result.evaluate(draw.X_test, draw.y_test)["value"]
     value, low, high = result.estimate.value, result.estimate.low, result.estimate.high
-    return result.score - truth, value - truth, low <= truth <= high, high - low
+    refused = result.verdict == "do_not_buy"
+    return result.score - truth, value - truth, low <= truth <= high, high - low, refused
 
 
 def main() -> None:
@@ -112,17 +135,17 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     args = parser.parse_args()
     warnings.simplefilter("ignore", SensorWarning)
-    print("| Rows | Runs | Bias of `score` | Bias of `estimate` | Coverage | Width |")
-    print("|---|---|---|---|---|---|")
+    print("| Rows | Runs | Bias of `score` | Bias of `estimate` | Coverage | Width | `no_signal` |")
+    print("|---" * 7 + "|")
     for name in args.cases:
         title, draw = CASES[name]
         count = args.runs if title.startswith("Independent") else args.runs * 2 // 5
         with threadpool_limits(1):
             runs = np.array([trial(draw(run), name == "ranked") for run in range(count)])
-        flattery, bias, coverage, width = runs.mean(axis=0)
+        flattery, bias, coverage, width, refused = runs.mean(axis=0)
         error = runs[:, 1].std(ddof=1) / np.sqrt(count)
         figures = f"{flattery:+.3f} | {bias:+.3f} ± {error:.3f} | {coverage:.0%} | {width:.2f}"
-        print(f"| {title} | {count} | {figures} |", flush=True)
+        print(f"| {title} | {count} | {figures} | {refused:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

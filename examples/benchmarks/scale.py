@@ -1,6 +1,7 @@
 """Time and peak memory as rows and sensors grow, each case in a fresh process. Simulated data.
 
 Usage: python examples/benchmarks/scale.py [--rows 10000 100000] [--sensors 50] [--fusions Stack]
+       python examples/benchmarks/scale.py --rows 100000 --sensors 50 --fusions Joint --classes 10
 """
 
 import argparse
@@ -21,24 +22,28 @@ from sensoradd import Controller, Sensor, fusion, rules
 def offer(y: np.ndarray, sensors: int) -> Iterator[Sensor]:
     """Yield sensors of four columns and falling quality, each read only when it is bought."""
     rng = np.random.default_rng(1)
-    shared = 1.8 * y + rng.normal(size=len(y))
+    shared = 1.8 * y[:, None] + rng.normal(size=(len(y), 1))
 
     def read(load: float) -> np.ndarray:
-        return load * shared[:, None] + rng.normal(size=(len(y), 4))
+        # Several classes differ in a way of its own in each column.
+        signal = shared if y.dtype == bool else rng.normal(0, 2, (y.max() + 1, 4))[y]
+        return load * signal + rng.normal(size=(len(y), 4))
 
     return (Sensor(f"s{i}", partial(read, 0.3 * 0.93**i)) for i in range(sensors))
 
 
-def labels(rows: int) -> np.ndarray:
-    return np.random.default_rng(0).random(rows) < 0.2
+def labels(rows: int, classes: int = 2) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    return rng.random(rows) < 0.2 if classes == 2 else rng.integers(classes, size=rows)
 
 
-def measure(name: str, rows: int, sensors: int) -> str:
+def measure(name: str, rows: int, sensors: int, classes: int) -> str:
     with threadpool_limits(1):
         warm = labels(500)  # Imports happen on first use, and are no part of the scaling.
         Controller(warm).run(offer(warm, 2)).model  # noqa: B018
-        y, start = labels(rows), time.process_time()
-        controller = Controller(y, candidates=sensors, fusion=getattr(fusion, name)())
+        y, start = labels(rows, classes), time.process_time()
+        task = "binary" if classes == 2 else "multiclass"
+        controller = Controller(y, task=task, candidates=sensors, fusion=getattr(fusion, name)())
         result = controller.run(offer(y, sensors))
         middle = time.process_time()
         assert result.estimate is not None
@@ -64,12 +69,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--sensors", type=int, nargs="+", default=[50, 500])
     parser.add_argument("--fusions", nargs="+", default=["Joint", "Stack"])
+    parser.add_argument("--classes", type=int, default=2)
     args = parser.parse_args()
     print("| Fusion | Rows | On offer | Acquired | To `result()` | `estimate` | Peak memory |")
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name, sensors, rows in itertools.product(args.fusions, args.sensors, args.rows):
-            print(pool.submit(measure, name, rows, sensors).result(), flush=True)
+            print(pool.submit(measure, name, rows, sensors, args.classes).result(), flush=True)
     with threadpool_limits(1):
         print(f"\n{late_step()}")
 

@@ -142,9 +142,9 @@ def _infer(y: Any) -> str:
     if (_numbers("y", labels) % 1).any():
         return "regression"
     raise ValueError(
-        f"y has {len(values):,} distinct whole numbers ({listing(values)}), which could be classes "
-        "or a quantity. Pass task='multiclass' or task='regression', or for binary labels a "
-        "comparison such as y == value."
+        f"y has {len(values):,} distinct labels ({listing(values)}). Whole numbers could be "
+        "classes or a quantity. Pass task='multiclass' or task='regression', or for binary labels "
+        "a comparison such as y == value."
     )
 
 

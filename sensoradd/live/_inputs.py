@@ -66,7 +66,10 @@ def read_label(y: Any, pos_label: Any, negative: Any) -> bool:
     if not pd.api.types.is_hashable(y) or pd.isna(y):
         raise ValueError(f"y must be one label, got {brief(y)}. Skip a row that has none.")
     if pos_label is None and y not in (1, 0, -1):
-        raise ValueError(f"y is {brief(plain(y))}. Say which label is positive with pos_label.")
+        raise ValueError(
+            f"y is {brief(plain(y))}, and a live run takes binary labels only. Say which label is "
+            "positive with pos_label."
+        )
     positive = 1 if pos_label is None else pos_label
     if y != positive and negative is not None and y != negative:
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -86,8 +86,8 @@ class RankingEvaluator(Evaluator):
         target = self.target.take(rows)
         p = Calibration.fit(reference, target).probabilities(reference)
         w = np.ones(len(rows)) if target.weights is None else target.weights
-        best, shares = _midranks(reference, w), 2 * w * p / ((w @ p) * (w @ (1 - p)))
-        return lambda scores: float(shares @ (best - _midranks(scores, w)))
+        shares = 2 * w * p / ((w @ p) * (w @ (1 - p)))
+        return partial(_rank_loss, _midranks(reference, w), shares, w)
 
     @cached_property
     def null_stderr(self) -> float:
@@ -179,14 +179,9 @@ class _SkillEvaluator(Evaluator):
         return scores
 
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
-        target, outputs = self.target.take(rows), self.task.to_outputs
+        target = self.target.take(rows)
         variance = -target.separation(self.neutral[rows])
-
-        def loss(scores: Floats) -> float:
-            gaps = np.square(outputs(scores) - outputs(reference)).sum(axis=1)
-            return float(np.average(gaps, weights=target.weights) / variance)
-
-        return loss
+        return partial(_squared_loss, self.task, reference, target.weights, variance)
 
     @property
     def null_stderr(self) -> float:
@@ -248,6 +243,17 @@ _EVALUATORS: dict[type, type[Evaluator]] = {
     Regression: QuantityEvaluator,
 }
 MEASURE_NAMES = tuple({name: None for kind in _EVALUATORS.values() for name in kind.built_in})
+
+
+def _rank_loss(best: Floats, shares: Floats, weights: Floats, scores: Floats) -> float:
+    return float(shares @ (best - _midranks(scores, weights)))
+
+
+def _squared_loss(
+    task: LeastSquares, best: Floats, weights: Floats | None, variance: float, scores: Floats
+) -> float:
+    gaps = np.square(task.to_outputs(scores) - task.to_outputs(best)).sum(axis=1)
+    return float(np.average(gaps, weights=weights) / variance)
 
 
 def _midranks(scores: Floats, weights: Floats) -> Floats:

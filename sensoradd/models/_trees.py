@@ -18,6 +18,9 @@ _LEAST_LEAF_ROWS = 2
 _MOST_CUTS = 10
 """A node draws a cut in at most this many features. The square root of their number did worse."""
 
+_GREEDY_SHARE = 0.4
+"""Greedy trees differ only by the features that each node may see, so it sees under half."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trees:
@@ -50,7 +53,7 @@ class Trees:
 
         left, right = joined("children_left"), joined("children_right")
         return Trees(
-            np.maximum(joined("feature"), 0),
+            joined("feature"),
             joined("threshold"),
             joined("missing_go_to_left").astype(bool),
             np.where(left < 0, left, left + offset),
@@ -117,19 +120,28 @@ class Trees:
 
 
 def extra_trees(
-    table: Floats, target: Floats | Bools, count: int, seed: int, weights: Floats | None = None
+    table: Floats,
+    target: Floats | Bools,
+    count: int,
+    seed: int,
+    weights: Floats | None = None,
+    *,
+    pure: bool = False,
+    greedy: bool = False,
 ) -> Trees:
     """Grow extremely randomised trees on a `table` of standardised features, with no gaps.
 
-    The `target` may have a column for each of several outputs. The trees are grown one by one: a
-    forest's own checks take longer than a small tree does.
+    The `target` may have a column for each of several outputs. If `pure`, a leaf may have one row.
+    If `greedy`, each cut is the best in a random share of the features, which is slower but finds a
+    sharp threshold. The trees are grown one by one: a forest's own checks take longer than a small
+    tree does.
 
     References
     ----------
     Geurts, Ernst and Wehenkel (2006). Extremely randomized trees. Machine Learning 63, 3-42.
     """
     from sklearn import config_context
-    from sklearn.tree import ExtraTreeRegressor
+    from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
     # Features are drawn by position, so they are put in an order that owes nothing to the caller's.
     y = target.astype(float)
@@ -137,10 +149,12 @@ def extra_trees(
     keys = np.square(table).T @ spread, (table * np.abs(table)).sum(axis=0)
     order = np.lexsort(np.round(keys, 4))
     X = np.asfortranarray(table[:, order], dtype=np.float32)
-    settings = {"min_samples_leaf": _LEAST_LEAF_ROWS, "max_features": min(X.shape[1], _MOST_CUTS)}
+    kind = DecisionTreeRegressor if greedy else ExtraTreeRegressor
+    cuts = min(max(int(_GREEDY_SHARE * X.shape[1]), 1) if greedy else X.shape[1], _MOST_CUTS)
+    settings = {"min_samples_leaf": 1 if pure else _LEAST_LEAF_ROWS, "max_features": cuts}
     random = np.random.RandomState(seed)
     with config_context(skip_parameter_validation=True):
-        growers = (ExtraTreeRegressor(**settings, random_state=random) for _ in range(count))
+        growers = (kind(**settings, random_state=random) for _ in range(count))
         fitted = [grower.fit(X, y, weights, check_input=False) for grower in growers]
     trees = Trees.of(fitted, slice(None) if y.ndim > 1 else 0)
-    return replace(trees, feature=order[trees.feature])
+    return replace(trees, feature=order[np.maximum(trees.feature, 0)])

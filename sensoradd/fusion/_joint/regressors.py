@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Spline:
 
 @dataclass(frozen=True, eq=False)
 class Regressors:
-    """An additive ridge model and, once they are grown, two sets of extra trees.
+    """An additive ridge model and, once they are grown, two sets of random trees.
 
     The ridge adds up smooth effects. The `trees` see thresholds that hold only together, and the
     `corrections` learn what the ridge has left.
@@ -123,12 +123,14 @@ class Regressors:
         rows = subsample(target.y, MOST_TREE_ROWS)
         features, target = fill(self._features(sensors, rows)), target.take(rows)
         table, outputs = self._tree_table(features), self.task.outputs(target.y)
-        trees, corrections = (
-            extra_trees(table, wanted, count, seed, target.weights) if count else None
-            for wanted, count in zip(
-                [outputs, outputs - self._ridge(features)], counts, strict=True
-            )
+        # Classes often turn on sharp thresholds. A quantity is smoother, and noisier in each row.
+        grow, sharp = (
+            partial(extra_trees, table, seed=seed, weights=target.weights),
+            bool(self.task.classes),
         )
+        trees = grow(outputs, counts[0], pure=sharp) if counts[0] else None
+        residuals = outputs - self._ridge(features)
+        corrections = grow(residuals, counts[1], greedy=sharp) if counts[1] else None
         return replace(self, trees=trees, corrections=corrections)
 
     def predict(self, sensors: Sequence[Readings], adapt: bool = True) -> Floats:

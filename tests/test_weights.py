@@ -1,0 +1,137 @@
+"""Row weights reach the models, the measures, their errors and the estimate."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import linear_model, naive_bayes
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sensoradd import Controller, SensorRegressor, SensorSelector, fusion, models, prior_order
+from sensoradd.validation import Prequential
+from tests.planted import planted, planted_target, run_all
+
+each_task = pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 200)
+
+
+def two_sites(task, rows=600):
+    """Return rows of which `a` tells a third and `b` the rest, and weights for that third."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["b", "a"])
+    first = np.arange(rows) % 3 == 0
+    y = frame["a"].where(first, frame["b"]) + 0.2 * rng.normal(size=rows)
+    cuts = {"binary": y > 0, "multiclass": pd.qcut(y, 3, list("lmh")), "regression": y}
+    return frame, cuts[task], np.where(first, 500, 1)
+
+
+@each_task
+def test_equal_weights_change_nothing_and_their_scale_never_matters(task):
+    frame, y = planted_target(task, 200)
+    for first, second in (None, np.full(200, 0.3)), (WEIGHTS, WEIGHTS * 7e-9):
+        one, other = (run_all(frame, y, weights=weights) for weights in (first, second))
+        pd.testing.assert_frame_equal(one.history, other.history, check_exact=True)
+        pd.testing.assert_series_equal(one.ranking, other.ranking, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("binary", {}),
+        ("multiclass", {}),
+        ("regression", {}),
+        ("binary", {"validation": Prequential(), "fusion": fusion.Stack()}),
+        ("binary", {"model": models.GaussianNB()}),
+        ("binary", {"model": make_pipeline(StandardScaler(), LogisticRegression())}),
+        ("regression", {"model": LinearRegression(), "groups": np.arange(600) // 10}),
+        ("regression", {"model": linear_model.LinearRegression()}),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_the_rows_that_weigh_decide_the_set_and_the_estimate(task, options):
+    frame, y, weights = two_sites(task)
+    result = run_all(frame, y, weights=weights, **options)
+    marks = result.history.set_index("sensor")["mark"]
+    assert "a" in result.sensors
+    assert marks["a"] > 0.6 > 0.2 > marks["b"]
+    assert result.estimate.value > 0.6
+    assert (
+        result.evaluate(frame, y, weights=weights)["value"]
+        > 0.6
+        > result.evaluate(frame, y)["value"]
+    )
+
+
+def test_the_score_is_the_weighted_measure_of_the_ranking():
+    for task, measure in (
+        ("binary", lambda *a, **k: 2 * roc_auc_score(*a, **k) - 1),
+        ("regression", r2_score),
+    ):
+        frame, y = planted_target(task, 200)
+        result = run_all(frame, y, weights=WEIGHTS)
+        assert result.score == pytest.approx(
+            measure(y, result.ranking.sort_index(), sample_weight=WEIGHTS)
+        )
+
+
+@each_task
+def test_a_row_of_no_weight_is_not_scored_and_its_label_teaches_nothing(task):
+    frame, y = planted_target(task)
+    weights = np.arange(300) % 2
+    spoilt = y.where(weights == 1, y.shift(2, fill_value=y[0]))
+    result = run_all(frame, spoilt, weights=weights)
+    assert sorted(result.ranking.index) == list(range(1, 300, 2))
+    assert result.estimate.value > 0.7
+    assert result.evaluate(*planted_target(task, 1000, seed=1))["value"] > 0.7
+
+
+def test_weights_that_restore_a_rare_prevalence_keep_the_ranking_and_move_the_probabilities():
+    frame, y = planted(600)
+    plain, weighted = (run_all(frame, y, weights=w) for w in (None, np.where(y, 0.015, 1)))
+    assert weighted.score == pytest.approx(plain.score, abs=0.01)
+    assert weighted.history["stderr"].iloc[0] == pytest.approx(
+        plain.history["stderr"].iloc[0], rel=0.1
+    )
+    negatives, positives = (
+        weighted.model.predict_proba(frame[rows])[:, 1].mean() for rows in (~y, y)
+    )
+    assert 0.99 * negatives + 0.01 * positives == pytest.approx(0.01, rel=0.4)
+
+
+def test_the_order_and_the_estimators_take_weights():
+    frame, y, weights = two_sites("regression")
+    assert (prior_order(frame, y)[0], prior_order(frame, y, weights=weights)[0]) == ("b", "a")
+    for estimator, labels in (SensorRegressor(), y), (SensorSelector(), y > 0):
+        assert estimator.fit(frame, labels, sample_weight=weights).result_.acquired[0] == "a"
+
+
+def test_weights_are_matched_to_labels_by_index():
+    frame, y = planted_target("regression", 200)
+    by_position = run_all(frame, y, weights=WEIGHTS, fusion=fusion.Stack())
+    by_index = run_all(frame, y, weights=pd.Series(WEIGHTS)[::-1], fusion=fusion.Stack())
+    assert by_index.score == by_position.score
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "message"),
+    [
+        ([1, -1, 1, 2], {}, "negative at position 1"),
+        ([1, np.nan, 1, 2], {}, "weights is missing at position 1"),
+        ([1, np.inf, 1, 2], {}, "weights is infinite"),
+        ([1, "heavy", 1, 2], {}, "must hold numbers"),
+        ([1, 2, 3], {}, "weights has 3 rows"),
+        ([0, 0, 0, 0], {}, "All weights are zero"),
+        ([1, 0, 2, 0], {}, "class 1 have weight zero"),
+        ([1, 2, 3, 4], {"model": KNeighborsClassifier()}, "KNeighborsClassifier takes no weights"),
+        ([1, 2, 3, 4], {"model": naive_bayes.GaussianNB()}, "takes no weights"),
+        ([1, 2, 3, 4], {"model": models.Ramp(half_life=50)}, "takes no weights"),
+        ([1, 2, 3, 4], {"fusion": fusion.Combiner()}, "Combiner would ignore the weights"),
+        ([1, 2, 3, 4], {"measure": lambda y, s: 0}, "sample_weight argument"),
+    ],
+)
+def test_bad_weights_and_parts_that_would_ignore_them_are_refused(weights, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        Controller([0, 1, 0, 1], weights=weights, **options)
