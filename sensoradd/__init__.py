@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # For type checkers and editors, which cannot follow `__getat
     from sensoradd import selection as selection
     from sensoradd import storage as storage
     from sensoradd import validation as validation
+    from sensoradd._engine.alarm import OperatingPoint as OperatingPoint
+    from sensoradd._engine.deployed import Cascade as Cascade
     from sensoradd._engine.deployed import FusedModel as FusedModel
     from sensoradd._engine.deployed import load_model as load_model
     from sensoradd._utils.warnings import SensorWarning as SensorWarning
@@ -38,7 +40,8 @@ __version__ = "0.1.0"
 
 # Each name loads on first use, so that a program pays only for the parts that it uses.
 _HOMES = {
-    "_engine.deployed": ["FusedModel", "load_model"],
+    "_engine.alarm": ["OperatingPoint"],
+    "_engine.deployed": ["Cascade", "FusedModel", "load_model"],
     "_utils.warnings": ["SensorWarning"],
     "controller": ["Controller"],
     "estimate": ["Estimate"],

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
 
 from sensoradd import protocols
 from sensoradd._archive import PathLike
-from sensoradd._data import Labels, typed_frame
+from sensoradd._data import Labels, Prices, typed_frame
 from sensoradd._engine import Config, GivenOrder, Outcome, Run, Source, Step, step_until_stop
 from sensoradd._utils import Lock, brief, emit, synchronized
 from sensoradd.result import Result, result_of
@@ -111,6 +112,7 @@ class Controller:
         )
         self._run, self._lock = Run.start(config, labels), Lock()
         self._outcome: Outcome | None = None
+        self._offered: dict[str, Sensor] = {}
         emit(self._run.warnings)
         self._journal = None if journal is None else Journal(journal, labels)
 
@@ -158,7 +160,16 @@ class Controller:
         return run.last
 
     def run(self, sensors: Iterable[Sensor]) -> Result:
-        """Step through `sensors` until a stop, pulling none past it, and return the result."""
+        """Step through `sensors` until a stop, pulling none past it, and return the result.
+
+        If they are a list, the report sets the saving against all of them.
+        """
+        if isinstance(sensors, list | tuple):
+            tags = {
+                s.name: replace(s, data=None, model=None) for s in sensors if isinstance(s, Sensor)
+            }
+            self._prices(*tags.values())
+            self._offered |= tags
         step_until_stop(self._run.last, sensors, lambda _, sensor: self.step(sensor))
         with self._lock.held:
             self._run = self._run.ended()
@@ -168,7 +179,7 @@ class Controller:
     def result(self) -> Result:
         """Choose the minimal set among the sensors so far. It is valid at any step."""
         if self._outcome is None or self._outcome.run is not self._run:
-            self._outcome = Outcome(self._run, GivenOrder())
+            self._outcome = Outcome(self._run, GivenOrder(), self._prices())
         return result_of(self._outcome)
 
     @synchronized
@@ -187,9 +198,15 @@ class Controller:
         state = f"stopped: {self._run.reason}" if self.stopped else "running"
         return f"<Controller: {len(self._labels.y):,} rows, {len(self.acquired)} sensors, {state}>"
 
+    def _prices(self, *more: Sensor) -> Prices:
+        """Return the prices of all sensors met so far and some `more`, unless they disagree."""
+        met: list[Sensor | Source] = [*self._offered.values(), *more, *self._run.sources]
+        return Prices({sensor.name: sensor for sensor in met}.values())
+
     def _acquire(self, sensor: Sensor, bought: list[Source]) -> Source:
         """Get a sensor's readings, from the journal or by paying, and note them in `bought`."""
         learner = self._run.config.learner_for(sensor)  # First, so that a bad model costs nothing.
+        self._prices(sensor)
         got = acquire(sensor, self._labels, self._journal)
         rows = got.readings, got.ids, got.places
         bought.append(Source.of(sensor, learner, *rows, self._run.sources, got.warnings))

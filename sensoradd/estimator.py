@@ -38,6 +38,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         *,
         cost: float | Mapping[str, float] = 1,
         keep_cost: float | Mapping[str, float] = 1,
+        shared: Mapping[str, Mapping[str, float]] | None = None,
         required: Collection[str | int] = (),
         model: Any = None,
         validation: Any = None,
@@ -51,6 +52,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         self.order = order
         self.cost = cost
         self.keep_cost = keep_cost
+        self.shared = shared
         self.required = required
         self.model = model
         self.validation = validation
@@ -102,6 +104,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
             columns,
             groups=None if groups is None else as_vector("groups", groups),
             weights=None if weights is None else _sample_weights(weights, len(table)),
+            shared=self.shared,
             **target,
             **{what: _by_name(what, getattr(self, what), table) for what in options},
         )
@@ -140,6 +143,8 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
         does, and `result_.estimate` allows for that. The default rule is then `rules.thorough()`.
     cost, keep_cost
         As for `Sensor`: one number for all, or a mapping from names, in which the default is 1.
+    shared
+        Maps sensor names to the costs that they share, such as `{"crp": {"blood draw": 2.10}}`.
     required
         The names of sensors that must be kept. They are tried first.
     pos_label
@@ -171,6 +176,7 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
         *,
         cost: float | Mapping[str, float] = 1,
         keep_cost: float | Mapping[str, float] = 1,
+        shared: Mapping[str, Mapping[str, float]] | None = None,
         required: Collection[str | int] = (),
         pos_label: Any = None,
         model: Any = None,
@@ -186,6 +192,7 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
             order,
             cost=cost,
             keep_cost=keep_cost,
+            shared=shared,
             required=required,
             model=model,
             validation=validation,

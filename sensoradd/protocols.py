@@ -216,6 +216,7 @@ class Pool(Protocol):
     """The subset evaluator that a selection is given. Sensors go by position, from 0.
 
     A controller's pool also has `rough`: a pool that is quicker, as it leaves out `Joint`'s trees.
+    And it has `cost(sensors)`: what keeping a set costs, with each shared cost paid once.
     """
 
     @property
@@ -224,7 +225,7 @@ class Pool(Protocol):
 
     @property
     def keep_costs(self) -> Sequence[float]:
-        """What each sensor costs to keep."""
+        """What each sensor would cost to keep alone, with the costs that it could share."""
 
     @property
     def required(self) -> Sequence[int]:

@@ -1,7 +1,7 @@
 """What a step and a run report."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from html import escape
@@ -9,10 +9,22 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sensoradd._data import Labels
-from sensoradd._engine import FusedModel, Outcome, Predictor, Step, evaluator_of, per_class
+from sensoradd._data import Binary, Labels
+from sensoradd._engine import (
+    Aim,
+    Alarm,
+    Cascade,
+    FusedModel,
+    OperatingPoint,
+    Outcome,
+    Predictor,
+    Step,
+    check_names,
+    evaluator_of,
+    per_class,
+)
 from sensoradd._engine.nested import Nested
-from sensoradd._utils import SensorWarning, emit, listing, plain
+from sensoradd._utils import SensorWarning, check_number, emit, listing, plain
 from sensoradd.estimate import Estimate
 from sensoradd.protocols import Measure
 
@@ -20,6 +32,9 @@ __all__ = ["Result", "Step"]
 
 _FAULTY_READINGS = {"label_leak", "missing_code", "repeated_rows"}
 """The warnings after which a high score may be the work of a fault in the table."""
+
+_ABOUT_THE_SET = {"no_signal", "unmet_constraint"}
+"""The warnings that rule the kept set out."""
 
 _TITLES = {"pem": "PEM", "r2": "R2", "brier_skill": "Brier skill"}
 
@@ -85,11 +100,11 @@ class Result:
     def verdict(self) -> str:
         """What to do with `sensors`, as the summary, the JSON and the report all say it.
 
-        It is "do_not_buy" after the warning `no_signal`, "undecided" while no sensor is kept,
-        "check" after a warning that the readings may be at fault, and otherwise "keep".
+        It is "do_not_buy" after the warning `no_signal` or `unmet_constraint`, "undecided" while
+        no sensor is kept, "check" after a warning that the table may be at fault, or else "keep".
         """
         codes = {warning.code for warning in self.warnings}
-        if "no_signal" in codes:
+        if codes & _ABOUT_THE_SET:
             return "do_not_buy"
         if not self.sensors:
             return "undecided"
@@ -125,6 +140,98 @@ class Result:
         if outcome is None or not outcome.run.folds.task.classes:
             return None
         return per_class(outcome.run.evaluator.target, outcome.probabilities)
+
+    @cached_property
+    def probabilities(self) -> pd.Series | pd.DataFrame | None:
+        """Each scored row's validated probability, on the scale of `model.predict_proba`.
+
+        For binary labels it is a Series, by row id in the order of the stream. Several classes have
+        a column each. It is None for a quantity, and for a live run.
+        """
+        outcome = outcome_of(self)
+        if outcome is None or not (task := outcome.run.folds.task).classes:
+            return None
+        table = outcome.run.by_id(outcome.probabilities)
+        if task.shape:
+            return table.set_axis(pd.Index(task.classes, tupleize_cols=False), axis="columns")
+        return table[1].rename("probability")
+
+    def choose(self, sensors: Iterable[str]) -> "Result":
+        """Return the result for another set of the acquired sensors, such as a row of `frontier`.
+
+        Nothing is bought again. Its estimate allows for the set's having been picked by its score.
+        """
+        outcome = self._batch("choose")
+        names = check_names("sensors", sensors, self.acquired, "was not acquired")
+        if not names:
+            raise ValueError(f"sensors is empty. Name some of {listing(self.acquired)}.")
+        if lacking := [s.name for s in outcome.run.sources if s.required and s.name not in names]:
+            raise ValueError(
+                f"sensors must hold the required {listing(lacking)}. Add what is missing."
+            )
+        other = outcome.keeping([self.acquired.index(name) for name in names])
+        return result_of(other, (w for w in self.warnings if w.code not in _ABOUT_THE_SET))
+
+    def operating_point(
+        self,
+        *,
+        sensitivity: float | None = None,
+        specificity: float | None = None,
+        precision: float | None = None,
+        quota: float | None = None,
+        costs: tuple[float, float] | Mapping[str, float] | None = None,
+        confidence: float | None = None,
+        prevalence: float | None = None,
+        cascade: float | None = None,
+    ) -> OperatingPoint:
+        """Set the alarm's threshold for one aim, on `probabilities`. It computes `estimate`.
+
+        An aim that cannot be met raises ValueError, which says what can be had.
+
+        Parameters
+        ----------
+        sensitivity, specificity, precision
+            The least share of positives to catch, of negatives to pass, or of alarms to be right.
+        quota
+            The most rows to alarm on: a share under 1, or a whole number of the scored rows.
+        costs
+            Those of a miss and of a false alarm, as `(50, 1)` or `{"miss": 50, "false_alarm": 1}`.
+        confidence
+            The share of studies like this in which a sensitivity or specificity is to hold on new
+            rows. Without it the aim is met on these rows, and on new ones about half the time.
+        prevalence
+            The share of positives in service, if the labelled rows have another, as in a
+            case-control study. It bears on precision, quota and costs.
+        cascade
+            A tolerance, to make `model` a `Cascade` that loses at most so much sensitivity or
+            specificity. The aim is then met by the cascade.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sensoradd import Controller, Sensor
+        >>> rng = np.random.default_rng(0)
+        >>> y = np.arange(400) % 4 == 0
+        >>> result = Controller(y).run([Sensor("heat", 2 * y + rng.normal(size=400))])
+        >>> point = result.operating_point(sensitivity=0.9)
+        >>> int((result.probabilities[y] >= point.threshold).sum())  # Of 100 positives.
+        90
+        """
+        aim = Aim(sensitivity, specificity, precision, quota, costs, confidence, prevalence)
+        if cascade is not None:
+            check_number("cascade, the tolerance,", cascade, 0, 1)
+        return Alarm(self._binary("operating_point"), prevalence).aimed(aim, cascade)
+
+    def cascade(self, tolerance: float = 0.01, *, quota: float | None = None) -> Cascade:
+        """Return a model that reads the kept sensors in turn, and stops when a row is clear.
+
+        It loses at most `tolerance` of PEM on the validated rows. With a `quota`, as for
+        `operating_point`, only that cut matters: it alarms there, and loses at most `tolerance` of
+        sensitivity or specificity. For any other aim, pass `cascade` to `operating_point`.
+        """
+        check_number("tolerance", tolerance, 0, 1)
+        aim = None if quota is None else Aim(quota=quota)
+        return Alarm(self._binary("cascade")).cascade(tolerance, aim)
 
     def evaluate(
         self, readings: Any, y: Any, *, groups: Any = None, weights: Any = None
@@ -188,6 +295,25 @@ class Result:
         steps = self.history.to_html(float_format="{:.3f}".format, na_rep="", max_rows=60)
         return f"<table>{rows}</table>{steps}"
 
+    def _batch(self, method: str) -> Outcome:
+        if (outcome := outcome_of(self)) is None:
+            raise ValueError(
+                f"{method} needs every sensor's readings on the same rows, which a live run does "
+                "not keep. Log the readings, and pass them to a Controller."
+            )
+        return outcome
+
+    def _binary(self, method: str) -> Outcome:
+        outcome = self._batch(method)
+        if not isinstance(task := outcome.run.folds.task, Binary):
+            raise ValueError(
+                f"{method} serves binary labels only, not task={task.name!r}. Run again with "
+                "labels that say which rows should alarm."
+            )
+        if not self.sensors:
+            raise ValueError(f"{method} needs a kept sensor, and there is none. Read the warnings.")
+        return outcome
+
 
 def result_of(outcome: Outcome, warnings: Iterable[SensorWarning] = ()) -> Result:
     """Write up an outcome, with any more `warnings`, and raise them all as Python warnings."""
@@ -199,11 +325,11 @@ def result_of(outcome: Outcome, warnings: Iterable[SensorWarning] = ()) -> Resul
         score=subsets.score(subsets.kept),
         measure=run.evaluator.name,
         spent=run.trace.spent,
-        keep_cost=math.fsum(subsets.keep_costs[i] for i in subsets.kept),
+        keep_cost=subsets.cost(subsets.kept),
         history=outcome.history(),
         frontier=outcome.frontier(),
         ranking=run.ranking(subsets.fused),
-        warnings=(*outcome.warnings(), *warnings),
+        warnings=tuple(dict.fromkeys([*outcome.warnings(), *warnings])),
         _outcome=outcome,
     )
     emit(result.warnings)

@@ -30,6 +30,9 @@ class Sensor:
         Paid once, to try the sensor.
     keep_cost
         Paid for ever if it is kept: what the minimal set minimises.
+    shared
+        More costs of keeping, by name, such as `{"blood draw": 2.10}`. A set pays each once,
+        however many of its sensors list it. A derived test lists its inputs' names and prices.
     required
         Whether it must be kept once acquired. Offer it first: a run may stop before it.
     model
@@ -46,6 +49,7 @@ class Sensor:
     _: KW_ONLY
     cost: float = 1
     keep_cost: float = 1
+    shared: Mapping[str, float] | None = field(default=None, repr=False)
     required: bool = False
     model: Any = None
     _ready_made: bool = field(default=False, repr=False)
@@ -58,6 +62,8 @@ class Sensor:
         owner = f"Sensor {self.name!r}:"
         check_number(f"{owner} cost", self.cost, 0)
         check_number(f"{owner} keep_cost", self.keep_cost, 0)
+        if self.shared is not None:
+            object.__setattr__(self, "shared", _checked_shared(owner, self.shared))
         check_flag(f"{owner} required", self.required)
         if self.model is not None and self._ready_made:
             raise ValueError(f"{owner} ready-made probabilities take no model. Leave it out.")
@@ -79,6 +85,18 @@ class Sensor:
         as log-odds or ranks, go in as ordinary readings. `options` are those of `Sensor`.
         """
         return cls(name, p, _ready_made=True, **options)
+
+
+def _checked_shared(owner: str, shared: Any) -> dict[str, float]:
+    """Return a copy of a sensor's shared costs."""
+    if not hasattr(shared, "items") or not all(isinstance(name, str) for name, _ in shared.items()):
+        raise TypeError(
+            f'{owner} shared must map names to costs, such as {{"blood draw": 2.10}}; got '
+            f"{brief(shared)}."
+        )
+    for name, cost in shared.items():
+        check_number(f"{owner} the shared cost {name!r}", cost, 0)
+    return {name: float(cost) for name, cost in shared.items()}
 
 
 def check_probabilities(cells: Cells, readings: Readings) -> None:

@@ -1,7 +1,15 @@
 """The batch engine. Start at `run.py`. The tools use only public names, and those exported here."""
 
+from sensoradd._engine.alarm import Aim, Alarm, OperatingPoint
 from sensoradd._engine.config import Config
-from sensoradd._engine.deployed import FusedModel, Predictor, as_warnings
+from sensoradd._engine.deployed import (
+    Cascade,
+    CascadePredictor,
+    FusedModel,
+    Predictor,
+    as_warnings,
+    load_predictor,
+)
 from sensoradd._engine.order import GivenOrder, rank
 from sensoradd._engine.outcome import Outcome
 from sensoradd._engine.run import Run, Step, step_until_stop

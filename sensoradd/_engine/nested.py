@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sensoradd._data import Folds, Split, Target, stratified_splits
+from sensoradd._engine.deployed import Predictor
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source
@@ -23,6 +24,8 @@ from sensoradd._engine.subsets import SubsetEvaluator
 from sensoradd._utils import Floats, Ints, rarer_count, subsample
 from sensoradd.estimate import Estimate
 from sensoradd.measures._tasks import evaluator_of
+from sensoradd.protocols import Selection
+from sensoradd.selection import KeepAll, Prune
 from sensoradd.validation import CrossFit, Holdout, Prequential
 
 FEWEST_ROWS = 10
@@ -40,10 +43,14 @@ learned order keeps the smaller count: folds that overlap more favour the same l
 
 
 class Nested(NamedTuple):
-    """The estimate, and the share of the outer folds in which each sensor was kept."""
+    """The estimate, and the share of the outer folds in which each sensor was kept.
+
+    `predictions` are those of the folds' models for the run's scored rows; NaN where not tested.
+    """
 
     estimate: Estimate | None
     stability: dict[str, float]
+    predictions: Floats | None = None
 
 
 def cross_validate(run: Run, order: GivenOrder) -> Nested:
@@ -63,30 +70,52 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     # The folds' models differ in scale, which costs a pooled ranking about 0.015 at 300 rows.
     # Groups and periods stay as they are: their class shares differ, so their means should.
     alike = groups is None and not forward and (not given or _stratified(outer))
-    scores, keeps = [], Counter[str]()
+    scores, predictions, keeps = [], [], Counter[str]()
     for train, test in outer.splits:
-        kept, own = _fit_and_score(run, order, offer, rows[train], rows[test])
-        keeps.update(kept)
+        model, own = _fit_and_score(run, order, offer, rows[train], rows[test])
+        keeps.update(model.sensors)
+        predictions.append(task.predictions(own, model.baseline))
         scores.append(task.comparable(own) if alike else own)
     evaluator = evaluator_of(run.config.measure, target.take(outer.scored), run.config.seed)
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
     pooled = outer.gather(scores)[outer.scored]
+    by_row = np.full((len(run.folds.y), *task.shape), np.nan)
+    by_row[rows] = outer.gather(predictions)
     return Nested(
         Estimate(*evaluator.prediction_interval(pooled, order.inflation)),
         {name: keeps[name] / len(outer.splits) for name in names},
+        by_row[run.folds.scored],
     )
+
+
+def cross_validate_choice(run: Run, order: GivenOrder, kept: Sequence[int], cost: float) -> Nested:
+    """Cross-validate a set that the caller chose, perhaps on seeing its score.
+
+    The set itself is tested in each fold, which flatters it if it was chosen for its luck. So is
+    a search for the best set of its size and cost, which does not. The lower estimate stands.
+    """
+
+    def choosing(selection: Selection) -> Run:
+        return replace(run, config=replace(run.config, selection=selection))
+
+    sources = tuple(run.sources[i] for i in kept)
+    fixed = cross_validate(replace(choosing(KeepAll()), sources=sources), GivenOrder())
+    searched = cross_validate(choosing(Prune(max_sensors=len(kept), max_cost=cost)), order)
+    if fixed.estimate and searched.estimate and fixed.estimate.value < searched.estimate.value:
+        return fixed._replace(stability=searched.stability)
+    return searched
 
 
 def _fit_and_score(
     run: Run, order: GivenOrder, offer: Sequence[Source], train: Ints, test: Ints
-) -> tuple[tuple[str, ...], Floats]:
-    """Return the sensors chosen on `train`, and their raw scores on `test`."""
+) -> tuple[Predictor, Floats]:
+    """Return the model of the sensors chosen on `train`, and its raw scores on `test`."""
     inner = Run.on(run.config, _inner_folds(run.folds, train))
     model = SubsetEvaluator(order.replay(inner, (s.take(train) for s in offer))).deploy()
     readings = {source.name: source.readings for source in offer}
     scores = model.predict([readings[n].take(test) for n in model.sensors], len(test), raw=True)
     prior = model.task.link(model.baseline) - model.task.neutral(model.baseline)
-    return model.sensors, scores - prior
+    return model, scores - prior
 
 
 def _given_splits(run: Run, rows: Ints) -> list[Split]:

@@ -1,19 +1,24 @@
 """What follows from a run: the minimal set at once, and its model and estimate on demand."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
+from sensoradd._data import Prices
 from sensoradd._engine.deployed import Predictor
 from sensoradd._engine.diagnostics import divides_groups
-from sensoradd._engine.nested import Nested, cross_validate
+from sensoradd._engine.nested import Nested, cross_validate, cross_validate_choice
 from sensoradd._engine.order import GivenOrder
+from sensoradd._engine.probabilities import validated_probabilities
 from sensoradd._engine.run import Run, Step
 from sensoradd._engine.subsets import SubsetEvaluator
 from sensoradd._utils import EPSILON, Floats, SensorWarning
+from sensoradd.selection._constraints import Limits
+from sensoradd.selection._prune import limits_of
 
 _FAINT = 2.5
 """A kept set within this many standard errors of chance has shown nothing."""
@@ -35,11 +40,29 @@ _HISTORY = ["mark", "cost", "keep_cost", "kept"]
 
 
 class Outcome:
-    """A run with its selection made. `order` is the policy that the estimate replays."""
+    """A run with its selection made.
 
-    def __init__(self, run: Run, order: GivenOrder) -> None:
-        self.run, self.order, self.measure = run, order, run.config.measure
-        self.subsets = SubsetEvaluator(run)
+    Parameters
+    ----------
+    order
+        The policy that the estimate replays.
+    on_offer
+        The prices of all the sensors that are known to have been on offer, tried or not.
+    chosen
+        The pool with the caller's own set kept, in place of the selection's.
+    """
+
+    def __init__(
+        self, run: Run, order: GivenOrder, on_offer: Prices, chosen: SubsetEvaluator | None = None
+    ) -> None:
+        self.run, self.order, self.on_offer, self.measure = run, order, on_offer, run.config.measure
+        self.subsets, self.by_caller = chosen or SubsetEvaluator(run), chosen is not None
+
+    def keeping(self, sensors: Sequence[int]) -> "Outcome":
+        """Return the outcome with the sensors at these positions kept."""
+        if set(sensors) == set(self.subsets.kept) and not self._shortfall:
+            return self
+        return Outcome(self.run, self.order, self.on_offer, self.subsets.keeping(sensors))
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -49,12 +72,18 @@ class Outcome:
     @cached_property
     def nested(self) -> Nested:
         """The estimate and the stability, which take several runs' time."""
+        if self.by_caller:
+            kept = self.subsets.kept
+            return cross_validate_choice(self.run, self.order, kept, self.subsets.cost(kept))
         return cross_validate(self.run, self.order)
 
     @cached_property
     def probabilities(self) -> Floats:
         """Each class's validated probability on the scored rows, from the kept sensors."""
-        return self.run.evaluator.probabilities(self.subsets.fused)
+        if self.run.folds.task.shape:
+            return self.subsets.fused
+        p = validated_probabilities(self.run, self.predictor, self.subsets.fused)
+        return np.column_stack([1 - p, p])
 
     def history(self) -> pd.DataFrame:
         """Return a row for each step."""
@@ -79,17 +108,25 @@ class Outcome:
         for sensors in [kept, *screened[:: len(screened) // _MOST_RESCORED + 1]]:
             subsets.score(sensors)
         rows = [
-            (tuple(sources[i].name for i in s), len(s), self._cost(s), subsets.tried[s], s == kept)
+            (
+                tuple(sources[i].name for i in s),
+                len(s),
+                self.subsets.cost(s),
+                subsets.tried[s],
+                s == kept,
+            )
             for s in self._unbeaten(subsets.tried)
         ]
         return pd.DataFrame(rows, columns=["sensors", "size", "cost", "score", "chosen"])
 
     def warnings(self) -> Iterator[SensorWarning]:
-        """Yield the warning of no signal, if it is due, and then what screening has found."""
+        """Yield the warnings about the kept set, and then what screening has found."""
+        if shortfall := self._shortfall:
+            yield SensorWarning("unmet_constraint", shortfall)
         if not self.run.sources:
             advice = "Step one, or raise the budget."
             yield SensorWarning("no_signal", f"No sensor was acquired. {advice}")
-        elif not self._beats_chance():
+        elif (self.subsets.kept or not shortfall) and not self._beats_chance():
             yield SensorWarning(
                 "no_signal",
                 f"The kept sensors do not {self.run.folds.task.verb} clearly better than chance. "
@@ -99,13 +136,18 @@ class Outcome:
         if self.run.screening is not None:
             yield from self.run.screening.with_near_copies().warnings
 
-    def _cost(self, sensors: tuple[int, ...]) -> float:
-        return math.fsum(self.subsets.keep_costs[i] for i in sensors)
+    @property
+    def _shortfall(self) -> str | None:
+        """What can be had instead, if the selection's limits could not be met."""
+        limits = limits_of(self.run.config.selection)
+        if self.by_caller or not self.run.sources or limits == Limits():
+            return None
+        return limits.shortfall(self.subsets, self.subsets.kept)
 
     def _unbeaten(self, scores: dict[tuple[int, ...], float]) -> list[tuple[int, ...]]:
         """Return the chosen set, and those that score above all cheaper ones; cheapest first."""
         sets, best = [], -math.inf
-        for sensors in sorted(scores, key=lambda s: (self._cost(s), -scores[s], len(s), s)):
+        for sensors in sorted(scores, key=lambda s: (self.subsets.cost(s), -scores[s], len(s), s)):
             if scores[sensors] > best + EPSILON or sensors == self.subsets.kept:
                 sets.append(sensors)
                 best = max(best, scores[sensors])
@@ -119,14 +161,18 @@ class Outcome:
         """
         run, evaluator, subsets = self.run, self.run.evaluator, self.subsets
         errors = map(evaluator.stderr, (subsets.fused, evaluator.noise))
-        stderr, best = max(evaluator.null_stderr, *errors), max(run.trace.scores) - run.trace.chance
+        stderr, lead = (
+            max(evaluator.null_stderr, *errors),
+            subsets.score(subsets.kept) - evaluator.chance,
+        )
+        best = min(max(run.trace.scores) - evaluator.chance, lead)  # Limits may leave a poor set.
         offered = len(self.order.offer(run)) if self.order.learned else 1
         luck = math.sqrt(2 * len(run.trace) * math.log(offered))
         dependable = evaluator.units >= _MANY_UNITS and not divides_groups(run.folds)
         clear = _CLEAR if evaluator.groups is None else _CLEAR_WITH_GROUPS
         if dependable and best > (clear + luck) * stderr:
             return True
-        if subsets.score(subsets.kept) - evaluator.chance <= _FAINT * stderr:
+        if lead <= _FAINT * stderr:
             return False
         if estimate := self.nested.estimate:
             return estimate.low > evaluator.chance

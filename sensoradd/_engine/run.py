@@ -188,10 +188,15 @@ class Run:
         """What screening has found so far."""
         return () if self.screening is None else self.screening.warnings
 
+    def by_id(self, values: Floats) -> pd.DataFrame:
+        """Return values of the scored rows by the caller's row ids."""
+        assert self.screening is not None
+        return self.screening.by_id(values)
+
     def ranking(self, scores: Floats) -> pd.Series:
         """Return scores of the scored rows by the caller's row ids, best first."""
-        assert self.screening is not None
-        return self.screening.ranking(self.folds.task.ranked_by(scores))
+        ranking = self.by_id(self.folds.task.ranked_by(scores))[0].rename("score")
+        return ranking.sort_values(ascending=False, kind="stable")
 
     def ended(self, reason: str | None = None) -> "Run":
         """Return the run once no sensor is left to try."""

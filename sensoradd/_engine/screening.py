@@ -62,13 +62,12 @@ class Screening:
         source = self.sources[name]
         return source if self.folds is self.planned else source.take(np.unique(self.originals))
 
-    def ranking(self, scores: Floats) -> pd.Series:
-        """Return the scored rows' `scores` by id, best first. A copy has its original's."""
-        by_row = np.full(len(self.ids), np.nan)
-        by_row[np.unique(self.originals)[self.folds.scored]] = scores
-        rows = self.planned.scored[~np.isnan(by_row[self.originals[self.planned.scored]])]
-        rows = rows[np.argsort(-by_row[self.originals[rows]], kind="stable")]
-        return pd.Series(by_row[self.originals[rows]], self.ids[rows], name="score")
+    def by_id(self, values: Floats) -> pd.DataFrame:
+        """Return the scored rows' `values` by id, in stream order. A copy has its original's."""
+        places = np.full(len(self.ids), -1)
+        places[np.unique(self.originals)[self.folds.scored]] = np.arange(len(values))
+        rows = self.planned.scored[places[self.originals[self.planned.scored]] >= 0]
+        return pd.DataFrame(values[places[self.originals[rows]]], self.ids[rows])
 
     def with_faults_of(self, name: str) -> "Screening":
         """Add the warnings about one sensor's readings."""

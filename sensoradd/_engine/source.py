@@ -1,6 +1,6 @@
 """An acquired sensor: its readings checked, copied and matched to the labelled rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +31,7 @@ class Source:
     required: bool = False
     ids: pd.Index | None = None
     warnings: tuple[SensorWarning, ...] = ()
+    shared: Mapping[str, float] | None = None
 
     @classmethod
     def of(
@@ -56,7 +57,9 @@ class Source:
             places = join(owner, own, ids)
         prices = float(sensor.cost), float(sensor.keep_cost)
         aligned = readings.align(places)
-        return cls(sensor.name, aligned, learner, *prices, sensor.required, ids, warnings)
+        return cls(
+            sensor.name, aligned, learner, *prices, sensor.required, ids, warnings, sensor.shared
+        )
 
     def take(self, rows: Ints) -> "Source":
         """Return the source on `rows`."""

@@ -1,10 +1,12 @@
 """Scores subsets of a run's sensors for a selection, and trains the subset that it chooses."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from sensoradd._data import Prices
 from sensoradd._engine.deployed import Member, Predictor, profiles_of
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source
@@ -27,7 +29,8 @@ class SubsetScorer:
 
     def __init__(self, run: Run, rough: bool) -> None:
         self._run, self._is_rough, self.trace = run, rough, run.trace
-        self.keep_costs = [source.keep_cost for source in run.sources]
+        self.prices = Prices(run.sources)
+        self.keep_costs = [self.prices.total([i]) for i in range(len(run.sources))]
         self.required = [i for i, source in enumerate(run.sources) if source.required]
         self.tried: dict[tuple[int, ...], float] = {}
         self._latest: dict[tuple[int, ...], Tally] = {}
@@ -46,6 +49,10 @@ class SubsetScorer:
             else:
                 self.tried[key] = self._run.evaluator.score(self._fused(key))
         return self.tried[key]
+
+    def cost(self, sensors: Sequence[int]) -> float:
+        """Return what keeping these sensors costs, with each shared cost paid once."""
+        return self.prices.total(self._checked(sensors))
 
     def usefulness(self, sensors: Sequence[int]) -> Floats:
         """Return what each of these sensors adds to the others."""
@@ -92,12 +99,13 @@ class SubsetScorer:
 
 
 class SubsetEvaluator(SubsetScorer):
-    """A pool with its selection made. `kept` holds the positions of the chosen sensors."""
+    """A pool with its selection made, unless a set is `chosen`. `kept` holds its positions."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, chosen: Sequence[int] | None = None) -> None:
         super().__init__(run, rough=False)
         self._rough = SubsetScorer(run, rough=True) if hasattr(run.tally, "refine") else None
-        chosen = run.config.selection.select(self) if run.sources else ()
+        if chosen is None:
+            chosen = run.config.selection.select(self) if run.sources else ()
         self.kept = self._checked([*chosen, *self.required])
 
     @property
@@ -109,6 +117,13 @@ class SubsetEvaluator(SubsetScorer):
     def fused(self) -> Floats:
         """The validated score of each scored row, from the chosen sensors."""
         return self._fused(self.kept)
+
+    def keeping(self, chosen: Sequence[int]) -> "SubsetEvaluator":
+        """Return the pool with another set kept. It remembers the sets that were tried."""
+        other = SubsetEvaluator(self._run, chosen)
+        other.tried |= self.tried
+        other.rough.tried |= self.rough.tried
+        return other
 
     def deploy(self) -> Predictor:
         """Train the chosen sensors' models and their fusion on all rows."""
@@ -126,6 +141,14 @@ class SubsetEvaluator(SubsetScorer):
         )
         fuser = self._tally(self.kept).fit() if members else None
         return Predictor(members, fuser, folds.target.baseline, folds.task)
+
+    def narrowed(self, predictor: Predictor, places: Sequence[int]) -> tuple[Predictor, Floats]:
+        """Return what `deploy` gave for its members at `places` alone, and their validated scores."""
+        if len(places) == len(self.kept):
+            return predictor, self.fused
+        sensors = tuple(self.kept[place] for place in places)
+        members, fuser = tuple(predictor.members[i] for i in places), self._tally(sensors).fit()
+        return replace(predictor, members=members, fuser=fuser), self._fused(sensors)
 
 
 def _clashes(source: Source, sources: Sequence[Source]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from sensoradd._data import FEWEST_OF_A_CLASS, Folds, Labels, as_pandas
+from sensoradd._data import FEWEST_OF_A_CLASS, Folds, Labels, Prices, as_pandas
 from sensoradd._engine.config import Config
 from sensoradd._engine.order import GivenOrder, LearnedOrder, OnStep, rank
 from sensoradd._engine.outcome import Outcome
@@ -45,13 +45,14 @@ class Table:
         fewest: int = FEWEST_OF_A_CLASS,
         order: Iterable[str] | None = None,
         required: Iterable[str] = (),
+        shared: Mapping[str, Mapping[str, float]] | None = None,
         **prices: Any,
     ) -> "Table":
         """Cut a table into sensors, as `split_sensors` does, and check what is said of them.
 
         An `order` offers only the sensors that it names, besides the `required` ones. `prices` are
         `cost` and `keep_cost`: each one number for all, or a mapping in which the default is 1.
-        What concerns the labels is as for `Labels.read`.
+        `shared` maps names to shared costs. What concerns the labels is as for `Labels.read`.
         """
         frame = as_pandas(frame)
         known = {sensor.name: sensor for sensor in split_sensors(frame, sensors)}
@@ -62,6 +63,13 @@ class Table:
         for what, price in prices.items():
             prices[what] = dict(price) if hasattr(price, "items") else dict.fromkeys(known, price)
             check_names(what, prices[what], known)
+        if shared is not None:
+            if not isinstance(shared, Mapping):
+                raise TypeError(
+                    f"shared must map sensor names to their shared costs, got {brief(shared)}."
+                )
+            for name in check_names("shared", shared, known):
+                known[name] = replace(known[name], shared=shared[name])
         offer = [
             replace(known[n], required=n in required, **{w: p.get(n, 1) for w, p in prices.items()})
             for n in dict.fromkeys(names)
@@ -94,6 +102,7 @@ class Table:
         if parts.get("rule") is None:
             parts["rule"] = self.default_rule()
         config = self.config(candidates=len(self.sensors), **parts)
+        prices = Prices(self.sensors)
         required = [sensor for sensor in self.sensors if sensor.required]
         for count, sensor in enumerate(required):
             trace = Trace([0.0] * count, [earlier.cost for earlier in required[:count]])
@@ -105,10 +114,12 @@ class Table:
         order = GivenOrder() if self.ordered else LearnedOrder(config.rule)
         config = replace(config, rule=Deferred(config.rule, len(required)))
         run = order.search(Run.start(config, self.labels), self.sources(config), on_step)
-        return Outcome(run, order)
+        return Outcome(run, order, prices)
 
 
-def check_names(what: str, given: Any, known: Collection[str]) -> list[str]:
+def check_names(
+    what: str, given: Any, known: Collection[str], fault: str = "is not a sensor"
+) -> list[str]:
     """Return a list of sensors' names, unless one is unknown or repeats."""
     if not pd.api.types.is_list_like(given):
         raise TypeError(f"{what} must be a list of sensor names, got {brief(given)}.")
@@ -116,7 +127,7 @@ def check_names(what: str, given: Any, known: Collection[str]) -> list[str]:
     for name in names:
         if not isinstance(name, str) or name not in known:
             hint = nearest(name, known) or f" The sensors are {listing(known)}."
-            raise ValueError(f"{what} names {name!r}, which is not a sensor.{hint}")
+            raise ValueError(f"{what} names {name!r}, which {fault}.{hint}")
     if not names.is_unique:
         repeated = listing(names[names.duplicated()].unique())
         raise ValueError(f"{what} repeats {repeated}. Name each sensor once.")

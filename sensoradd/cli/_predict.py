@@ -11,7 +11,7 @@ import typer
 
 from sensoradd._archive import write_output
 from sensoradd._data import Binary, Task
-from sensoradd._engine import Predictor, as_warnings
+from sensoradd._engine import as_warnings, load_predictor
 from sensoradd._utils import Floats, Ints, check_count
 from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import Decimal, Encoding, JsonFlag, Sheet, option
@@ -53,7 +53,7 @@ def predict(
     check_outputs({"--out": out}, model, file)
     if out is not None and out.suffix.lower() not in {".csv", ".txt", ""}:
         raise ValueError(f"--out writes CSV, so name the file {out.with_suffix('.csv')}.")
-    fused = Predictor.load(model)
+    fused = load_predictor(model)
     if not fused.sensors:
         raise ValueError(f"{model} keeps no sensors, so it cannot rank. Save another run's model.")
     rows = read_new_rows(file, fused, id_column, Reader(encoding, decimal, sheet))

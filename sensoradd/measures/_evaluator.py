@@ -101,10 +101,6 @@ class Evaluator(ABC):
         """Scores that know nothing, and whose error is that of such scores on these groups."""
 
     @abstractmethod
-    def probabilities(self, scores: Floats) -> Floats:
-        """Return each class's probability from validated scores; shape (rows, classes)."""
-
-    @abstractmethod
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
         """Return a function: the PEM or skill that scores of `rows` lose if `reference` is true."""
 

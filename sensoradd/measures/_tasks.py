@@ -78,10 +78,6 @@ class RankingEvaluator(Evaluator):
             return sorted_pem(self.y, scores)
         return super().score(scores)
 
-    def probabilities(self, scores: Floats) -> Floats:
-        p = Calibration.fit(scores, self.target).probabilities(scores)
-        return np.column_stack([1 - p, p])
-
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
         target = self.target.take(rows)
         p = Calibration.fit(reference, target).probabilities(reference)
@@ -174,9 +170,6 @@ class _SkillEvaluator(Evaluator):
 
     built_in: ClassVar[dict[str, Callable[..., tuple[float, Floats]]]]
     task: LeastSquares
-
-    def probabilities(self, scores: Floats) -> Floats:
-        return scores
 
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
         target = self.target.take(rows)

@@ -1,7 +1,10 @@
 """The kept sensors' fused model, for new rows."""
 
+from sensoradd._engine.deployed.cascade import Cascade, CascadePredictor
+from sensoradd._engine.deployed.loading import load_model, load_predictor
 from sensoradd._engine.deployed.members import Member
-from sensoradd._engine.deployed.model import FusedModel, load_model
+from sensoradd._engine.deployed.model import FusedModel
 from sensoradd._engine.deployed.monitor import as_warnings
 from sensoradd._engine.deployed.predictor import Predictor
 from sensoradd._engine.deployed.profile import profiles_of
+from sensoradd._engine.deployed.stages import Band, Plan, Stage

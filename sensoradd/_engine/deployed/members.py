@@ -9,7 +9,7 @@ import pandas as pd
 
 from sensoradd._data import Cells, Readings, Schema, as_pandas, join, materialise, union
 from sensoradd._engine.deployed.profile import Profile
-from sensoradd._utils import Floats, Ints, listing, nearest
+from sensoradd._utils import Bools, Floats, Ints, listing, nearest
 from sensoradd.models._learner import FittedModel
 from sensoradd.sensor import check_probabilities
 
@@ -93,11 +93,15 @@ class Member:
 
 
 class NewRows(NamedTuple):
-    """A block of readings for each member, the number of rows, and their ids if they have any."""
+    """A block of readings for each member, the number of rows, and their ids if they have any.
+
+    For a cascade, `unread` marks the rows on which each member has yet to be read.
+    """
 
     blocks: Sequence[Block]
     rows: int
     ids: pd.Index | None = None
+    unread: Bools | None = None
 
     @property
     def readings(self) -> list[Readings]:
@@ -132,7 +136,12 @@ def read_row(members: Sequence[Member], x: Any) -> NewRows:
             for column in member.schema.columns:
                 names = [name for name in member.aliases(column, False) if name in cells.columns]
                 row[f"{member.name}.{column}"] = cells.columns[names[0]][0] if names else None
-    return _read_wide(members, [row], "The rows", strict=False)
+    new = _read_wide(members, [row], "The rows", strict=False)
+    unread = [
+        [member.name not in x and len(block.absent) == len(member.schema.columns)]
+        for member, block in zip(members, new.blocks, strict=True)
+    ]
+    return new._replace(unread=np.array(unread, dtype=bool))
 
 
 def _as_block(readings: Readings, found: Mapping[str, Any]) -> Block:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,12 +45,15 @@ class FusedModel:
         """The caller's own labels, in the order of `predict_proba`. A quantity has none."""
         return self._predictor.task.classes
 
+    @property
+    def threshold(self) -> float | None:
+        """The least probability that `predict` calls positive, if an operating point set one."""
+        return self._predictor.threshold
+
     def predict(self, readings: Any) -> Any:
-        """Return each row's likeliest label, or its number."""
-        task = self._predictor.task
-        return task.decode(
-            task.decide(self._predictor.predict_monitored(self._predictor.read(readings)))
-        )
+        """Return each row's number or label: by the `threshold`, or else the likeliest."""
+        predictor = self._predictor
+        return predictor.decide(predictor.predict_monitored(predictor.read(readings)))
 
     def predict_proba(self, readings: Any) -> Floats:
         """Return a column of probabilities for each of `classes`. Of two, the positive is last."""
@@ -90,33 +93,15 @@ class FusedModel:
         """
         self._predictor.save(path)
 
-    def __copy__(self) -> "FusedModel":
-        return FusedModel(replace(self._predictor))  # It watches its new rows afresh.
+    def __copy__(self) -> Self:
+        return type(self)(replace(self._predictor))  # It watches its new rows afresh.
 
     def __repr__(self) -> str:
-        return f"FusedModel(sensors={self.sensors})"
+        threshold = "" if self.threshold is None else f", threshold={self.threshold:.3g}"
+        return f"{type(self).__name__}(sensors={self.sensors}{threshold})"
 
     def _probabilities(self, new: NewRows) -> Floats:
         if not self.classes:
             raise TypeError("This model predicts a quantity, which has no classes. Call predict.")
         p = self._predictor.predict_monitored(new)
         return p if p.ndim > 1 else np.column_stack([1 - p, p])
-
-
-def load_model(path: PathLike) -> FusedModel:
-    """Read a model that `result.model.save(path)` wrote, in this release or an earlier one.
-
-    Nothing in the file is run as code. A foreign, damaged or newer file raises ValueError.
-
-    Examples
-    --------
-    >>> from tempfile import TemporaryDirectory
-    >>> from sensoradd import Controller, Sensor
-    >>> result = Controller([0, 1] * 50).run([Sensor("heat", [36.5, 39.0] * 50)])
-    >>> with TemporaryDirectory() as folder:
-    ...     result.model.save(f"{folder}/fever.model")
-    ...     model = load_model(f"{folder}/fever.model")
-    >>> model.predict_proba_one({"heat": 39.2})[True] > 0.9
-    True
-    """
-    return FusedModel(Predictor.load(path))

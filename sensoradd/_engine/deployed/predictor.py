@@ -1,20 +1,18 @@
 """The kept sensors' fitted models and their fusion, and the file that stores them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sensoradd._archive import PathLike, UnstorableError, damaged
+from sensoradd._archive import PathLike, UnstorableError
 from sensoradd._data import BOOLEAN, Readings, Task
 from sensoradd._engine.deployed.members import Member, NewRows, read_rows
-from sensoradd._engine.deployed.monitor import Monitor, as_warnings
+from sensoradd._engine.deployed.monitor import Findings, Monitor, as_warnings
 from sensoradd._engine.deployed.parts import MODEL
-from sensoradd._engine.deployed.profile import Profile
-from sensoradd._utils import Floats, check_number, chunks, emit, listing
+from sensoradd._utils import Floats, chunks, emit, listing
 from sensoradd.protocols import Evidence, Fuser, Panel
 
 _CELLS_PER_ROW = 20
@@ -26,12 +24,14 @@ class Predictor:
     """Scores checked readings, one block for each member. `FusedModel` is its public face.
 
     A row without any reading gets the `baseline`, and so does every row if no sensor was kept.
+    Of binary labels, a `threshold` is the least probability that counts as positive.
     """
 
     members: tuple[Member, ...]
     fuser: Fuser | None
     baseline: Any
     task: Task = BOOLEAN
+    threshold: float | None = None
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -69,19 +69,26 @@ class Predictor:
             predictions[chunk] = np.where(known.T, fused, default)
         return predictions
 
+    def decide(self, p: Floats) -> Any:
+        """Return the caller's own label, or the number, for each prediction."""
+        return self.task.decode(
+            self.task.decide(p) if self.threshold is None else p >= self.threshold
+        )
+
+    def predict_checked(self, new: NewRows) -> tuple[Floats, Findings]:
+        """Return each row's prediction, and the faults in readings that are due to be reported."""
+        return self.predict(new.readings, new.rows), self.monitor.update(new)
+
     def predict_monitored(self, new: NewRows) -> Floats:
         """Return each row's prediction, and warn of readings unlike those of training."""
-        p = self.predict(new.readings, new.rows)
-        emit(as_warnings(self.monitor.update(new)), recorded=False)
+        p, findings = self.predict_checked(new)
+        emit(as_warnings(findings), recorded=False)
         return p
 
     def save(self, path: PathLike) -> None:
         """Write a model file."""
-        stored = {"members": self.members, "fuser": self.fuser, "share": self.baseline}
-        if self.task.classes != BOOLEAN.classes:
-            stored["task"] = self.task
         try:
-            MODEL.save(path, stored, _label_text(self.task))
+            MODEL.save(path, self._stored(), _label_text(self.task))
         except UnstorableError as error:
             listed = {part.type for part in MODEL.parts.values()}
             outside = [m.name for m in self.members if type(m.model) not in listed]
@@ -92,20 +99,15 @@ class Predictor:
                 "whole model, and load it under the same library versions."
             ) from error
 
-    @classmethod
-    def load(cls, path: PathLike) -> "Predictor":
-        """Read a model file, and try it, so that parts that do not fit together fail now."""
-        stored = MODEL.load(path)
-        try:
-            task = stored.get("task", BOOLEAN)
-            predictor = cls(stored["members"], stored["fuser"], stored["share"], task)
-            _try_on_made_up_rows(predictor)
-        except Exception as error:
-            raise damaged(str(path), "its parts do not make a model") from error
-        return predictor
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "monitor"}
+        names = {field.name for field in fields(self)}  # A monitor holds a lock.
+        return {name: value for name, value in vars(self).items() if name in names}
+
+    def _stored(self) -> dict[str, Any]:
+        stored = {"members": self.members, "fuser": self.fuser, "share": self.baseline}
+        if self.task.classes != BOOLEAN.classes:
+            stored["task"] = self.task
+        return stored if self.threshold is None else stored | {"threshold": self.threshold}
 
     def _fuse(self, panel: Panel, raw: bool) -> Floats:
         """Ask the fusion. One that has no raw scores of its own gets them from the link."""
@@ -114,30 +116,6 @@ class Predictor:
             return np.asarray(fuser.raw_scores(panel))
         p = np.asarray(fuser.predict(panel), dtype=float)
         return self.task.link(p) if raw else p
-
-
-def _try_on_made_up_rows(predictor: Predictor) -> None:
-    members = predictor.members
-    _check_predictions(predictor.task, np.array([predictor.baseline]))
-    if (predictor.fuser is None) != (not members):
-        raise ValueError("Sensors and their fusion come together.")
-    for member in members:
-        if member.profiles != ():
-            for _, profile in zip(member.schema.columns, member.profiles, strict=True):
-                Profile.check(profile)
-    table = {f"{m.name}.{column}": [np.nan] for m in members for column in m.schema.columns}
-    new = predictor.read(pd.DataFrame(table))
-    predictor.predict(new.readings, new.rows)
-    rng, cells = np.random.default_rng(0), [0.0, 1.0, np.nan]
-    blocks = [Readings(m.schema, rng.choice(cells, (len(m.schema.columns), 20))) for m in members]
-    _check_predictions(predictor.task, predictor.predict(blocks, 20))
-
-
-def _check_predictions(task: Task, p: Floats) -> None:
-    if p.shape[1:] != task.shape:
-        raise ValueError("The predictions do not suit the task.")
-    check_number("prediction", np.abs(p - 0.5).max(), 0, 0.5 if task.classes else np.inf)
-    task.decode(task.decide(p))
 
 
 def _label_text(task: Task) -> Callable[[Any], str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Calibration, LeastSquares, Target
+from sensoradd._data import Calibration, LeastSquares, Readings, Target
 from sensoradd._utils import Floats, check_count, check_part, fill, rarer_count
 from sensoradd.fusion._blend import BlendTally
 from sensoradd.fusion._joint.classifier import Outside, OutsideMember
@@ -114,6 +114,10 @@ class JointFuser(LogOddsFuser):
         sensors = [member.readings for member in panel.members]
         members = fill(self.members.predict(sensors))
         scores = weighted_sum(self.weights, [*fill(panel.log_ratios.T), *members])
+        return self.log_odds(scores, sensors)
+
+    def log_odds(self, scores: Floats, sensors: Sequence[Readings]) -> Floats:
+        """Calibrate the blend's scores of rows with these readings."""
         odds = self.calibration.log_odds(scores)
         pairs = zip(self.dropouts, sensors, strict=True)
         for calibration, readings in sorted(pairs, key=lambda pair: -pair[0].slope):

@@ -1,0 +1,196 @@
+"""What an alarm is asked to do, and the threshold that does it.
+
+References
+----------
+Tong, Feng and Li (2018). Neyman-Pearson classification algorithms and NP receiver operating
+characteristics. Science Advances 4, eaao1659.
+Elkan (2001). The foundations of cost-sensitive learning. IJCAI, 973-978.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sensoradd._data import BOOLEAN, Calibration
+from sensoradd._engine.alarm.rates import Rates, Sample
+from sensoradd._utils import EPSILON, Floats, brief, check_count, check_number, expit, logit
+
+AIMS = ("sensitivity", "specificity", "precision", "quota", "costs")
+
+_FEWEST_ALARMS = 10
+"""A precision must be seen on this many alarms: the first few can all be right by luck."""
+
+_CLEARLY = 2
+"""The threshold that was cheapest on the rows displaces Bayes' by winning so many errors."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The arguments of `Result.operating_point`, checked."""
+
+    sensitivity: float | None = None
+    specificity: float | None = None
+    precision: float | None = None
+    quota: float | None = None
+    costs: Any = None
+    confidence: float | None = None
+    prevalence: float | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in AIMS if getattr(self, name) is not None]
+        if len(given) != 1:
+            got = " and ".join(given) or "none"
+            raise ValueError(f"Give exactly one aim of {', '.join(AIMS)}; got {got}.")
+        for name in ("sensitivity", "specificity", "precision", "confidence", "prevalence"):
+            _check_share(name, getattr(self, name), whole=name in AIMS)
+        if isinstance(self.quota, Integral):
+            check_count("quota", self.quota)
+        else:
+            _check_share("quota, unless it is a whole number of rows,", self.quota, whole=False)
+        if self.costs is not None:
+            object.__setattr__(self, "costs", _checked_costs(self.costs))
+        if self.confidence is not None and given[0] not in AIMS[:2]:
+            raise ValueError(
+                f"confidence serves an aim of sensitivity or specificity, not of {given[0]}. Leave "
+                "it out, and read the intervals."
+            )
+
+    def threshold(self, rates: Rates, *others: Rates) -> float:
+        """Return the threshold that meets the aim. A confidence must hold in the `others` too."""
+        if not len(rates.thresholds):
+            raise ValueError(
+                "The kept sensors give every row the same probability, so no threshold can tell "
+                "rows apart. Try other sensors."
+            )
+        if self.sensitivity is not None:
+            samples = [each.positives for each in (rates, *others)]
+            return self._by_rate(self.sensitivity, samples, rates.negatives, rates.thresholds)
+        if self.specificity is not None:
+            samples = [each.negatives for each in (rates, *others)]
+            return self._by_rate(self.specificity, samples, rates.positives, rates.thresholds)
+        if self.precision is not None:
+            return _by_precision(self.precision, rates)
+        return _by_costs(*self.costs, rates) if self.quota is None else _by_quota(self.quota, rates)
+
+    def _by_rate(
+        self, aim: float, samples: Sequence[Sample], other: Sample, thresholds: Floats
+    ) -> float:
+        """Hold one class's rate at the aim, and do the best that is left for the `other`.
+
+        With a confidence and independent rows, this is the Neyman-Pearson order statistic.
+        """
+        reached = own = samples[0].right(thresholds)
+        if self.confidence is not None:
+            reached = np.min([sample.promise(thresholds, self.confidence) for sample in samples], 0)
+        met = np.flatnonzero(reached >= aim - EPSILON)
+        if not len(met):
+            raise ValueError(
+                self._shortfall(aim, min(samples, key=lambda s: s.size), reached.max())
+            )
+        return float(thresholds[met[np.lexsort((own[met], other.right(thresholds[met])))[-1]]])
+
+    def _shortfall(self, aim: float, sample: Sample, most: float) -> str:
+        name, rows = (
+            ("sensitivity", "positives") if sample.positive else ("specificity", "negatives")
+        )
+        sure = "" if self.confidence is None else f" with confidence {self.confidence:g}"
+        asked, best = f"A {name} of {aim:g}{sure}", f"The most that can be had is {_floor(most)}."
+        if self.confidence is not None and aim == 1:
+            return f"{asked} cannot be promised from any number of rows. {best} Ask for less."
+        if self.confidence is not None:
+            needed = math.ceil(math.log1p(-self.confidence) / math.log(aim) - EPSILON)
+            if needed > sample.size + EPSILON:
+                have = f"{len(sample.p):,} were tested"
+                if round(sample.size) < len(sample.p):
+                    have += f", whose groups or weights make them worth {math.floor(sample.size):,}"
+                return f"{asked} needs {needed:,} {rows}, and {have}. {best} Ask for less, or label more rows."
+        every = "every row" if sample.positive else "no row"
+        return f"{asked} is met only by an alarm on {every}. {best} Ask for less."
+
+
+def _by_precision(aim: float, rates: Rates) -> float:
+    """Return the most sensitive threshold whose alarms are right often enough."""
+    alarms = len(rates.p) - np.searchsorted(np.sort(rates.p), rates.thresholds)
+    thresholds = rates.thresholds[alarms >= _FEWEST_ALARMS]
+    precisions = rates.precision(thresholds)
+    met = thresholds[precisions >= aim - EPSILON]
+    if not len(met):
+        raise ValueError(
+            f"No threshold has a precision of {aim:g} over {_FEWEST_ALARMS} alarms or more. The "
+            f"most that can be had is {_floor(precisions.max(initial=0))}. Ask for less."
+        )
+    return float(met[np.lexsort((met, rates.positives.right(met)))[-1]])
+
+
+def _by_quota(quota: float, rates: Rates) -> float:
+    """Return the lowest threshold that sounds on no more than the quota."""
+    rows = len(rates.p)
+    if quota >= rows:
+        raise ValueError(
+            f"A quota of {quota:,} takes all of the {rows:,} scored rows. Ask for less."
+        )
+    shares = rates.alarms(rates.thresholds)
+    met = rates.thresholds[shares <= (quota / rows if quota >= 1 else quota) + EPSILON]
+    if not len(met):
+        raise ValueError(
+            f"A quota of {quota:g} is too small: the likeliest rows, which no threshold can tell "
+            f"apart, are {shares[-1]:.2%} of all. Ask for at least that."
+        )
+    return float(met[0])
+
+
+def _by_costs(miss: float, false_alarm: float, rates: Rates) -> float:
+    """Return Bayes' threshold, unless another was clearly cheaper on the rows."""
+    samples = rates.positives, rates.negatives
+    stakes = np.array([miss * rates.prevalence, false_alarm * (1 - rates.prevalence)])
+    scale = Calibration.fit(BOOLEAN.link(rates.p), rates.target)  # `Mean` is not calibrated.
+    odds = logit(rates.target.baseline) + math.log(stakes[1] / stakes[0])
+    bayes = float(expit((odds - scale.intercept) / scale.slope))
+
+    cheapest = float(
+        rates.thresholds[np.argmax(stakes @ [s.right(rates.thresholds) for s in samples])]
+    )
+    moved = np.array([sample.right(cheapest) - sample.right(bayes) for sample in samples])
+    stderr = math.sqrt(stakes**2 @ (np.abs(moved) / [sample.size for sample in samples]))
+    threshold = cheapest if stakes @ moved > _CLEARLY * stderr else bayes
+    if not rates.p.min() < threshold <= rates.p.max():
+        rows = "no row" if threshold > rates.p.max() else "every row"
+        raise ValueError(
+            f"With a miss at {miss:g} and a false alarm at {false_alarm:g}, it is cheapest to "
+            f"alarm on {rows}, which needs no sensor. Check the costs, or try better sensors."
+        )
+    return threshold
+
+
+def _check_share(name: str, value: Any, whole: bool) -> None:
+    """Raise unless `value` is None, or lies between 0 and 1. If `whole`, it may be 1."""
+    if value is not None:
+        check_number(name, value)
+        if not (0 < value < 1 or (whole and value == 1)):
+            raise ValueError(f"{name} must be a share between 0 and 1, such as 0.9; got {value}.")
+
+
+def _checked_costs(costs: Any) -> tuple[float, float]:
+    names, given = ("miss", "false_alarm"), costs
+    if isinstance(costs, Mapping) and set(costs) == set(names):
+        costs = [costs[name] for name in names]
+    if isinstance(costs, Mapping) or np.shape(costs) != (2,):
+        raise TypeError(
+            'costs must be those of a miss and of a false alarm, such as (50, 1) or {"miss": 50, '
+            f'"false_alarm": 1}}; got {brief(given)}.'
+        )
+    for name, cost in zip(names, costs, strict=True):
+        check_number(f"costs: {name}", cost)
+        if cost <= 0:
+            raise ValueError(f"costs: {name} must be above 0, got {cost}.")
+    miss, false_alarm = map(float, costs)
+    return miss, false_alarm
+
+
+def _floor(share: float) -> str:
+    """Write a share rounded down, so that asking for what was written succeeds."""
+    return f"{math.floor(1000 * share + EPSILON) / 1000:.3f}"

@@ -1,0 +1,118 @@
+"""An alarm's operating point, and the cascade that serves it."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sensoradd._engine.alarm.aims import Aim
+from sensoradd._engine.alarm.rates import Rates
+from sensoradd._engine.alarm.staging import Staging
+from sensoradd._engine.deployed import Cascade, CascadePredictor, FusedModel, Plan
+from sensoradd._engine.outcome import Outcome
+from sensoradd._utils import Bools, Floats
+from sensoradd.estimate import Estimate
+
+_RATES = ("sensitivity", "specificity", "precision")
+
+
+@dataclass(frozen=True, eq=False)
+class OperatingPoint:
+    """A threshold, and what to expect of it. Get one from `result.operating_point`.
+
+    Attributes
+    ----------
+    threshold
+        The alarm sounds where `predict_proba` gives the positive class at least this.
+    sensitivity, specificity, precision
+        The shares of positives caught, of negatives passed, and of alarms that are right. Each
+        value is that of the validated rows. Each interval respects groups, and is widened to hold
+        that of the estimate's folds, which chose their sensors without the rows that they test.
+    prevalence
+        The share of positives that `precision` assumes.
+    model
+        The model whose `predict` uses the threshold, and which saves with it.
+    """
+
+    threshold: float
+    sensitivity: Estimate
+    specificity: Estimate
+    precision: Estimate
+    prevalence: float
+    model: FusedModel
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the figures under the same names, ready for `json.dumps`."""
+        rates = {name: asdict(getattr(self, name)) for name in _RATES}
+        return {"threshold": self.threshold, **rates, "prevalence": self.prevalence}
+
+    def __str__(self) -> str:
+        rates = (f"{name.capitalize():<12} {getattr(self, name)}" for name in _RATES)
+        lines = [
+            f"Threshold    {self.threshold:.3g}",
+            *rates,
+            f"Prevalence   {self.prevalence:.3g}",
+        ]
+        return "\n".join(lines)
+
+
+class Alarm:
+    """Sets thresholds and cascades on the validated probabilities of an outcome's kept set."""
+
+    def __init__(self, outcome: Outcome, prevalence: float | None = None) -> None:
+        self._outcome, self._prevalence = outcome, prevalence
+        self._p = outcome.probabilities[:, 1]
+
+    def at(self, threshold: float) -> OperatingPoint:
+        """Return the operating point of a given threshold."""
+        model = FusedModel(replace(self._outcome.predictor, threshold=threshold))
+        return self._point(model, threshold, self._p, False)
+
+    def aimed(self, aim: Aim, tolerance: float | None = None) -> OperatingPoint:
+        """Return the operating point of an aim; with a `tolerance`, that of its cascade."""
+        if tolerance is None:
+            return self.at(self._threshold(aim, self._p, False))
+        return self._point(*self._staged(aim, tolerance))
+
+    def cascade(self, tolerance: float, aim: Aim | None = None) -> Cascade:
+        """Return the cascade for an aim, or else for a ranking."""
+        if aim is not None:
+            return self._staged(aim, tolerance)[0]
+        return self._cascade(Staging(self._outcome).for_ranking(tolerance), None)
+
+    def _staged(self, aim: Aim, tolerance: float) -> tuple[Cascade, float, Floats, Bools]:
+        """Plan a cascade, and set its threshold on its own probabilities."""
+        staging = Staging(self._outcome)
+        plan = staging.for_alarm(tolerance, partial(self._threshold, aim))
+        p, early = staging.validated(plan.band)
+        threshold = self._threshold(aim, p, early)
+        return self._cascade(plan, threshold), threshold, p, early
+
+    def _cascade(self, plan: Plan, threshold: float | None) -> Cascade:
+        whole = self._outcome.predictor
+        parts = whole.members, whole.fuser, whole.baseline, whole.task
+        return Cascade(CascadePredictor(*parts, threshold, plan=plan))
+
+    def _threshold(self, aim: Aim, p: Floats, early: Bools | bool) -> float:
+        nested = [] if aim.confidence is None else self._nested(p, early)
+        return aim.threshold(self._rates(p), *nested)
+
+    def _point(
+        self, model: FusedModel, threshold: float, p: Floats, early: Bools | bool
+    ) -> OperatingPoint:
+        own = self._rates(p)
+        found = [rates.estimates(threshold) for rates in (own, *self._nested(p, early))]
+        sensitivity, specificity, precision = (
+            Estimate(views[0].value, min(v.low for v in views), max(v.high for v in views))
+            for views in zip(*found, strict=True)
+        )
+        return OperatingPoint(threshold, sensitivity, specificity, precision, own.prevalence, model)
+
+    def _rates(self, p: Floats) -> Rates:
+        return Rates(self._outcome.run.evaluator.target, p, self._prevalence)
+
+    def _nested(self, p: Floats, early: Bools | bool) -> list[Rates]:
+        """Return the rates in the estimate's folds, if any. Rows that stopped `early` keep `p`."""
+        folds = self._outcome.nested.predictions
+        return [] if folds is None else [self._rates(np.where(early & ~np.isnan(folds), p, folds))]

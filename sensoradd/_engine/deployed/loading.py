@@ -1,0 +1,85 @@
+"""Reads a model file, and tries the model, so that parts that do not fit together fail at once."""
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._archive import PathLike, damaged
+from sensoradd._data import BOOLEAN, Binary, Readings, Task
+from sensoradd._engine.deployed.cascade import Cascade, CascadePredictor
+from sensoradd._engine.deployed.model import FusedModel
+from sensoradd._engine.deployed.parts import MODEL
+from sensoradd._engine.deployed.predictor import Predictor
+from sensoradd._engine.deployed.profile import Profile
+from sensoradd._utils import Floats, check_number
+
+
+def load_model(path: PathLike) -> FusedModel:
+    """Read a model that `result.model.save(path)` wrote, in this release or an earlier one.
+
+    A saved `Cascade` comes back as one, and a model keeps its threshold. Nothing in the file is
+    run as code. A foreign, damaged or newer file raises ValueError.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sensoradd import Controller, Sensor
+    >>> result = Controller([0, 1] * 50).run([Sensor("heat", [36.5, 39.0] * 50)])
+    >>> with TemporaryDirectory() as folder:
+    ...     result.model.save(f"{folder}/fever.model")
+    ...     model = load_model(f"{folder}/fever.model")
+    >>> model.predict_proba_one({"heat": 39.2})[True] > 0.9
+    True
+    """
+    predictor = load_predictor(path)
+    return Cascade(predictor) if isinstance(predictor, CascadePredictor) else FusedModel(predictor)
+
+
+def load_predictor(path: PathLike) -> Predictor:
+    """Return the predictor in a model file."""
+    stored = MODEL.load(path)
+    try:
+        fields = [stored["members"], stored["fuser"], stored["share"]]
+        fields += [stored.get("task", BOOLEAN), stored.get("threshold")]
+        plan = stored.get("cascade")
+        predictor = Predictor(*fields) if plan is None else CascadePredictor(*fields, plan=plan)
+        _check_alarm(predictor)
+        _try_on_made_up_rows(predictor)
+    except Exception as error:
+        raise damaged(str(path), "its parts do not make a model") from error
+    return predictor
+
+
+def _check_alarm(predictor: Predictor) -> None:
+    staged = isinstance(predictor, CascadePredictor)
+    if (staged or predictor.threshold is not None) and not isinstance(predictor.task, Binary):
+        raise ValueError("Thresholds and cascades serve binary labels only.")
+    if predictor.threshold is not None:
+        check_number("threshold", predictor.threshold)
+    if isinstance(predictor, CascadePredictor):
+        predictor.plan.check(len(predictor.members))
+        for stage in predictor.stages:
+            _try_on_made_up_rows(stage)
+
+
+def _try_on_made_up_rows(predictor: Predictor) -> None:
+    members = predictor.members
+    _check_predictions(predictor.task, np.array([predictor.baseline]))
+    if (predictor.fuser is None) != (not members):
+        raise ValueError("Sensors and their fusion come together.")
+    for member in members:
+        if member.profiles != ():
+            for _, profile in zip(member.schema.columns, member.profiles, strict=True):
+                Profile.check(profile)
+    table = {f"{m.name}.{column}": [np.nan] for m in members for column in m.schema.columns}
+    new = predictor.read(pd.DataFrame(table))
+    predictor.predict(new.readings, new.rows)
+    rng, cells = np.random.default_rng(0), [0.0, 1.0, np.nan]
+    blocks = [Readings(m.schema, rng.choice(cells, (len(m.schema.columns), 20))) for m in members]
+    _check_predictions(predictor.task, predictor.predict(blocks, 20))
+
+
+def _check_predictions(task: Task, p: Floats) -> None:
+    if p.shape[1:] != task.shape:
+        raise ValueError("The predictions do not suit the task.")
+    check_number("prediction", np.abs(p - 0.5).max(), 0, 0.5 if task.classes else np.inf)
+    task.decode(task.decide(p))

@@ -1,0 +1,80 @@
+"""The default selection, and the limits that a caller may put on it."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from sensoradd._utils import check_count, check_number
+from sensoradd.protocols import Pool
+from sensoradd.selection._base import TOLERANCE, Subset
+from sensoradd.selection._constraints import BestFirst, Limits
+from sensoradd.selection._elimination import Elimination
+from sensoradd.selection._simple import Prefix
+
+_FEWEST_TO_PRUNE = 40
+"""With fewer rows of the rarer class, the prior order is a better guide than the data."""
+
+
+@dataclass(frozen=True)
+class Prune:
+    """Backward elimination: drop the least useful sensor, refit and repeat.
+
+    It keeps the cheapest set by `keep_cost` within `tolerance` of a reference, the longest prefix
+    within a standard error of the best. It looks among the prefixes and on the pruning path, not
+    among all subsets. Where costs differ, paths that avoid the dear sensors are tried too.
+
+    Of many noisy scores, some are lucky. So a set must also rank the rows nearly as well by the
+    reference's own probabilities, taken as soft labels, on which none can win by luck. With under
+    40 rows of the rarer class it acts as `Prefix`, whose default tolerance it shares.
+
+    Parameters
+    ----------
+    max_sensors, max_cost
+        Keep at most so many sensors, at no more than this cost of keeping. If the usual choice
+        passes a limit, a best-first search looks for the best set within them.
+    min_score
+        Keep the cheapest set whose `result.score` reaches this, in the deciding measure. That
+        score flatters, so read the estimate too.
+
+    If no set meets the limits, the result has the nearest, and the warning `unmet_constraint`.
+
+    References
+    ----------
+    Guyon, Weston, Barnhill and Vapnik (2002). Gene selection for cancer classification using
+    support vector machines. Machine Learning 46, 389-422.
+    Piironen, Paasiniemi and Vehtari (2020). Projective inference in high-dimensional problems:
+    prediction and feature selection. Electronic Journal of Statistics 14, 2155-2197.
+    """
+
+    tolerance: float = TOLERANCE
+    _: KW_ONLY
+    max_sensors: int | None = None
+    max_cost: float | None = None
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        check_number("Prune: tolerance", self.tolerance, 0)
+        if self.max_sensors is not None:
+            check_count("Prune: max_sensors", self.max_sensors)
+        if self.max_cost is not None:
+            check_number("Prune: max_cost", self.max_cost, 0)
+        if self.min_score is not None:
+            check_number("Prune: min_score", self.min_score)
+
+    def select(self, pool: Pool) -> Subset:
+        """Return the positions of the sensors to keep."""
+        limits, elimination = limits_of(self), None
+        if pool.trace.rarer is not None and pool.trace.rarer < _FEWEST_TO_PRUNE:
+            usual = Prefix(self.tolerance).select(pool)
+        else:
+            elimination = Elimination(pool, self.tolerance)
+            usual = elimination.run()
+        if limits == Limits():
+            return usual
+        starts = [] if elimination is None else elimination.sets
+        return BestFirst(pool, limits, self.tolerance, starts).run(usual)
+
+
+def limits_of(selection: object) -> Limits:
+    """Return the limits that a selection was given, if any."""
+    if not isinstance(selection, Prune):
+        return Limits()
+    return Limits(selection.max_sensors, selection.max_cost, selection.min_score)
