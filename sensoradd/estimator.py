@@ -297,6 +297,11 @@ def scorer(measure: str | Measure = "pem", *, pos_label: Any = None) -> Callable
 
 
 def _score(measure: Measure, pos_label: Any, estimator: Any, X: Any, y: Any) -> float:
+    if len(classes := getattr(estimator, "classes_", ())) > 2:
+        raise ValueError(
+            f"scorer serves binary labels only, but there are {len(classes)} classes. Use one of "
+            "scikit-learn's, such as scoring='roc_auc_ovr'."
+        )
     if pos_label is None:
         parts = [estimator, *estimator.get_params().values()]
         labels = (part.pos_label for part in parts if isinstance(part, SensorSelector))

@@ -30,7 +30,7 @@ from sensoradd.protocols import Measure
 
 __all__ = ["Result", "Step"]
 
-_FAULTY_READINGS = {"label_leak", "missing_code", "repeated_rows"}
+_FAULTY_TABLE = {"gross_errors", "label_leak", "missing_code", "repeated_rows"}
 """The warnings after which a high score may be the work of a fault in the table."""
 
 _ABOUT_THE_SET = {"no_signal", "unmet_constraint"}
@@ -108,7 +108,7 @@ class Result:
             return "do_not_buy"
         if not self.sensors:
             return "undecided"
-        return "check" if codes & _FAULTY_READINGS else "keep"
+        return "check" if codes & _FAULTY_TABLE else "keep"
 
     @property
     def estimate(self) -> Estimate | None:
@@ -262,24 +262,29 @@ class Result:
         """Return the data under the same names, ready for `json.dumps`. Computes `estimate`."""
         classes = self.per_class if has_several_classes(self) else None
         by_class = {} if classes is None else {"per_class": _records(classes.reset_index())}
-        return by_class | {
-            "verdict": self.verdict,
-            "sensors": list(self.sensors),
-            "acquired": list(self.acquired),
-            "reason": self.reason,
-            "score": _json_safe(self.score),
-            "measure": self.measure,
-            "spent": self.spent,
-            "keep_cost": self.keep_cost,
-            "estimate": None if self.estimate is None else asdict(self.estimate),
-            "stability": self.stability.to_dict(),
-            "history": _records(self.history),
-            "frontier": _records(self.frontier),
-            "ranking": [
-                {"row": _json_safe(row), "score": score} for row, score in self.ranking.items()
-            ],
-            "warnings": [{"code": w.code, "message": w.message} for w in self.warnings],
-        }
+        weighted = {"weighted": True} if is_weighted(self) else {}
+        return (
+            by_class
+            | weighted
+            | {
+                "verdict": self.verdict,
+                "sensors": list(self.sensors),
+                "acquired": list(self.acquired),
+                "reason": self.reason,
+                "score": _json_safe(self.score),
+                "measure": self.measure,
+                "spent": self.spent,
+                "keep_cost": self.keep_cost,
+                "estimate": None if self.estimate is None else asdict(self.estimate),
+                "stability": self.stability.to_dict(),
+                "history": _records(self.history),
+                "frontier": _records(self.frontier),
+                "ranking": [
+                    {"row": _json_safe(row), "score": score} for row, score in self.ranking.items()
+                ],
+                "warnings": [{"code": w.code, "message": w.message} for w in self.warnings],
+            }
+        )
 
     def __str__(self) -> str:
         return _as_text(summarise(self))
@@ -348,12 +353,19 @@ def has_several_classes(result: Result) -> bool:
     return outcome is not None and bool(outcome.run.folds.task.shape)
 
 
+def is_weighted(result: Result) -> bool:
+    """Tell whether a result's figures count its rows by their weights."""
+    outcome = outcome_of(result)
+    return outcome is not None and outcome.run.config.weighted
+
+
 def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
     """Return the titles and texts of the summary. Unless `wait`, it starts no estimate."""
     outcome, verdict = outcome_of(result), result.verdict
     counts = f"{len(result.sensors)} of {len(result.acquired)} tried"
     measure = _TITLES.get(result.measure, result.measure)
-    rows = "the latest rows" if outcome is None else "the rows that chose the set"
+    weighted = "weighted " if is_weighted(result) else ""
+    rows = "the latest rows" if outcome is None else f"the {weighted}rows that chose the set"
     estimate = "not computed yet: print this result, or read its estimate"
     if wait or outcome is None or "nested" in vars(outcome):
         estimate = f"{measure} {result.estimate}" if result.estimate else "too few rows or groups"

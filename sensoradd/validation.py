@@ -56,6 +56,11 @@ class CrossFit:
         elif isinstance(self.cv, Iterator):
             object.__setattr__(self, "cv", list(islice(self.cv, MAX_SPLITS + 1)))
 
+    @property
+    def _names_no_rows(self) -> bool:
+        """Whether it can plan for any part of the rows, such as those that have weight."""
+        return isinstance(self.cv, Integral)
+
     def plan(self, y: Bools, groups: Ints | None) -> Folds:
         """Return the folds for these labels."""
         if isinstance(self.cv, Integral):
@@ -152,6 +157,10 @@ class Holdout:
                     f"share; got {brief(self.rows)}."
                 )
             object.__setattr__(self, "rows", rows)
+
+    @property
+    def _names_no_rows(self) -> bool:
+        return isinstance(self.rows, Real)
 
     def plan(self, y: Bools, groups: Ints | None) -> Folds:
         """Return the folds for these labels."""

@@ -82,6 +82,13 @@ def test_whole_numbers_need_their_task_named():
     assert "--task multiclass or --task regression" in fail(*RUN)
 
 
+def test_many_rows_beside_a_yes_and_a_no_are_a_class_and_no_slip():
+    words = {"worn": "yes", "fine": "no", "leaky": "maybe"}
+    assert result_of(table("multiclass").replace(words))["measure"] == "brier_skill"
+    table("multiclass").replace({"worn": "1", "fine": "0", "leaky": "2"}).to_csv("t.csv")
+    assert "could be classes or a quantity" in fail(*RUN)
+
+
 def test_a_class_that_looks_like_a_formula_stays_text():
     result_of(table("multiclass").replace({"worn": "=1+1"}), "--save", "m")
     assert ",'=1+1," in succeed("predict", "m", "t.csv").stdout

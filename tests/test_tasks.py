@@ -275,6 +275,28 @@ def test_a_few_gross_errors_are_named_and_wreck_nothing():
     result = run_all(frame, y.mask(y.index.isin([5, 150, 300]), -99999))
     assert (result.sensors, codes(result)) == (("a", "b"), {"gross_errors"})
     assert on_new_rows(result, "regression") > 0.9
+    assert result.verdict == "check"
+
+
+def test_real_peaks_keep_their_sensor_on_the_scale_that_the_warning_advises():
+    frame, _ = planted_target("regression", 400)
+    y = np.where(frame["a"] > 1.8, 100, 0) + frame["b"]
+    assert "np.arcsinh(y)" in str(run_all(frame, y, fusion=fusion.Stack()).warnings)
+    result = run_all(frame, np.arcsinh(y))
+    assert ("a" in result.sensors, result.verdict) == (True, "keep")
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        ([1.5] * 9, {}, "y is constant"),
+        (pd.to_timedelta(range(9), "h"), {"task": "regression"}, "has times or durations"),
+        (np.arange(9) / 2, {"weights": np.arange(9) == 3}, "all have the same y"),
+    ],
+)
+def test_a_target_that_cannot_serve_is_called_what_it_is(y, options, message):
+    with pytest.raises(ValueError, match=message):
+        Controller(y, **options)
 
 
 def test_a_target_of_mostly_zeros_has_no_gross_errors():

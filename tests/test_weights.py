@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sensoradd import Controller, SensorRegressor, SensorSelector, fusion, models, prior_order
-from sensoradd.validation import Prequential
-from tests.planted import planted, planted_target, run_all
+from sensoradd.validation import CrossFit, Holdout, Prequential
+from tests.planted import codes, planted, planted_target, run_all
 
 each_task = pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 200)
@@ -135,3 +135,44 @@ def test_weights_are_matched_to_labels_by_index():
 def test_bad_weights_and_parts_that_would_ignore_them_are_refused(weights, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Controller([0, 1, 0, 1], weights=weights, **options)
+
+
+@each_task
+@pytest.mark.parametrize("validation", [None, Holdout(0.4)])
+def test_rows_of_no_weight_are_as_good_as_absent_wherever_they_lie(task, validation):
+    frame, y = planted_target(task, 600)
+    options = {"validation": validation, "fusion": fusion.Stack()}
+    alone = run_all(frame[:110], y[:110], **options)
+    spoilt = y.where(y.index < 110, 1e4 if task == "regression" else y[0])
+    result = run_all(frame, spoilt, weights=np.arange(600) < 110, **options)
+    assert result.ranking.sort_index().index.equals(alone.ranking.sort_index().index)
+    assert result.score == pytest.approx(alone.score, abs=0.03)
+    assert codes(result) == codes(alone)
+
+
+def test_a_split_that_trains_on_no_weight_is_dropped():
+    frame, y = planted_target("regression")
+    splits = [(np.arange(150, 300), np.arange(50)), (np.arange(50), np.arange(50, 100))]
+    result = run_all(frame, y, weights=np.arange(300) < 100, validation=CrossFit(splits))
+    assert sorted(result.ranking.index) == list(range(50, 100))
+
+
+def test_gross_errors_and_classes_are_judged_among_the_rows_that_have_weight():
+    frame, y = planted_target("regression")
+    ignored = np.arange(300) % 3 == 0
+    y[ignored], y[5] = np.linspace(-1e4, 1e4, 100), -9999
+    result = run_all(frame, y, weights=~ignored)
+    assert (result.sensors, codes(result)) == (("a", "b"), {"gross_errors"})
+    classes = planted_target("multiclass")[1]
+    with pytest.raises(ValueError, match="class 'worn' has under 5 rows"):
+        Controller(classes, weights=(classes != "worn") | (classes.eq("worn").cumsum() == 1))
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_one_heavy_row_is_warned_of_and_does_not_hide_a_clear_signal(task):
+    frame, y = planted_target(task)
+    weights = np.where(frame["a"] == frame["a"].max(), 100, 1)
+    result = run_all(frame, y, weights=weights, fusion=fusion.Stack())
+    assert codes(result) == {"uneven_weights"}
+    assert "on the weighted rows" in str(result)
+    assert result.to_dict()["weighted"]

@@ -102,17 +102,32 @@ def with_weights(target: Target, given: Any) -> Target:
     y, task, weights = target.y, target.task, weights / weights.mean()
     lost = np.setdiff1d(y, y[weights > 0]) if task.classes else y[:0]
     if len(lost) or not rarer_count(y[weights > 0]):
-        what = f"class {listing(task.decode(lost))}" if len(lost) else "every y but one"
-        raise ValueError(f"All rows of {what} have weight zero. Give them weight, or check y.")
+        found = "The rows that have weight all have the same y"
+        if len(lost):
+            found = f"All rows of class {listing(task.decode(lost))} have weight zero"
+        raise ValueError(f"{found}. Give more rows weight, or check y.")
     # Likelihood ratios hold no prior, so each of two classes counts by its own rows.
     strata = y if isinstance(task, Binary) else np.zeros(len(y), dtype=int)
     worth = np.bincount(strata, weights) / np.bincount(strata, weights**2)
     return target._replace(task=replace(task, worth=tuple(worth.tolist())), weights=weights)
 
 
+def without_weightless(target: Target, given: Encoded) -> Target:
+    """Read a quantity afresh from the `given` labels that have weight, and repeat them elsewhere.
+
+    The other labels must not set the scale, nor what counts as a gross error.
+    """
+    rows = target.counted
+    if target.task.classes or len(rows) == len(given):
+        return target
+    task, values = _read_quantity(given[rows])
+    y = values[np.searchsorted(rows, np.arange(len(given))).clip(max=len(rows) - 1)]
+    return target._replace(y=y, task=replace(task, worth=target.task.worth))
+
+
 def check_classes(target: Target, fewest: int) -> None:
     """Raise if one of several classes has under `fewest` rows, or lies in one group."""
-    y, groups, task, _ = target
+    y, groups, task, _ = target.take(target.counted)
     if not isinstance(task, Multiclass):
         return
     sizes = np.bincount(y)
@@ -135,6 +150,11 @@ def _infer(y: Any) -> str:
     labels = as_vector("y", y)
     refuse_gaps("y", labels, _NO_LABEL)
     values = pd.unique(labels)
+    if len(values) == 1 and plain(values[0]) not in (0, 1, -1):
+        raise ValueError(
+            f"y is constant: every label is {listing(values)}, so there is nothing to predict. "
+            "Check the labels."
+        )
     if len(values) <= 2:
         return "binary"
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) or not _are_numbers(values):
@@ -198,7 +218,8 @@ def _read_quantity(y: Any) -> tuple[Task, Encoded]:
         f"y is far from all its other values in {count(int(gross.sum()), 'row')}, with "
         f"{listing(pd.unique(values[gross]), 3)}. The run counts them as the nearest of the "
         f"others, which go from {clipped.min():.4g} to {clipped.max():.4g}, and so does the "
-        "estimate. If they are errors, correct them. If they are real, predict the logarithm of y."
+        "estimate. If they are errors, correct them. If they are real, the set may miss what "
+        "causes them: predict np.arcsinh(y), which keeps them in, or make them the positive class."
     )
     warnings = (SensorWarning("gross_errors", message),) if gross.any() else ()
     span = float(np.ptp(clipped))
@@ -224,7 +245,8 @@ def _numbers(what: str, given: Any) -> Floats:
     refuse_gaps(what, cells, _NO_LABEL)
     if not _are_numbers(cells):
         words = [cell for cell in pd.unique(cells) if not _are_numbers([cell])]
-        raise ValueError(f"{what} must hold numbers, but has {listing(words)}. Convert them.")
+        found = listing(words) if cells.dtype.kind not in "mM" else "times or durations"
+        raise ValueError(f"{what} must hold numbers, but has {found}. Convert them.")
     numbers = cells.astype(float)
     if len(wild := np.flatnonzero(np.abs(numbers) > MAX_MAGNITUDE)):
         raise ValueError(

@@ -67,11 +67,18 @@ class Folds:
     @classmethod
     def of(cls, validation: Any, target: Target) -> "Folds":
         """Have a validation plan the folds for a target. Rows of no weight are in none of them."""
-        folds: Folds = validation.plan(target.task.strata(target.y), target.groups)
-        splits = folds.splits
-        if target.weights is not None and not target.weights.all():
-            counted = ([rows[target.weights[rows] > 0] for rows in split] for split in splits)
-            splits = [Split(train, test) for train, test in counted if len(test)]
+        strata, rows = target.task.strata(target.y), target.counted
+        if len(rows) < len(strata) and getattr(validation, "_names_no_rows", False):
+            kept = target.take(rows)
+            folds: Folds = validation.plan(target.task.strata(kept.y), kept.groups)
+            splits = [Split(rows[train], rows[test]) for train, test in folds.splits]
+            return cls(target.y, target.groups, splits, task=target.task, weights=target.weights)
+        folds = validation.plan(strata, target.groups)
+        splits = list(folds.splits)
+        if len(rows) < len(strata):
+            counted = ([np.intersect1d(part, rows) for part in split] for split in splits)
+            stream = folds.delay is not None  # It may start with nothing learned.
+            splits = [Split(a, b) for a, b in counted if len(b) and (len(a) or stream)]
         return replace(folds, y=target.y, splits=splits, task=target.task, weights=target.weights)
 
     @property

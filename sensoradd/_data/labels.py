@@ -13,6 +13,7 @@ from sensoradd._data.encoding import (
     encode,
     read_target,
     with_weights,
+    without_weightless,
 )
 from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
 from sensoradd._data.task import BOOLEAN, Target, Task
@@ -65,9 +66,10 @@ class Labels:
         if weights is not None:
             advice = "Give every labelled row a weight."
             target = with_weights(target, _aligned(rows, "weights", weights, advice))
-        if not known:
-            check_classes(target, fewest)
         given = None if encoded.dtype == bool else as_vector("y", y).copy()
+        if not known and given is not None:
+            target = without_weightless(target, given)
+            check_classes(target, fewest)
         return replace(rows, **target._asdict(), group_ids=index_of(groups), given=given)
 
     @classmethod

@@ -302,6 +302,16 @@ class Target(NamedTuple):
         return self.task.effective(self.y, self.weights)
 
     @property
+    def row_weights(self) -> Floats:
+        """The weights, which are all 1 if none were given."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    @property
+    def counted(self) -> Ints:
+        """The rows that have any weight."""
+        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+
+    @property
     def baseline(self) -> Any:
         """The prediction that uses no readings."""
         return self.task.baseline(self.y, self.weights)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sensoradd._data import Folds
-from sensoradd._utils import Bools, SensorWarning, rarer_count
+from sensoradd._utils import Bools, SensorWarning, kish, rarer_count
 
 _FEWEST_ROWS = 40
 """With fewer rows of a class, `Prune` keeps a prefix."""
@@ -20,7 +20,8 @@ _SERIAL_SHARE, _SERIAL_Z = 0.8, 4
 
 def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
     """Yield the warnings about too few rows or groups, and about rows that are not independent."""
-    y, groups, task = folds.task.halves(folds.y), folds.groups, folds.task
+    labels, groups, task, weights = folds.target.take(folds.target.counted)
+    y = task.halves(labels)
     yield from task.warnings
     if (rarer := rarer_count(folds.y[folds.scored])) < _FEWEST_ROWS:
         found, aim = f"The rarer class has only {rarer} scored rows", "60 of each class"
@@ -35,6 +36,15 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
             f"{found}, so scores are noisy and the first sensors are kept without pruning. Label "
             f"more rows: aim for {aim}.",
         )
+    elif (
+        weights is not None
+        and (worth := min(kish(weights[y]), kish(weights[~y]))) < _FEWEST_ROWS / 2
+    ):
+        yield SensorWarning(
+            "uneven_weights",
+            f"A few rows carry most of the weight, so that one side of the labels is worth only "
+            f"{worth:.0f} rows, and scores are noisy. Cap the largest weights, or label more rows.",
+        )
     if groups is None and is_serial(y):
         yield SensorWarning(
             "serial_labels",
@@ -43,7 +53,7 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
             "them the intervals are too narrow. If the rows were merely sorted, shuffle them.",
         )
     if groups is not None:
-        classes = [folds.y == label for label in np.unique(folds.y)] if task.classes else []
+        classes = [labels == label for label in np.unique(labels)] if task.classes else []
         count = len(np.unique(groups))
         by_class = [count, *(len(np.unique(groups[rows])) for rows in classes)]
         if count < _FEWEST_GROUPS or min(by_class) < _FEWEST_WITH_CLASS:

@@ -71,8 +71,10 @@ class Screening:
 
     def with_faults_of(self, name: str) -> "Screening":
         """Add the warnings about one sensor's readings."""
-        source = self.source(name)
-        found = (*source.warnings, *sensor_warnings(name, source.readings, self.folds.target))
+        source, target = self.source(name), self.folds.target
+        if target.weights is not None:
+            source, target = source.take(target.counted), target.take(target.counted)
+        found = (*source.warnings, *sensor_warnings(name, source.readings, target))
         return replace(self, about_sensors=(*self.about_sensors, *found))
 
     def with_readings(self, sources: Sequence[Source]) -> "Screening":

@@ -143,9 +143,7 @@ class SubsetEvaluator(SubsetScorer):
         return Predictor(members, fuser, folds.target.baseline, folds.task)
 
     def narrowed(self, predictor: Predictor, places: Sequence[int]) -> tuple[Predictor, Floats]:
-        """Return what `deploy` gave for its members at `places` alone, and their validated scores."""
-        if len(places) == len(self.kept):
-            return predictor, self.fused
+        """Return the deployed model on its members at `places` alone, and their fused scores."""
         sensors = tuple(self.kept[place] for place in places)
         members, fuser = tuple(predictor.members[i] for i in places), self._tally(sensors).fit()
         return replace(predictor, members=members, fuser=fuser), self._fused(sensors)

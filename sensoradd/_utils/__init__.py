@@ -12,6 +12,7 @@ from sensoradd._utils.arrays import (
     clip_log_ratios,
     expit,
     fill,
+    kish,
     logit,
     rarer_count,
     subsample,

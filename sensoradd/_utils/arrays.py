@@ -60,6 +60,11 @@ def rarer_count(y: Encoded) -> int:
     return min(len(y) - int(commonest), len(y) // 2)
 
 
+def kish(weights: Any) -> float:
+    """Return Kish's effective sample size: how many equal rows these weights are worth."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def chunks(rows: int, width: int) -> Iterator[slice]:
     """Cut `rows` into slices so that a table `width` wide has about `_CHUNK_CELLS` in each."""
     size = max(1, _CHUNK_CELLS // max(width, 1))

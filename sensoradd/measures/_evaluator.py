@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from sensoradd._data import Target
-from sensoradd._utils import Floats, Ints, check_choice, check_part, rarer_count
+from sensoradd._utils import Floats, Ints, check_choice, check_part, kish, rarer_count
 from sensoradd.protocols import Measure
 
 RESAMPLES = 100
@@ -186,7 +186,7 @@ class Evaluator(ABC):
         units = np.arange(len(self.y)) if self.groups is None else self.groups
         halves, weights = self.task.halves(self.y), 1.0 if self.weights is None else self.weights
         masses = (np.bincount(units, rows * weights) for rows in (halves, ~halves))
-        return max(min(float(mass.sum() ** 2 / (mass @ mass)) for mass in masses) - 1, 1)
+        return max(min(map(kish, masses)) - 1, 1)
 
     def _measured(self, rows: Ints, scores: Floats) -> float:
         """Measure the `scores` of `rows`. The caller's function gets copies."""

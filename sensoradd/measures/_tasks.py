@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Binary, Calibration, LeastSquares, Multiclass, Regression, Target, Task
-from sensoradd._utils import Floats, Ints, subsample
+from sensoradd._utils import Floats, Ints, kish, subsample
 from sensoradd.measures._evaluator import RESAMPLE_ROWS, RESAMPLES, Evaluator
 from sensoradd.measures._functions import average_hit_rate, average_qrecall, pem
 from sensoradd.measures._influence import accuracy, mean_pem, skill, somers_d
@@ -26,6 +26,9 @@ MEASURES: dict[str, Measure] = {
 _NULL_SKILL = 3
 """The skill of the best multiple of pure noise is about a chi-square over the rows; this bounds it
 nine times in ten."""
+
+_MOST_NULL_STDERR = 0.25
+"""However few the rows, luck stays within the measure's range, and so must a few such errors."""
 
 _FLOORS, _MOST_LOG_FACTOR = {"pem": -1.0, "accuracy": 0.0}, 10.0
 """The least that a measure can be. Skill has no floor, so its interval is only kept finite."""
@@ -81,7 +84,7 @@ class RankingEvaluator(Evaluator):
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
         target = self.target.take(rows)
         p = Calibration.fit(reference, target).probabilities(reference)
-        w = np.ones(len(rows)) if target.weights is None else target.weights
+        w = target.row_weights
         shares = 2 * w * p / ((w @ p) * (w @ (1 - p)))
         return partial(_rank_loss, _midranks(reference, w), shares, w)
 
@@ -89,9 +92,9 @@ class RankingEvaluator(Evaluator):
     def null_stderr(self) -> float:
         rows, weights = len(self.y), self.weights
         if self._is_pem_rescaled:  # Mann and Whitney's variance.
-            sizes = [self.rarer, rows - self.rarer]
+            sizes: list[float] = [self.rarer, rows - self.rarer]
             if weights is not None:
-                sizes = [w.sum() ** 2 / (w @ w) for w in (weights[self.y], weights[~self.y])]
+                sizes = [kish(weights[self.y]), kish(weights[~self.y])]
             variance = (sum(sizes) + 1) / (3 * sizes[0] * sizes[1])
             return (self.ceiling - self.chance) * math.sqrt(variance)
         rng, sample = np.random.default_rng(self.seed), subsample(self.y, RESAMPLE_ROWS)
@@ -178,9 +181,9 @@ class _SkillEvaluator(Evaluator):
 
     @property
     def null_stderr(self) -> float:
-        rows = len(self.y) if self.weights is None else self._degrees_of_freedom
-        by_skill = self.measure == self.task.default_measure
-        return (self.ceiling - self.chance) * (_NULL_SKILL / rows if by_skill else rows**-0.5)
+        rows = len(self.y) if self.weights is None else kish(self.weights)
+        share = _NULL_SKILL / rows if self.measure == self.task.default_measure else rows**-0.5
+        return (self.ceiling - self.chance) * min(share, _MOST_NULL_STDERR)
 
     @property
     def noise(self) -> Floats:
@@ -204,8 +207,7 @@ class _SkillEvaluator(Evaluator):
         return self._with_influence(self.measure, self.target, scores)[1]
 
     def _with_influence(self, name: str, target: Target, scores: Floats) -> tuple[float, Floats]:
-        weights = np.ones(len(target.y)) if target.weights is None else target.weights
-        return self.built_in[name](self.task, target.y, scores, weights)
+        return self.built_in[name](self.task, target.y, scores, target.row_weights)
 
     def _bounds(self, value: float, stderr: float, z: float) -> tuple[float, float]:
         """Return bounds that are even in the logarithm of the room left, which is a mean loss."""

@@ -4,7 +4,7 @@ import math
 
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
-from sensoradd.result import Result, outcome_of
+from sensoradd.result import Result, is_weighted, outcome_of
 
 _MEASURES = {
     "pem": "PEM",
@@ -146,7 +146,9 @@ def _expectation(result: Result) -> str:
     if outcome := outcome_of(result):
         trace = outcome.run.trace
         perfect = f"a perfect {'ranking' if ranks else 'prediction'} {trace.ceiling:.3g}"
-        scale = f" Chance scores {trace.chance:.3g} and {perfect}."
+        scale = f" Chance scores {round(trace.chance, 9):z.3g} and {perfect}."
+        if is_weighted(result):
+            scale += " Every score and share on this page counts the rows by their weights."
     if estimate is None:
         return (
             "Unknown: there are too few rows or groups to estimate the score on new rows. On the "

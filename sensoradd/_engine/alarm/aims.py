@@ -74,7 +74,7 @@ class Aim:
             return self._by_rate(self.specificity, samples, rates.positives, rates.thresholds)
         if self.precision is not None:
             return _by_precision(self.precision, rates)
-        return _by_costs(*self.costs, rates) if self.quota is None else _by_quota(self.quota, rates)
+        return _by_costs(rates, *self.costs) if self.quota is None else _by_quota(self.quota, rates)
 
     def _by_rate(
         self, aim: float, samples: Sequence[Sample], other: Sample, thresholds: Floats
@@ -107,7 +107,8 @@ class Aim:
                 have = f"{len(sample.p):,} were tested"
                 if round(sample.size) < len(sample.p):
                     have += f", whose groups or weights make them worth {math.floor(sample.size):,}"
-                return f"{asked} needs {needed:,} {rows}, and {have}. {best} Ask for less, or label more rows."
+                advice = "Ask for less, or label more rows."
+                return f"{asked} needs {needed:,} {rows}, and {have}. {best} {advice}"
         every = "every row" if sample.positive else "no row"
         return f"{asked} is met only by an alarm on {every}. {best} Ask for less."
 
@@ -143,7 +144,7 @@ def _by_quota(quota: float, rates: Rates) -> float:
     return float(met[0])
 
 
-def _by_costs(miss: float, false_alarm: float, rates: Rates) -> float:
+def _by_costs(rates: Rates, miss: float, false_alarm: float) -> float:
     """Return Bayes' threshold, unless another was clearly cheaper on the rows."""
     samples = rates.positives, rates.negatives
     stakes = np.array([miss * rates.prevalence, false_alarm * (1 - rates.prevalence)])

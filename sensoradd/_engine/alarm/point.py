@@ -8,10 +8,10 @@ import numpy as np
 
 from sensoradd._engine.alarm.aims import Aim
 from sensoradd._engine.alarm.rates import Rates
-from sensoradd._engine.alarm.staging import Staging
+from sensoradd._engine.alarm.staging import Staging, Validated
 from sensoradd._engine.deployed import Cascade, CascadePredictor, FusedModel, Plan
 from sensoradd._engine.outcome import Outcome
-from sensoradd._utils import Bools, Floats
+from sensoradd._utils import Floats
 from sensoradd.estimate import Estimate
 
 _RATES = ("sensitivity", "specificity", "precision")
@@ -62,47 +62,43 @@ class Alarm:
 
     def __init__(self, outcome: Outcome, prevalence: float | None = None) -> None:
         self._outcome, self._prevalence = outcome, prevalence
-        self._p = outcome.probabilities[:, 1]
+        self._rows = Validated(outcome.probabilities[:, 1])
 
     def at(self, threshold: float) -> OperatingPoint:
         """Return the operating point of a given threshold."""
         model = FusedModel(replace(self._outcome.predictor, threshold=threshold))
-        return self._point(model, threshold, self._p, False)
+        return self._point(model, threshold, self._rows)
 
     def aimed(self, aim: Aim, tolerance: float | None = None) -> OperatingPoint:
         """Return the operating point of an aim; with a `tolerance`, that of its cascade."""
         if tolerance is None:
-            return self.at(self._threshold(aim, self._p, False))
+            return self.at(self._threshold(aim, self._rows))
         return self._point(*self._staged(aim, tolerance))
 
     def cascade(self, tolerance: float, aim: Aim | None = None) -> Cascade:
         """Return the cascade for an aim, or else for a ranking."""
         if aim is not None:
             return self._staged(aim, tolerance)[0]
-        return self._cascade(Staging(self._outcome).for_ranking(tolerance), None)
+        return self._cascade(Staging(self._outcome).for_ranking(tolerance)[0], None)
 
-    def _staged(self, aim: Aim, tolerance: float) -> tuple[Cascade, float, Floats, Bools]:
+    def _staged(self, aim: Aim, tolerance: float) -> tuple[Cascade, float, Validated]:
         """Plan a cascade, and set its threshold on its own probabilities."""
-        staging = Staging(self._outcome)
-        plan = staging.for_alarm(tolerance, partial(self._threshold, aim))
-        p, early = staging.validated(plan.band)
-        threshold = self._threshold(aim, p, early)
-        return self._cascade(plan, threshold), threshold, p, early
+        plan, rows = Staging(self._outcome).for_alarm(tolerance, partial(self._threshold, aim))
+        threshold = self._threshold(aim, rows)
+        return self._cascade(plan, threshold), threshold, rows
 
     def _cascade(self, plan: Plan, threshold: float | None) -> Cascade:
         whole = self._outcome.predictor
         parts = whole.members, whole.fuser, whole.baseline, whole.task
         return Cascade(CascadePredictor(*parts, threshold, plan=plan))
 
-    def _threshold(self, aim: Aim, p: Floats, early: Bools | bool) -> float:
-        nested = [] if aim.confidence is None else self._nested(p, early)
-        return aim.threshold(self._rates(p), *nested)
+    def _threshold(self, aim: Aim, rows: Validated) -> float:
+        nested = [] if aim.confidence is None else self._nested(rows)
+        return aim.threshold(self._rates(rows.p), *nested)
 
-    def _point(
-        self, model: FusedModel, threshold: float, p: Floats, early: Bools | bool
-    ) -> OperatingPoint:
-        own = self._rates(p)
-        found = [rates.estimates(threshold) for rates in (own, *self._nested(p, early))]
+    def _point(self, model: FusedModel, threshold: float, rows: Validated) -> OperatingPoint:
+        own = self._rates(rows.p)
+        found = [rates.estimates(threshold) for rates in (own, *self._nested(rows))]
         sensitivity, specificity, precision = (
             Estimate(views[0].value, min(v.low for v in views), max(v.high for v in views))
             for views in zip(*found, strict=True)
@@ -112,7 +108,8 @@ class Alarm:
     def _rates(self, p: Floats) -> Rates:
         return Rates(self._outcome.run.evaluator.target, p, self._prevalence)
 
-    def _nested(self, p: Floats, early: Bools | bool) -> list[Rates]:
-        """Return the rates in the estimate's folds, if any. Rows that stopped `early` keep `p`."""
-        folds = self._outcome.nested.predictions
-        return [] if folds is None else [self._rates(np.where(early & ~np.isnan(folds), p, folds))]
+    def _nested(self, rows: Validated) -> list[Rates]:
+        """Return the rates in the estimate's folds. A row that stopped early is as given."""
+        if (folds := self._outcome.nested.predictions) is None:
+            return []
+        return [self._rates(np.where(rows.early & ~np.isnan(folds), rows.p, folds))]

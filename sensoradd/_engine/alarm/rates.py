@@ -17,7 +17,7 @@ import numpy as np
 import scipy
 
 from sensoradd._data import Target
-from sensoradd._utils import Floats
+from sensoradd._utils import Floats, kish
 from sensoradd.estimate import Estimate
 
 _TAIL = 0.025
@@ -34,7 +34,7 @@ class Sample:
         rows = np.flatnonzero(target.y == positive)
         rows = rows[np.argsort(p[rows], kind="stable")]
         self.positive, self.target, self.p = positive, target.take(rows), p[rows]
-        totals = np.concatenate([[0], np.cumsum(_weights(self.target))])
+        totals = np.concatenate([[0], np.cumsum(self.target.row_weights)])
         self._below = totals / totals[-1]
 
     @cached_property
@@ -80,7 +80,7 @@ class Rates:
 
     @cached_property
     def thresholds(self) -> Floats:
-        """The midpoints between neighbouring probabilities: every way to alarm on some rows only."""
+        """The midpoints between neighbouring probabilities: each way to alarm on some rows."""
         levels = np.unique(self.p)
         return np.asarray(np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[:-1], 2)))
 
@@ -103,12 +103,12 @@ class Rates:
         return [*(sample.estimate(threshold) for sample in samples), precision]
 
     def _precision_bound(self, threshold: float, upper: bool) -> float:
-        """Meld the confidence distributions of the two rates and, if not given, of the prevalence."""
+        """Meld the confidence distributions of both rates, and of a prevalence not given."""
         rng = np.random.default_rng(0)
 
         def draws(share: float, size: float) -> Floats:
-            counts = share * size + upper, (1 - share) * size + (not upper)
-            return rng.beta(*np.maximum(counts, 1e-9), _DRAWS)
+            right, wrong = share * size + upper, (1 - share) * size + (not upper)
+            return rng.beta(max(right, 1e-9), max(wrong, 1e-9), _DRAWS)
 
         hits, passes = (draws(s.right(threshold), s.size) for s in (self.positives, self.negatives))
         share = self.prevalence
@@ -130,11 +130,11 @@ def effective_size(target: Target, values: Floats) -> float:
     It lies between Kish's effective numbers of groups and of rows, and is lowered for the doubt in
     a variance from few groups.
     """
-    weights = _weights(target)
-    rows = _kish(weights)
+    weights = target.row_weights
+    rows = kish(weights)
     if target.groups is None:
         return rows
-    units = _kish(np.bincount(target.groups, weights))
+    units = kish(np.bincount(target.groups, weights))
     gaps = values - np.average(values, weights=weights)
     between = np.square(np.bincount(target.groups, weights * gaps) / weights.sum()).sum()
     if units < 2 or between <= 0:
@@ -142,11 +142,3 @@ def effective_size(target: Target, values: Floats) -> float:
     size = np.average(np.square(gaps), weights=weights) / between * (units - 1) / units
     doubt = scipy.special.stdtrit(rows - 1, _TAIL) / scipy.special.stdtrit(units - 1, _TAIL)
     return float(np.clip(size * doubt**2, units, rows))
-
-
-def _weights(target: Target) -> Floats:
-    return np.ones(len(target.y)) if target.weights is None else target.weights
-
-
-def _kish(weights: Floats) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))

@@ -1,4 +1,4 @@
-"""Plans a cascade: the order of reading, a model for each stage, and when a row may stop.
+"""Plans a cascade: a model for each stage, and the cheapest bands that lose little enough.
 
 References
 ----------
@@ -9,139 +9,144 @@ optimization. arXiv:1806.11202.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from sensoradd._data import BOOLEAN, Calibration
-from sensoradd._engine.deployed import Band, Plan, Stage
+from sensoradd._engine.alarm.bands import Recursion, regrets
+from sensoradd._engine.alarm.reading import reading_orders, stage_sizes
+from sensoradd._engine.deployed import Plan, Stage
 from sensoradd._engine.outcome import Outcome
 from sensoradd._engine.probabilities import readings_of, validated_probabilities
-from sensoradd._utils import EPSILON, Bools, Floats, Ints, logit
+from sensoradd._utils import EPSILON, Bools, Floats, expit
 from sensoradd.measures._tasks import evaluator_of
 
-_MOST_STAGES = 12
-"""Each stage is a fusion to fit and to store, so a larger set is read several sensors at a time."""
+_PRICES = np.geomspace(1, 1e-7, 100).tolist()
+"""The regrets at which reading every sensor is priced, from the boldest cascade to the safest."""
 
-_MARGINS = 60
-"""So many widths of the band are tried, at even quantiles of the rows' distances from its middle."""
+_LABEL_SHARE = 0.2
+"""A cascade for ranking gives this much of its care to the cut at one half, for `predict`."""
 
-Losses = Callable[[Floats, Bools], tuple[float, float]]
-"""What a cascade loses by the labels and by soft labels, given the rows' probabilities under it
-and which rows stopped early."""
+_AROUND_A_THRESHOLD = np.linspace(-0.5, 0.5, 11)
+"""A threshold is spread over these log-odds, so that a few rows do not set the bands."""
+
+
+class Validated(NamedTuple):
+    """The scored rows' probabilities, and which of the rows a cascade stopped `early`."""
+
+    p: Floats
+    early: Bools | bool = False
+
+
+class _Fitted(NamedTuple):
+    """A stage, its validated probabilities, and the rows that have a reading by then."""
+
+    stage: Stage
+    p: Floats
+    informed: Bools
+
+
+Losses = Callable[[Validated], tuple[float, float]]
+"""What a cascade loses by the labels, and by the whole set's probabilities as soft labels."""
 
 
 class Staging:
-    """A kept set in stages, with each stage's validated probability for every scored row."""
+    """Plans cascades of an outcome's kept set, on the validated probabilities of its parts."""
 
     def __init__(self, outcome: Outcome) -> None:
-        run, subsets, whole = outcome.run, outcome.subsets, outcome.predictor
-        self.target, self.final = run.evaluator.target, outcome.probabilities[:, 1]
-        self._scale = Calibration.fit(BOOLEAN.link(self.final), self.target)
-        *early, order = _prefixes(outcome)
-        self._order, self._stages, self._p = tuple(order), [], []
-        for places in early:
-            predictor, scores = subsets.narrowed(whole, sorted(places))
-            p = validated_probabilities(run, predictor, scores)
-            cost = subsets.cost([subsets.kept[place] for place in places])
-            self._stages.append(Stage(len(places), predictor.fuser, self._matching(p), cost))
-            self._p.append(self._stages[-1].rescaled(p))
-        self._stages.append(Stage(len(order), None, None, subsets.cost(subsets.kept)))
-        self._p.append(self.final)
-        present = [part.present for part in readings_of(run, whole)]
-        self._informed = [np.any([present[i] for i in places], axis=0) for places in early]
+        self._outcome, self._target = outcome, outcome.run.evaluator.target
+        self._final, self._weights = outcome.probabilities[:, 1], self._target.row_weights
+        self._scale = Calibration.fit(BOOLEAN.link(self._final), self._target)
+        self._fitted = cache(self._fit)
 
-    def for_ranking(self, tolerance: float) -> Plan:
-        """Return the cheapest cascade that loses at most `tolerance` of PEM.
+    def for_ranking(self, tolerance: float) -> tuple[Plan, Validated]:
+        """Return the cheapest cascade that loses at most `tolerance` of PEM."""
+        evaluator, final = evaluator_of("pem", self._target), self._final
+        whole = evaluator.score(final)
+        soft_loss = evaluator.soft_loss(BOOLEAN.link(final), np.arange(len(final)))
 
-        A row is least sure of its rank at the prevalence, and of its label at one half, so the
-        band covers both.
-        """
-        evaluator = evaluator_of("pem", self.target)
-        soft = evaluator.soft_loss(BOOLEAN.link(self.final), np.arange(len(self.final)))
-        whole, middles = evaluator.score(self.final), sorted([logit(self.target.baseline), 0.0])
-        return self._cheapest(
-            Band(*middles), tolerance, lambda p, _: (whole - evaluator.score(p), soft(p))
-        )
+        def losses(rows: Validated) -> tuple[float, float]:
+            return whole - evaluator.score(rows.p), soft_loss(rows.p)
 
-    def for_alarm(self, tolerance: float, threshold: Callable[[Floats, Bools], float]) -> Plan:
-        """Return the cheapest cascade whose sensitivity and specificity fall by at most `tolerance`.
+        masses = np.append((1 - _LABEL_SHARE) * self._weights / self._weights.sum(), _LABEL_SHARE)
+        return self._cheapest(np.append(final, 0.5), masses, tolerance, losses)
 
-        `threshold` sets the alarm, given the rows' probabilities and which rows stopped early.
-        """
-        y, _, _, weights = self.target
-        soft = self._scale.probabilities(BOOLEAN.link(self.final))
-        masses = np.array([[y, ~y], [soft, 1 - soft]]) * (1 if weights is None else weights)
-        masses /= masses.sum(axis=-1, keepdims=True)
-        cut = threshold(self.final, np.zeros(len(y), dtype=bool))
+    def for_alarm(
+        self, tolerance: float, threshold: Callable[[Validated], float]
+    ) -> tuple[Plan, Validated]:
+        """Return the cheapest cascade that loses at most `tolerance` of either rate of an alarm."""
+        y, soft = self._target.y, self._scale.probabilities(BOOLEAN.link(self._final))
+        classes = np.array([[y, ~y], [soft, 1 - soft]]) * self._weights
+        classes /= classes.sum(axis=-1, keepdims=True)
+        cut = threshold(Validated(self._final))
 
-        def losses(p: Floats, early: Bools) -> tuple[float, float]:
+        def losses(rows: Validated) -> tuple[float, float]:
             try:
-                silenced = (self.final >= cut) * 1.0 - (p >= threshold(p, early))
+                silenced = (self._final >= cut) * 1.0 - (rows.p >= threshold(rows))
             except ValueError:  # This cascade cannot meet the aim.
                 return math.inf, math.inf
-            by_labels, by_soft_labels = (masses @ silenced * [1, -1]).max(axis=1).tolist()
+            by_labels, by_soft_labels = (classes @ silenced * [1, -1]).max(axis=1).tolist()
             return by_labels, by_soft_labels
 
-        middle = float(BOOLEAN.link(cut))
-        return self._cheapest(Band(middle, middle), tolerance, losses)
+        cuts = expit(BOOLEAN.link(cut) + _AROUND_A_THRESHOLD)
+        return self._cheapest(cuts, np.full(len(cuts), 1 / len(cuts)), tolerance, losses)
 
-    def validated(self, band: Band) -> tuple[Floats, Bools]:
-        """Return each row's probability under a cascade, and whether it stopped early."""
-        stops = self._stops(band)
-        return np.choose(stops, self._p), stops < len(self._informed)
+    def _cheapest(
+        self, cuts: Floats, masses: Floats, tolerance: float, losses: Losses
+    ) -> tuple[Plan, Validated]:
+        """For each order, lower the price of a reading until both losses are within tolerance."""
+        found = []
+        for order in reading_orders(self._outcome.subsets):
+            for stages, rows in self._candidates(order, cuts, masses):
+                by_labels, by_soft_labels = losses(rows)
+                if max(by_labels, by_soft_labels) <= tolerance + EPSILON:
+                    found.append((Plan(order, stages, by_labels), rows))
+                    break
+        return min(found, key=lambda pair: pair[0].cost)
 
-    def _cheapest(self, middle: Band, tolerance: float, losses: Losses) -> Plan:
-        """Narrow the band as far as both losses allow. No band can win by luck on soft labels."""
-        odds = BOOLEAN.link(np.ravel(self._p[:-1]))
-        distances = np.maximum(middle.low - odds, odds - middle.high).clip(0)
-        margins = np.quantile(distances, np.arange(_MARGINS) / _MARGINS) if len(odds) else []
-        for margin in [*np.unique(margins).tolist(), math.inf]:
-            band = Band(float(middle.low - margin), float(middle.high + margin))
-            by_labels, by_soft_labels = losses(*self.validated(band))
-            if max(by_labels, by_soft_labels) <= tolerance + EPSILON:
-                break
-        counts = np.bincount(self._stops(band), self.target.weights, len(self._stages))
-        stages = (
-            replace(s, share=float(n / counts.sum()))
-            for s, n in zip(self._stages, counts, strict=True)
+    def _candidates(
+        self, order: tuple[int, ...], cuts: Floats, masses: Floats
+    ) -> Iterator[tuple[tuple[Stage, ...], Validated]]:
+        """Yield ever safer cascades for rows that are judged at `cuts`. The last loses nothing."""
+        sizes = stage_sizes(self._outcome.subsets, order)
+        fitted = [self._fitted(tuple(sorted(order[:size]))) for size in sizes]
+        early, costs = [each.p for each in fitted[:-1]], [each.stage.cost for each in fitted]
+        lost = [regrets(p, self._final, cuts, masses) for p in early]
+        recursion = Recursion(early, lost, costs, self._weights)
+        for price in _PRICES if early else ():
+            pairs = zip(fitted, recursion.bands(price / costs[-1]), strict=False)
+            banded = [own._replace(stage=replace(own.stage, band=band)) for own, band in pairs]
+            yield self._played([*banded, fitted[-1]])
+        yield self._played(fitted[-1:])
+
+    def _played(self, fitted: list[_Fitted]) -> tuple[tuple[Stage, ...], Validated]:
+        """Take the scored rows through the stages, and count how many stop at each."""
+        settled = [stage.settles(p, informed) for stage, p, informed in fitted[:-1]]
+        stops = np.argmax([*settled, np.ones(len(self._final), dtype=bool)], axis=0)
+        shares = np.bincount(stops, self._weights, len(fitted)) / self._weights.sum()
+        stages = (replace(own.stage, share=float(shares[i])) for i, own in enumerate(fitted))
+        return tuple(stages), Validated(
+            np.choose(stops, [own.p for own in fitted]), stops < len(settled)
         )
-        return Plan(self._order, tuple(stages), band, by_labels)
 
-    def _stops(self, band: Band) -> Ints:
-        """Return the stage at which each row stops."""
-        settled = map(band.settles, self._p, self._informed)
-        return np.argmax([*settled, np.ones(len(self.final), dtype=bool)], axis=0)
+    def _fit(self, places: tuple[int, ...]) -> _Fitted:
+        """Fit the stage that has read the kept sensors at `places`.
 
-    def _matching(self, p: Floats) -> Calibration:
-        """Return what makes a stage's probabilities mean the same as the whole set's.
-
-        Where the fusion is calibrated, that is next to nothing.
+        Its probabilities are made to mean the same as the whole set's. Where the fusion is
+        calibrated, that changes next to nothing.
         """
-        own, whole = Calibration.fit(BOOLEAN.link(p), self.target), self._scale
-        return Calibration(own.slope / whole.slope, (own.intercept - whole.intercept) / whole.slope)
-
-
-def _prefixes(outcome: Outcome) -> Iterator[list[int]]:
-    """Yield the places in the kept set of all that each stage reads, in order of gain per cost.
-
-    Required sensors are always read, and one that costs nothing more is read at once.
-    """
-    subsets, kept = outcome.subsets, outcome.subsets.kept
-    order = [place for place, sensor in enumerate(kept) if sensor in subsets.required]
-
-    def added(measure: Callable[[list[int]], float], place: int) -> float:
-        return measure([kept[i] for i in (*order, place)]) - measure([kept[i] for i in order])
-
-    def worth(place: int) -> float:
-        gain = added(subsets.rough.score, place)
-        return gain / added(subsets.cost, place) if gain > 0 else gain
-
-    def unread() -> list[int]:
-        return [place for place in range(len(kept)) if place not in order]
-
-    for left in range(_MOST_STAGES - 1, 0, -1):
-        order += [place for place in unread() if added(subsets.cost, place) <= EPSILON]
-        if order and unread():
-            yield [*order]
-        order += sorted(unread(), key=worth, reverse=True)[: math.ceil(len(unread()) / left)]
-    yield order
+        run, subsets, whole = self._outcome.run, self._outcome.subsets, self._outcome.predictor
+        cost, readings = subsets.cost([subsets.kept[i] for i in places]), readings_of(run, whole)
+        informed = np.any([readings[place].present for place in places], axis=0)
+        if len(places) == len(subsets.kept):
+            return _Fitted(Stage(len(places), None, None, cost), self._final, informed)
+        predictor, scores = subsets.narrowed(whole, places)
+        p = validated_probabilities(run, predictor, scores)
+        own, scale = Calibration.fit(BOOLEAN.link(p), self._target), self._scale
+        matching = Calibration(
+            own.slope / scale.slope, (own.intercept - scale.intercept) / scale.slope
+        )
+        stage = Stage(len(places), predictor.fuser, matching, cost)
+        return _Fitted(stage, stage.rescaled(p), informed)

@@ -7,4 +7,4 @@ from sensoradd._engine.deployed.model import FusedModel
 from sensoradd._engine.deployed.monitor import as_warnings
 from sensoradd._engine.deployed.predictor import Predictor
 from sensoradd._engine.deployed.profile import profiles_of
-from sensoradd._engine.deployed.stages import Band, Plan, Stage
+from sensoradd._engine.deployed.stages import Plan, Stage

@@ -17,7 +17,7 @@ from sensoradd._utils import Floats, Ints, emit
 
 
 class Walk(NamedTuple):
-    """Each row's probability, the stages that it has passed, and the sensor to read next, if any."""
+    """Each row's probability, how many stages it has passed, and any sensor to read next."""
 
     p: Floats
     passed: Ints
@@ -52,18 +52,18 @@ class CascadePredictor(Predictor):
         """Take each row through the stages, until it is settled or lacks a reading."""
         plan, rows = self.plan, np.arange(new.rows)
         p, passed = np.full(new.rows, self.baseline), np.zeros(new.rows, dtype=np.intp)
-        wanted = np.full(new.rows, None)
+        wanted, unread = np.full(new.rows, None), new.unread
+        if unread is None:
+            unread = np.zeros((len(self.members), new.rows), dtype=bool)
         for stage, predictor in zip(plan.stages, self.stages, strict=True):
-            for place in plan.order[: stage.size] if new.unread is not None else ():
-                waiting = new.unread[place, rows]
+            for place in plan.order[: stage.size]:
+                waiting = unread[place, rows]
                 wanted[rows[waiting]], rows = self.sensors[place], rows[~waiting]
             readings = [new.readings[place].take(rows) for place in plan.places(stage)]
-            p[rows], passed[rows] = (
-                stage.rescaled(predictor.predict(readings, len(rows))),
-                passed[rows] + 1,
-            )
+            p[rows] = stage.rescaled(predictor.predict(readings, len(rows)))
+            passed[rows] += 1
             informed = np.any([part.present for part in readings], axis=0)
-            rows = rows[~plan.band.settles(p[rows], informed)]
+            rows = rows[~stage.settles(p[rows], informed)]
             if not len(rows):
                 break
         return Walk(p, passed, wanted)
@@ -130,7 +130,7 @@ class Cascade(FusedModel):
     @property
     def cost(self) -> float:
         """The mean cost of a validated row, by the sensors' costs of keeping."""
-        return sum(stage.share * stage.cost for stage in self._predictor.plan.stages)
+        return self._predictor.plan.cost
 
     @property
     def saving(self) -> float:
@@ -153,7 +153,7 @@ class Cascade(FusedModel):
         return wanted
 
     def replay(self, readings: Any) -> pd.DataFrame:
-        """Return each row's `probability`, with the `cost` and the count of the sensors it `reads`."""
+        """Return each row's `probability`, its `cost`, and how many sensors it `reads`."""
         predictor = self._predictor
         new = predictor.read(readings)
         walk = predictor.walk(new)

@@ -4,7 +4,7 @@ from sensoradd._archive import Format, Part
 from sensoradd._data import Binary, Calibration, Multiclass, Readings, Regression, Schema, Softmax
 from sensoradd._engine.deployed.members import Member
 from sensoradd._engine.deployed.profile import Profile
-from sensoradd._engine.deployed.stages import Band, Plan, Stage
+from sensoradd._engine.deployed.stages import Plan, Stage
 from sensoradd.fusion._blend import BlendFuser
 from sensoradd.fusion._joint.classifier import OutsideMember
 from sensoradd.fusion._joint.fusion import JointFuser
@@ -67,9 +67,8 @@ PARTS: dict[str, Part] = {
     "arbiter-ruling": Part(FittedArbiter, "scorer=model log_ratio"),
     "dynamic": Part(DynamicFuser, "method neighbors memory categorical errors weights"),
     "member": Part(Member, "name schema scorer=model ready_made clashes profiles"),
-    "cascade": Part(Plan, "order stages band loss"),
-    "cascade-stage": Part(Stage, "size fuser calibration cost share"),
-    "cascade-band": Part(Band, "low high"),
+    "cascade": Part(Plan, "order stages loss"),
+    "cascade-stage": Part(Stage, "size fuser calibration cost band share"),
     "profile": Part(
         Profile,
         "rows gaps longest_gap longest_run quantiles small mode mode_count next_count partial",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sensoradd._data import FEWEST_OF_A_CLASS
 from sensoradd._utils import Bools, listing, nearest
 from sensoradd.cli._tables.numbers import CLEAR_MAJORITY, GAPS, NUMBER_GAPS, parse, read_numbers
 from sensoradd.cli._tables.table import Column, Table, TableError, fold
@@ -53,8 +54,9 @@ def _infer(table: Table, name: str) -> str:
         y = read_numbers(table, name, _NUMBER_ADVICE)
         if (y % 1).any():
             return "regression"
-    # A yes, a no and something else are more likely a slip than three classes.
-    if any(set(pair) <= keys for pair in _PAIRS):
+    # Beside a yes and a no, a few rows of something else are more likely a slip than a class.
+    few = min(Counter(read_words(table, name).tolist()).values()) < FEWEST_OF_A_CLASS
+    if few and any(set(pair) <= keys for pair in _PAIRS):
         return "binary"
     if _holds_numbers(table, name):
         raise TableError(
@@ -79,8 +81,8 @@ def _read_binary(table: Table, name: str, positives: Sequence[str]) -> tuple[Boo
     by_key = {word_key(word): word for word, _ in counts.most_common()}
     if len(counts) == 1:
         raise TableError(
-            f"{table.source}, column {name!r}: every label is {listing(counts)}. A ranking needs "
-            "rows of both classes."
+            f"{table.source}, column {name!r}: every label is {listing(counts)}, so there is "
+            "nothing to predict. It needs rows of both classes, or of several values."
         )
     for word in positives:
         if word_key(word) not in by_key:

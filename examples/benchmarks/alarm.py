@@ -1,0 +1,171 @@
+"""The tables of docs/benchmarks.md on alarms: promises kept, cascades, and limits on the set.
+
+Usage: python examples/benchmarks/alarm.py [--parts promises limits] [--studies 200]
+       python examples/benchmarks/alarm.py --parts cascades --data DATA_FOLDER [--seeds 5]
+"""
+
+import argparse
+import itertools
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import suite
+from threadpoolctl import threadpool_limits
+
+from sensoradd import Controller, Sensor, SensorWarning, measures, rules, selection, split_sensors
+
+SHIFTS = np.array([1.2, 1.0, 0.8, 0.5, 0.3, 0, 0, 0])
+DESIGNS = {
+    "400 independent rows": {"units": 400, "size": 1},
+    "100 groups of 6 rows": {"units": 100, "size": 6},
+    "150 groups of 4 rows with one label": {"units": 150, "size": 4, "one_label": True},
+    "400 rows of yes-or-no readings": {"units": 400, "size": 1, "coarse": True},
+}
+
+
+def study(rng, units: int, size: int, one_label: bool = False, coarse: bool = False):
+    """Simulate 8 sensors of falling quality. Half of their noise is shared within a group."""
+    groups = np.repeat(np.arange(units), size)
+    y = (rng.random(units)[groups] if one_label else rng.random(len(groups))) < 0.3
+    noise = rng.normal(size=(units, len(SHIFTS)))[groups] + rng.normal(size=(len(y), len(SHIFTS)))
+    X = pd.DataFrame(SHIFTS * y[:, None] + noise / np.sqrt(2)).add_prefix("s")
+    return (X > 0.5) * 1.0 if coarse else X, y, groups if size > 1 else None
+
+
+def promises(args: argparse.Namespace) -> None:
+    print("| Study | Aim | Met on new rows | Without `confidence` | Refused | Intervals cover |")
+    print("|---" * 6 + "|")
+    for title, design in DESIGNS.items():
+        rows = []
+        for seed in range(args.first_seed, args.first_seed + args.studies):
+            rng = np.random.default_rng(seed)
+            X, y, groups = study(rng, **design)
+            result = Controller(y, groups=groups).run(split_sensors(X))
+            X, y, _ = study(rng, **design | {"units": 10_000, "size": 1})
+            p = result.model.predict_proba(X)[:, 1]
+            rows += [promise(result, aim, y, p) for aim in ("sensitivity", "specificity")]
+        for aim, row in pd.DataFrame(rows).groupby("aim").mean().iterrows():
+            cells = " | ".join(
+                f"{row[name]:.0%}" for name in ("met", "plain", "refused", "covered")
+            )
+            print(f"| {title} | {aim} 0.9 | {cells} |", flush=True)
+
+
+def promise(result, aim: str, y: np.ndarray, p: np.ndarray) -> dict:
+    def rates(point) -> dict[str, float]:
+        alarm = p >= point.threshold
+        shares = alarm[y].mean(), 1 - alarm[~y].mean(), y[alarm].mean()
+        return dict(zip(("sensitivity", "specificity", "precision"), shares, strict=True))
+
+    try:
+        plain, sure = (result.operating_point(**{aim: 0.9}, confidence=c) for c in (None, 0.9))
+    except ValueError:
+        return {"aim": aim, "refused": 1}
+    bounds = ((getattr(plain, name), true) for name, true in rates(plain).items())
+    return {
+        "aim": aim,
+        "refused": 0,
+        "met": float(rates(sure)[aim] >= 0.9),
+        "plain": float(rates(plain)[aim] >= 0.9),
+        "covered": np.mean([found.low <= true <= found.high for found, true in bounds]),
+    }
+
+
+def cascades(args: argparse.Namespace) -> None:
+    """The rival may read as many sensors as the cascade's mean, rounded up or down by a coin."""
+    rows = []
+    for name, seed in itertools.product(suite.TABLES, range(args.seeds)):
+        case = suite.shuffled(suite.load(args.data, name), args.first_seed + seed)
+        result = case.run()
+        replay = result.cascade(0.01).replay(case.X_test)
+        reads = replay["reads"].mean()
+        fewer, more = (
+            pem_on_test(case, case.run(selection=selection.Prune(max_sensors=int(size))))
+            for size in (np.floor(reads), np.ceil(reads))
+        )
+        whole = pem_on_test(case, result)
+        rows.append(
+            {
+                "Table": name,
+                "Kept": len(result.sensors),
+                "Read": reads,
+                "Share read": reads / len(result.sensors),
+                "PEM lost": whole - measures.pem(case.y_test, replay["probability"]),
+                "A fixed set loses": whole - np.interp(reads % 1, [0, 1], [fewer, more]),
+            }
+        )
+    table = pd.DataFrame(rows).groupby("Table", sort=False).mean()
+    table.loc["Mean"] = table.mean()
+    print(f"| Table | {' | '.join(table)} |\n{'|---' * 6}|")
+    for name, row in table.iterrows():
+        print("| {} | {:.1f} | {:.1f} | {:.0%} | {:z.3f} | {:z.3f} |".format(name, *row))
+
+
+def pem_on_test(case: suite.Case, result) -> float:
+    return measures.pem(case.y_test, result.model.predict_proba(case.X_test)[:, 1])
+
+
+class EverySubset:
+    """Score every subset, and then have each limited selection choose among the same sensors."""
+
+    def __init__(self) -> None:
+        self.gaps: dict[str, float] = {}
+
+    def select(self, pool):
+        sensors = range(len(pool.trace))
+        sets = [s for size in sensors for s in itertools.combinations(sensors, size + 1)]
+        budget, bar = pool.cost(sensors) / 4, 0.9 * pool.score(sensors)
+        few, cheap, enough = (
+            selection.Prune(**limit).select(pool)
+            for limit in ({"max_sensors": 3}, {"max_cost": budget}, {"min_score": bar})
+        )
+        best_few = max(pool.score(s) for s in sets if len(s) <= 3)
+        best_cheap = max(pool.score(s) for s in sets if pool.cost(s) <= budget)
+        least = next(pool.cost(s) for s in sorted(sets, key=pool.cost) if pool.score(s) >= bar)
+        self.gaps["`max_sensors`: score short of the best"] = best_few - pool.score(few)
+        self.gaps["`max_cost`: score short of the best"] = best_cheap - pool.score(cheap)
+        self.gaps["`min_score`: share over the least cost"] = pool.cost(enough) / least - 1
+        return few
+
+
+def limits(args: argparse.Namespace) -> None:
+    """Twelve simulated sensors with noise in common, random prices, and two shared costs."""
+    gaps = []
+    for seed in range(args.first_seed, args.first_seed + 4 * args.seeds):
+        rng, judge = np.random.default_rng(seed), EverySubset()
+        y = rng.random(500) < 0.4
+        hum = rng.normal(size=(500, 3)) @ rng.normal(0, 0.6, (3, 12))
+        X = np.sort(rng.random(12))[::-1] * y[:, None] + hum + rng.normal(size=(500, 12))
+        shared = [{"draw": 6}, {"scan": 10}, None]
+        Controller(y, rule=rules.Never(), selection=judge).run(
+            Sensor(f"s{i}", X[:, i], keep_cost=int(rng.integers(1, 10)), shared=shared[i % 3])
+            for i in range(12)
+        )
+        gaps.append(judge.gaps)
+    print(f"| Limit, in {len(gaps)} studies | Mean | Most |\n|---|---|---|")
+    for name, gap in pd.DataFrame(gaps).items():
+        print(f"| {name} | {gap.mean():.3f} | {gap.max():.3f} |")
+
+
+PARTS = {"promises": promises, "limits": limits, "cascades": cascades}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=["promises", "limits"], choices=PARTS)
+    parser.add_argument("--data", type=Path, help="the folder of real tables, for cascades")
+    parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=4000, help="lower ones were tuned on")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", SensorWarning)
+    with threadpool_limits(1):
+        for part in args.parts:
+            PARTS[part](args)
+            print()
+
+
+if __name__ == "__main__":
+    main()
