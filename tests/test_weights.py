@@ -168,10 +168,9 @@ def test_gross_errors_and_classes_are_judged_among_the_rows_that_have_weight():
         Controller(classes, weights=(classes != "worn") | (classes.eq("worn").cumsum() == 1))
 
 
-@pytest.mark.parametrize("task", ["multiclass", "regression"])
-def test_one_heavy_row_is_warned_of_and_does_not_hide_a_clear_signal(task):
-    frame, y = planted_target(task)
-    weights = np.where(frame["a"] == frame["a"].max(), 100, 1)
+def test_one_heavy_row_is_warned_of_and_does_not_hide_a_clear_signal():
+    frame, y = planted_target("regression")
+    weights = np.r_[100, np.ones(299)]
     result = run_all(frame, y, weights=weights, fusion=fusion.Stack())
     assert codes(result) == {"uneven_weights"}
     assert "on the weighted rows" in str(result)

@@ -5,7 +5,9 @@ from sensoradd._engine.config import Config
 from sensoradd._engine.deployed import (
     Cascade,
     CascadePredictor,
+    Findings,
     FusedModel,
+    NewRows,
     Predictor,
     as_warnings,
     load_predictor,

@@ -15,7 +15,7 @@ from sensoradd._engine.nested import Nested, cross_validate, cross_validate_choi
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.probabilities import validated_probabilities
 from sensoradd._engine.run import Run, Step
-from sensoradd._engine.subsets import SubsetEvaluator
+from sensoradd._engine.subsets import SubsetEvaluator, SubsetScorer
 from sensoradd._utils import EPSILON, Floats, SensorWarning
 from sensoradd.selection._constraints import Limits
 from sensoradd.selection._prune import limits_of
@@ -84,6 +84,12 @@ class Outcome:
             return self.subsets.fused
         p = validated_probabilities(self.run, self.predictor, self.subsets.fused)
         return np.column_stack([1 - p, p])
+
+    @cached_property
+    def alone(self) -> list[float]:
+        """The score of each sensor as a set of one, which `Joint` may lift above its mark."""
+        pool = SubsetScorer(self.run, rough=False)
+        return [pool.score([sensor]) for sensor in range(len(self.run.sources))]
 
     def history(self) -> pd.DataFrame:
         """Return a row for each step."""

@@ -87,6 +87,6 @@ def step_printer(out: Console) -> Callable[[Step], None]:
     return show
 
 
-def print_json(result: Result) -> None:
-    """Print the result's data on standard output."""
-    typer.echo(json.dumps(result.to_dict(), allow_nan=False))
+def print_json(result: Result, **more: Any) -> None:
+    """Print the result's data, and any `more`, on standard output."""
+    typer.echo(json.dumps(result.to_dict() | more, allow_nan=False))

@@ -10,8 +10,15 @@ import pandas as pd
 import typer
 
 from sensoradd._archive import write_output
-from sensoradd._data import Binary, Task
-from sensoradd._engine import as_warnings, load_predictor
+from sensoradd._data import Binary
+from sensoradd._engine import (
+    CascadePredictor,
+    Findings,
+    NewRows,
+    Predictor,
+    as_warnings,
+    load_predictor,
+)
 from sensoradd._utils import Floats, Ints, check_count
 from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import Decimal, Encoding, JsonFlag, Sheet, option
@@ -33,6 +40,10 @@ def predict(
         str | None, option("COLUMN", "Names the rows; by default, one named like an id.", "--id")
     ] = None,
     out: Annotated[Path | None, option("CSV", "Write the ranking here instead.")] = None,
+    decide: Annotated[
+        bool,
+        typer.Option("--decide", help="Under a cascade, take gaps as failed readings, and decide."),
+    ] = False,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     sheet: Sheet = None,
@@ -43,6 +54,9 @@ def predict(
     FILE needs only the kept sensors' columns. The ranking is CSV: rank, row (counted from 1,
     below the header), the id if there is one, and probability. For a quantity it has the prediction
     instead, highest first. For several classes it has the likeliest class and its probability.
+
+    An alarm's model adds the decision. A cascade takes a gap as a sensor not yet read: it gives the
+    next_sensor to read, and the decision only once there is none.
 
     \b
     Example:
@@ -56,12 +70,12 @@ def predict(
     fused = load_predictor(model)
     if not fused.sensors:
         raise ValueError(f"{model} keeps no sensors, so it cannot rank. Save another run's model.")
-    rows = read_new_rows(file, fused, id_column, Reader(encoding, decimal, sheet))
-    new = fused.read(rows.readings)
-    p, findings = fused.predict(new.readings, new.rows), fused.monitor.update(new)
-    keys = fused.task.ranked_by(p)
+    in_turn = isinstance(fused, CascadePredictor) and not decide
+    rows = read_new_rows(file, fused, id_column, Reader(encoding, decimal, sheet), in_turn)
+    answers, findings = _predict(fused, fused.read(rows.readings), in_turn)
+    keys = answers["probability" if fused.task.classes else "prediction"]
     best = np.argsort(-keys, kind="stable")[:top]
-    ranking = _ranking(best, rows.ids, _answers(fused.task, p[best]))
+    ranking = _ranking(best, rows.ids, {name: column[best] for name, column in answers.items()})
     notes = [
         note
         for column, note in rows.column_notes.items()
@@ -82,10 +96,22 @@ def predict(
         typer.echo(_as_csv(ranking), nl=False)
 
 
-def _answers(task: Task, p: Floats) -> dict[str, Any]:
-    """Return the columns that say what was predicted."""
-    answers = {} if isinstance(task, Binary) else {"prediction": task.decode(task.decide(p))}
-    return answers | ({"probability": task.ranked_by(p)} if task.classes else {})
+def _predict(model: Predictor, new: NewRows, in_turn: bool) -> tuple[dict[str, Any], Findings]:
+    """Return the columns that say what was predicted, and the faults in the readings."""
+    if isinstance(model, CascadePredictor):
+        if in_turn:
+            new = new._replace(unread=~np.array([part.present for part in new.readings]))
+        walk = model.walk(new)
+        decisions = np.where(pd.isna(walk.wanted), model.decide(walk.p), np.array(None))
+        answers = {"probability": walk.p, "decision": decisions, "next_sensor": walk.wanted}
+        return answers, model.check(new, walk)
+    task, (p, findings) = model.task, model.predict_checked(new)
+    answers = {} if isinstance(task, Binary) else {"prediction": model.decide(p)}
+    if task.classes:
+        answers["probability"] = task.ranked_by(p)
+    if model.threshold is not None:
+        answers["decision"] = model.decide(p)
+    return answers, findings
 
 
 def _ranking(best: Ints, ids: pd.Series | None, answers: dict[str, Any]) -> pd.DataFrame:
@@ -93,7 +119,8 @@ def _ranking(best: Ints, ids: pd.Series | None, answers: dict[str, Any]) -> pd.D
     if ids is not None:
         name = "id" if ids.name in {*ranking, *answers} else ids.name
         ranking[name] = ids.to_numpy()[best]
-    return ranking.assign(**answers)
+    # The dtypes are kept, or pandas would turn None among words into NaN, which JSON lacks.
+    return ranking.assign(**{name: pd.Series(v, dtype=v.dtype) for name, v in answers.items()})
 
 
 def _quota_notes(p: Floats, chosen: Floats, top: int | None) -> list[str]:
@@ -107,7 +134,7 @@ def _quota_notes(p: Floats, chosen: Floats, top: int | None) -> list[str]:
 def _as_csv(ranking: pd.DataFrame) -> str:
     safe = ranking.copy()
     for name in ranking.select_dtypes(exclude="number"):
-        safe[name] = ranking[name].map(str).map(_as_text)
+        safe[name] = ["" if cell is None else _as_text(str(cell)) for cell in ranking[name]]
     return str(safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n"))
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from sensoradd import rules
-from sensoradd._engine import MEASURE_NAMES, Table
-from sensoradd._utils import check_number
-from sensoradd.cli import _options
+from sensoradd._engine import MEASURE_NAMES, Cascade, OperatingPoint, Table
+from sensoradd._utils import check_number, listing
+from sensoradd.cli import _deciding, _options
 from sensoradd.cli._errors import check_outputs, write_each
 from sensoradd.cli._options import FUSIONS, RULES, choice, option
 from sensoradd.cli._output import console, print_json, show_facts, step_printer
@@ -38,7 +38,7 @@ def run(
     categorical: _options.Categorical = None,
     sensors: Annotated[
         Path | None,
-        option("FILE", "A table of sensor, columns, order, cost, keep_cost and required."),
+        option("FILE", "A table of sensor, columns, order, cost, keep_cost, shared and required."),
     ] = None,
     rule: Annotated[
         str | None,
@@ -65,6 +65,18 @@ def run(
         int | None,
         option("DELAY", "Score each row from earlier rows only; labels come DELAY rows late."),
     ] = None,
+    max_sensors: _deciding.MaxSensors = None,
+    max_cost: _deciding.MaxCost = None,
+    min_score: _deciding.MinScore = None,
+    keep: _deciding.Keep = None,
+    sensitivity: _deciding.Sensitivity = None,
+    specificity: _deciding.Specificity = None,
+    precision: _deciding.Precision = None,
+    quota: _deciding.Quota = None,
+    costs: _deciding.Costs = None,
+    confidence: _deciding.Confidence = None,
+    prevalence: _deciding.Prevalence = None,
+    cascade: _deciding.Tolerance = None,
     seed: Annotated[int, option("N", "Seeds the bootstrap.")] = 0,
     report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
     save: Annotated[Path | None, option("MODEL", "Write the model here, for predict.")] = None,
@@ -88,7 +100,18 @@ def run(
     parts: dict[str, Any] = {
         "fusion": None if fusion is None else FUSIONS[choice("--fusion", fusion, FUSIONS)](),
         "measure": None if measure is None else choice("--measure", measure, MEASURE_NAMES),
+        "selection": _deciding.selection_of(max_sensors, max_cost, min_score, keep),
     }
+    request = _deciding.Request.of(
+        cascade,
+        sensitivity=sensitivity,
+        specificity=specificity,
+        precision=precision,
+        quota=quota,
+        costs=costs,
+        confidence=confidence,
+        prevalence=prevalence,
+    )
     if prequential is not None:
         check_number("--prequential", prequential, 0)
         parts["validation"] = Prequential(delay=prequential)
@@ -110,6 +133,8 @@ def run(
         weight,
     )
     study = read_study(file, roles, Reader(encoding, decimal, sheet))
+    request.check(study.labels.task)
+    keep = keep and _deciding.names_to_keep(keep, [sensor.name for sensor in study.sensors])
     out = console(stderr=as_json)
     show_facts(study.account, out)
     progress = console(stderr=True)
@@ -121,25 +146,52 @@ def run(
     result = result_of(outcome, study.warnings)
     if not result.acquired:
         raise ValueError(f"--budget {budget:g} does not cover the first sensor. Raise it.")
+    if keep:
+        result = _kept(result, keep)
     out.print()
     show_facts(summarise(result), out)
-    _write_outputs(result, report, save, as_json)
+    try:
+        alarm = request.alarm(result)
+    except ValueError as error:  # The result stands, but its model is not the one asked for.
+        _write_outputs(result, None, report, None, as_json)
+        raise ValueError(f"{error} No model was saved." if save else str(error)) from error
+    if alarm is not None:
+        show_facts(_deciding.alarm_facts(result, alarm), out)
+    _write_outputs(result, alarm, report, save, as_json)
 
 
-def _write_outputs(result: Result, report: Path | None, save: Path | None, as_json: bool) -> None:
+def _kept(result: Result, names: list[str]) -> Result:
+    if untried := [name for name in names if name not in result.acquired]:
+        raise ValueError(
+            f"--keep names {listing(untried)}, which the search stopped before. Pass --rule never, "
+            "or mark it as required in the sensors file."
+        )
+    return result.choose(names)
+
+
+def _write_outputs(
+    result: Result,
+    alarm: OperatingPoint | Cascade | None,
+    report: Path | None,
+    save: Path | None,
+    as_json: bool,
+) -> None:
     def write_report(path: Path) -> None:
         from sensoradd.report import save as save_report
 
-        save_report(result, path)
+        save_report(result, path, alarm=alarm)
         show_facts([("Report", str(path))], console(stderr=as_json))
 
     def write_model(path: Path) -> None:
-        result.model.save(path)
+        _deciding.model_of(result, alarm).save(path)
         show_facts([("Model", str(path))], console(stderr=as_json))
+
+    def write_json() -> None:
+        print_json(result, **_deciding.alarm_data(result, alarm))
 
     files = [(report, write_report), (save, write_model)]
     writers = {str(path): partial(write, path) for path, write in files if path is not None}
-    write_each(writers | ({"--json": partial(print_json, result)} if as_json else {}))
+    write_each(writers | ({"--json": write_json} if as_json else {}))
 
 
 def _limits(budget: float | None, target: float | None) -> Callable[[Any], Rule]:

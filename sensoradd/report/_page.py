@@ -8,9 +8,10 @@ from io import BytesIO
 from typing import Any
 
 from sensoradd._archive import PathLike, check_output, write_output
+from sensoradd._engine import Cascade, OperatingPoint
 from sensoradd.baselines import explain
 from sensoradd.baselines._explain import kept_sensors
-from sensoradd.report import _words
+from sensoradd.report import _alarm, _words
 from sensoradd.report._canvas import SIZE, require
 from sensoradd.report._confusion import confusion
 from sensoradd.report._plots import (
@@ -31,11 +32,14 @@ _PLOTS_OF_ERRORS: dict[str, list[Any]] = {
 }
 
 
-def save(result: Result, path: PathLike) -> None:
+def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | None = None) -> None:
     """Write a page for whoever signs the order: the decision, warnings, plots and history.
 
     The page is one HTML file that runs no script and fetches nothing. Writing it computes
     `result.estimate`, and leaves pyplot alone. It is written atomically, and never over a journal.
+
+    Pass the result's operating point or cascade as `alarm`, for the page to give its errors and
+    its saving.
     """
     _words.check_result(result)
     check_output(path)
@@ -47,15 +51,20 @@ def save(result: Result, path: PathLike) -> None:
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     live, do_not_buy = _words.is_live(result), _words.is_do_not_buy(result)
     explained = not (live or do_not_buy) and len(result.sensors) <= _MOST_EXPLAINED
+    outcome, about_alarm = outcome_of(result), _alarm.describe(result, alarm)
     page = template.render(
+        alarm=about_alarm,
         result=result,
         plots=_draw_all(result),
         headline=_words.headline(result),
         do_not_buy=do_not_buy,
-        findings=_words.findings(result),
+        findings=_words.findings(result, about_alarm.findings),
         measure=_words.measure_name(result),
         **(_why(result) if explained else {"kept": None, "why": None}),
         confusion=confusion(result),
+        alone=[] if outcome is None else outcome.alone,
+        doubtful=[] if do_not_buy else _words.doubtful(result),
+        shared=outcome is not None and any(source.shared for source in outcome.run.sources),
         stability=result.stability.to_dict(),
         live=live,
         history=result.history.to_dict("records"),

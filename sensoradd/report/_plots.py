@@ -39,7 +39,7 @@ _MOST_POINTS = 1000
 
 
 def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
-    """Plot the score against the sensors added, with each one's own mark, the stop and the keeps.
+    """Plot the score against the sensors added, with each one alone, the stop and the keeps.
 
     The band reaches 1.96 standard errors to each side of the score.
 
@@ -51,8 +51,8 @@ def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
     >>> plot_steps(result, Figure().subplots()).get_ylabel()
     'PEM'
     """
-    trace, ax = _batch_outcome(result).run.trace, axes(ax)
-    history = result.history
+    outcome, ax = _batch_outcome(result), axes(ax)
+    trace, history = outcome.run.trace, result.history
     steps, scores = history.index.to_numpy(), history["score"].to_numpy(float)
     kept = history["kept"].to_numpy(bool)
     margins = _Z * np.array([np.linalg.norm(deviation) for deviation in trace.deviations])
@@ -65,7 +65,7 @@ def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
         ax.fill_between(edges, low, high, color=BLUE, alpha=0.15, lw=0)
         dot = "." if named else ""
         ax.plot(steps, scores, color=BLUE, marker=dot, label="All so far, with 95% band")
-        ax.plot(steps, history["mark"], "x", color=GREY, ms=size - 1, label="Each sensor alone")
+        ax.plot(steps, outcome.alone, "x", color=GREY, ms=size - 1, label="Each sensor alone")
         ax.plot(steps[kept], scores[kept], "o", color=GREEN, ms=size + named, label="Kept")
         ax.axhline(result.score, color=GREEN, lw=1, ls="--", label="The kept set's score")
     ax.axhline(trace.chance, color="black", lw=0.8, ls=":", label="Chance")
@@ -138,8 +138,8 @@ def plot_frontier(result: Result, ax: "Axes | None" = None) -> "Axes":
     kept = f"Kept: {len(result.sensors):,}"
     ax.plot(result.keep_cost, result.score, "o", color=GREEN, ms=10, label=kept)
     dearest = result.keep_cost
-    if len(history) and not is_live(result):
-        dearest, whole = history["keep_cost"].sum(), f"All tried: {len(history):,}"
+    if len(history) and (outcome := outcome_of(result)):
+        dearest, whole = outcome.subsets.prices.total(), f"All tried: {len(history):,}"
         ax.plot(dearest, history["score"].iloc[-1], "s", color=RED, label=whole)
     ax.set_xlim(0, 1.05 * dearest or 1)
     ax.locator_params(axis="x", integer=True)

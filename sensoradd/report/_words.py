@@ -28,6 +28,11 @@ _REASONS = {
     "exhausted": "The search ran out of sensors before its rule said stop.",
 }
 
+_STEADY = 0.7
+"""A kept sensor is in doubt if a smaller share of the estimate's folds chose it again."""
+
+_MOST_NAMED = 5
+
 
 def check_result(result: object) -> None:
     """Raise unless this is a `Result`."""
@@ -76,6 +81,8 @@ def headline(result: Result) -> str:
     kept, tried = len(result.sensors), len(result.acquired)
     if not tried:
         return "No decision: no sensor was tried"
+    if _shortfall(result):
+        return "No set meets the limits"
     if not (kept or result.reason):
         return "No decision yet: no sensor has proved its worth"
     if is_do_not_buy(result):
@@ -83,45 +90,107 @@ def headline(result: Result) -> str:
     verb = "Keep" if result.reason else "So far, keep"
     if result.verdict == "check":
         verb = f"Check the warnings before you buy. If they are harmless, {verb.lower()}"
+    if (offered := _on_offer(result)) > tried:
+        return f"{verb} {kept:,} of the {offered:,} sensors on offer"
     if kept == tried:
         every = "the one sensor" if tried == 1 else f"all {tried:,} sensors"
         return f"{verb} {every} tried"
     return f"{verb} {kept:,} of the {tried:,} sensors tried"
 
 
-def findings(result: Result) -> dict[str, str]:
+def findings(result: Result, about_alarm: dict[str, str]) -> dict[str, str]:
     """Return the paragraphs that stand under the decision, by heading."""
     if not result.acquired:
         refused = result.reason == "budget"
         return {"Search": "The budget allowed no sensor." if refused else "It has not begun."}
+    search = {"Search": _search(result)}
     if not result.sensors:
-        return {"Why": "No sensor has been kept.", "Search": _search(result)}
+        return {"Why": _shortfall(result) or "No sensor has been kept."} | search
     live = is_live(result)
+    expectation = {"What to expect": _live_expectation(result) if live else _expectation(result)}
     if is_do_not_buy(result):
         verb = "rank" if task_name(result) == "binary" else "predict"
-        first = {"Why not": f"The best set found does not {verb} clearly better than chance."}
-    else:
-        first = {"Saving": _live_saving(result) if live else _saving(result)}
-    expectation = _live_expectation(result) if live else _expectation(result)
-    return first | {"What to expect": expectation, "Search": _search(result)}
+        chance = f"The best set found does not {verb} clearly better than chance."
+        return {"Why not": _shortfall(result) or chance} | expectation | search
+    if live:
+        return {"Saving": _live_saving(result)} | expectation | search
+    sure = {"How sure is the choice?": _certainty(result)}
+    return {"Saving": _saving(result)} | about_alarm | sure | expectation | search
+
+
+def doubtful(result: Result) -> list[str]:
+    """Return the kept sensors that the estimate's folds often did without."""
+    return [name for name in result.sensors if result.stability.get(name, 1) < _STEADY]
+
+
+def _shortfall(result: Result) -> str | None:
+    return next((w.message for w in result.warnings if w.code == "unmet_constraint"), None)
+
+
+def _on_offer(result: Result) -> int:
+    """Count the sensors that are known to have been on offer."""
+    if (outcome := outcome_of(result)) is None:
+        return len(result.acquired)
+    return max(len(outcome.on_offer), outcome.run.trace.candidates or 0)
 
 
 def _saving(result: Result) -> str:
-    history = result.history
-    whole, dropped = math.fsum(history["keep_cost"]), len(result.acquired) - len(result.sensors)
-    if not dropped:
+    """Set the kept sensors against all on offer: by cost if each has a price, or else by count."""
+    outcome, kept, offered = outcome_of(result), len(result.sensors), _on_offer(result)
+    assert outcome is not None
+    priced, whole = len(outcome.on_offer), outcome.on_offer.total()
+    if kept == offered:
         return f"None: every sensor tried is kept, at a cost of {amount(result.keep_cost)}."
-    if whole <= result.keep_cost:
-        return f"None: the {count(dropped, 'sensor')} left out would cost nothing to keep."
-    share = percent(1 - result.keep_cost / whole).capitalize()
-    text = f"{share} against keeping all {len(result.acquired):,} sensors tried: "
-    if (history["keep_cost"] == 1).all():
-        text += f"{dropped:,} fewer to run, counting every sensor as equally dear."
+
+    def against(sensors: int, share: float) -> str:
+        which = "tried" if sensors == len(result.acquired) else "on offer"
+        return f"{percent(1 - share).capitalize()} against keeping all {sensors:,} sensors {which}"
+
+    fewer = f"{offered - kept:,} fewer to run"
+    if all(outcome.on_offer.total([i]) == 1 for i in range(priced)) and whole == priced:
+        text = (
+            f"{against(offered, kept / offered)}: {fewer}, counting every sensor as equally dear."
+        )
+    elif whole > result.keep_cost:
+        costs = f"a cost of {amount(result.keep_cost)} in place of {amount(whole)}"
+        text = f"{against(priced, result.keep_cost / whole)}: {costs}."
+        if offered > priced:
+            text += f" The other {offered - priced:,} on offer have no known price."
+    elif offered > priced:
+        text = f"Of the {offered:,} sensors on offer, {fewer}. Not all their prices are known."
     else:
-        text += f"a cost of {amount(result.keep_cost)} in place of {amount(whole)}."
+        return f"None: the {count(offered - kept, 'sensor')} left out would cost nothing to keep."
+    if kept == len(result.acquired):
+        return text
     return (
         f"{text} On the rows used to choose, the kept set scored {result.score:.3f} and all "
-        f"together {history['score'].iloc[-1]:.3f}."
+        f"{len(result.acquired):,} tried together {result.history['score'].iloc[-1]:.3f}."
+    )
+
+
+def _certainty(result: Result) -> str:
+    """Say how often the kept sensors were chosen again, and which others were."""
+    stability, unsure = result.stability, doubtful(result)
+    if stability.empty:
+        return "Unknown: there are too few rows or groups to repeat the search."
+    repeated = "When the search was repeated with part of the rows left out"
+    if not unsure:
+        least = stability[list(result.sensors)].min()
+        often = "every time" if least == 1 else f"at least {percent(least)} of the time"
+        return f"Steady. {repeated}, each kept sensor was chosen again {often}."
+
+    def shares(names: list[str]) -> str:
+        named = ", ".join(f"{name} ({percent(stability[name])})" for name in names[:_MOST_NAMED])
+        return f"{named} and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else named
+
+    others = stability.drop(list(result.sensors)).sort_values(ascending=False, kind="stable")
+    rivals = list(others.index[others > 0])
+    return (
+        f"Not sure. {repeated}, it often did without some of the kept sensors. They were chosen "
+        f"again only so often: {shares(sorted(unsure, key=stability.get))}. "
+        + (f"It also chose {shares(rivals)}. " if rivals else "")
+        + "Another set may do as well, so let price or ease decide, or label more rows before a "
+        "large order. The figures for new rows allow for this."
     )
 
 
@@ -184,13 +253,11 @@ def _search(result: Result) -> str:
     stop = _REASONS.get(result.reason, f"The search was stopped by its rule: {result.reason}.")
     if result.spent != tried:
         stop += f" Trying {count(tried, 'sensor')} cost {amount(result.spent)}."
-    outcome = outcome_of(result)
-    offered = None if outcome is None else outcome.run.trace.candidates
-    if offered is None:
-        return f"{stop} What any other sensor would add is unknown."
-    if offered <= tried:
-        return stop
-    return (
-        f"{stop} Of the {offered:,} on offer, {offered - tried:,} stayed out of the search: "
-        "what they would add is unknown, and they count towards no saving here."
-    )
+    outcome, offered = outcome_of(result), _on_offer(result)
+    if offered > tried:
+        return (
+            f"{stop} Of the {offered:,} on offer, {offered - tried:,} stayed out of the search: "
+            "what they would add is unknown."
+        )
+    known = outcome is not None and outcome.run.trace.candidates is not None
+    return stop if known else f"{stop} What any other sensor would add is unknown."

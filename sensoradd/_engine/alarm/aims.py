@@ -60,7 +60,7 @@ class Aim:
             )
 
     def threshold(self, rates: Rates, *others: Rates) -> float:
-        """Return the threshold that meets the aim. A confidence must hold in the `others` too."""
+        """Return the threshold that meets the aim. A class's rate must hold in the `others` too."""
         if not len(rates.thresholds):
             raise ValueError(
                 "The kept sensors give every row the same probability, so no threshold can tell "
@@ -83,9 +83,12 @@ class Aim:
 
         With a confidence and independent rows, this is the Neyman-Pearson order statistic.
         """
-        reached = own = samples[0].right(thresholds)
-        if self.confidence is not None:
-            reached = np.min([sample.promise(thresholds, self.confidence) for sample in samples], 0)
+        own, confidence = samples[0].right(thresholds), self.confidence
+        rates = (
+            s.right(thresholds) if confidence is None else s.promise(thresholds, confidence)
+            for s in samples
+        )
+        reached = np.min([*rates], axis=0)
         met = np.flatnonzero(reached >= aim - EPSILON)
         if not len(met):
             raise ValueError(

@@ -1,7 +1,8 @@
 """An alarm's operating point, and the cascade that serves it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ class OperatingPoint:
         The alarm sounds where `predict_proba` gives the positive class at least this.
     sensitivity, specificity, precision
         The shares of positives caught, of negatives passed, and of alarms that are right. Each
-        value is that of the validated rows. Each interval respects groups, and is widened to hold
-        that of the estimate's folds, which chose their sensors without the rows that they test.
+        interval respects groups, and covers both the validated rows and the estimate's folds, which
+        chose their sensors without the rows that they test. The value is that of the validated
+        rows, or the lower of the two if `result.score` flatters by more than its standard error.
     prevalence
         The share of positives that `precision` assumes.
     model
@@ -93,17 +95,26 @@ class Alarm:
         return Cascade(CascadePredictor(*parts, threshold, plan=plan))
 
     def _threshold(self, aim: Aim, rows: Validated) -> float:
-        nested = [] if aim.confidence is None else self._nested(rows)
+        doubting = aim.confidence is not None or (aim.quota is None and self._flattered)
+        nested = self._nested(rows) if doubting else []
         return aim.threshold(self._rates(rows.p), *nested)
 
     def _point(self, model: FusedModel, threshold: float, rows: Validated) -> OperatingPoint:
         own = self._rates(rows.p)
         found = [rates.estimates(threshold) for rates in (own, *self._nested(rows))]
-        sensitivity, specificity, precision = (
-            Estimate(views[0].value, min(v.low for v in views), max(v.high for v in views))
-            for views in zip(*found, strict=True)
-        )
+        sensitivity, specificity, precision = map(self._merged, zip(*found, strict=True))
         return OperatingPoint(threshold, sensitivity, specificity, precision, own.prevalence, model)
+
+    def _merged(self, views: Sequence[Estimate]) -> Estimate:
+        value = min(view.value for view in views) if self._flattered else views[0].value
+        return Estimate(value, min(view.low for view in views), max(view.high for view in views))
+
+    @cached_property
+    def _flattered(self) -> bool:
+        """Whether choosing the set has clearly lifted its validated scores."""
+        subsets, estimate = self._outcome.subsets, self._outcome.nested.estimate
+        stderr = self._outcome.run.evaluator.stderr(subsets.fused)
+        return estimate is not None and subsets.score(subsets.kept) - estimate.value > stderr
 
     def _rates(self, p: Floats) -> Rates:
         return Rates(self._outcome.run.evaluator.target, p, self._prevalence)

@@ -122,11 +122,12 @@ class Staging:
         yield self._played(fitted[-1:])
 
     def _played(self, fitted: list[_Fitted]) -> tuple[tuple[Stage, ...], Validated]:
-        """Take the scored rows through the stages, and count how many stop at each."""
+        """Take the scored rows through the stages, and keep those at which any stop."""
         settled = [stage.settles(p, informed) for stage, p, informed in fitted[:-1]]
         stops = np.argmax([*settled, np.ones(len(self._final), dtype=bool)], axis=0)
         shares = np.bincount(stops, self._weights, len(fitted)) / self._weights.sum()
-        stages = (replace(own.stage, share=float(shares[i])) for i, own in enumerate(fitted))
+        used = [*np.flatnonzero(shares[:-1]).tolist(), -1]
+        stages = (replace(fitted[i].stage, share=float(shares[i])) for i in used)
         return tuple(stages), Validated(
             np.choose(stops, [own.p for own in fitted]), stops < len(settled)
         )

@@ -164,6 +164,11 @@ class Cascade(FusedModel):
         used = {"cost": np.take(costs, walk.passed - 1), "reads": np.take(sizes, walk.passed - 1)}
         return pd.DataFrame({"probability": walk.p, **used}, new.ids)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the figures under the same names, ready for `json.dumps`."""
+        figures = {name: getattr(self, name) for name in ("reads", "cost", "saving", "loss")}
+        return figures | {"stages": self.stages.to_dict("records")}
+
     def __str__(self) -> str:
         whole = self._predictor.plan.stages[-1]
         return (

@@ -30,13 +30,16 @@ class RowsToRank:
 
 
 def read_new_rows(
-    path: Path, model: Predictor, id_column: str | None, reader: Reader
+    path: Path, model: Predictor, id_column: str | None, reader: Reader, in_turn: bool = False
 ) -> RowsToRank:
-    """Read the columns that `model` needs. The ids default to a column that is named like one."""
+    """Read the columns that `model` needs. The ids default to a column that is named like one.
+
+    If the sensors are read `in_turn`, any of them may lack its columns, or all its readings.
+    """
     members = model.members
     wanted = [name for m in members for c in m.schema.columns for name in m.aliases(c, True)]
     table = reader.read(path, wanted)
-    readings, notes = {}, list(table.notes)
+    readings, notes, absent = {}, list(table.notes), []
     column_notes, silent = {}, np.ones(len(table), dtype=bool)
     for member in members:
         columns = {}
@@ -45,6 +48,10 @@ def read_new_rows(
             usual = column if column in aliases else aliases[0]
             name = next(filter(None, map(table.get, [usual, *aliases])), usual)
             asker = f"The model's sensor {member.name!r}"
+            if in_turn and table.get(name) is None:
+                columns[column] = np.full(len(table), np.nan)
+                absent.append(name)
+                continue
             name = table.find(name, asker)
             if name in wanted and name not in aliases:  # "T" cannot stand in for "t" as well.
                 table.lacks(usual, asker)
@@ -60,14 +67,16 @@ def read_new_rows(
                     f"In {name!r} the model knows {listing(categories or ())}; it takes "
                     f"{listing(unknown)} as gaps."
                 )
-            elif gaps.all():
+            elif gaps.all() and not in_turn:
                 column_notes[member.name, column] = f"The column {name!r} has no readings."
             silent &= gaps
         readings[member.name] = pd.DataFrame(columns)
-    if silent.all():
+    if absent:
+        notes.append(f"Not in the file, and so not yet read: {listing(absent, 30)}.")
+    if silent.all() and not in_turn:
         notes += column_notes.values()
         raise TableError(" ".join([f"{table.source} gives the model nothing to rank by.", *notes]))
-    if silent.any():
+    if silent.any() and not in_turn:
         notes.append(
             f"The share of positives stands in for {count(silent.sum(), 'row')} without a "
             f"reading (in the file: {listing(table.lines[silent])})."

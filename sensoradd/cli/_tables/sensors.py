@@ -1,6 +1,7 @@
 """Which columns form which sensor: by their names, or by the sensors file."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,14 +12,18 @@ import pandas as pd
 from sensoradd._utils import Floats, listing, nearest
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.layout import check_limit
-from sensoradd.cli._tables.numbers import read_numbers
-from sensoradd.cli._tables.table import Table, TableError, name_key, sensor_of
+from sensoradd.cli._tables.numbers import GAPS, parse, read_numbers
+from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
 
 MAX_SENSORS_FILE_BYTES = 5_000_000
 
-_FIELDS = ["sensor", "columns", "order", "cost", "keep_cost", "required", "notes"]
+_FIELDS = ["sensor", "columns", "order", "cost", "keep_cost", "shared", "required", "notes"]
 _SYNONYMS = {"name": "sensor", "sensors": "sensor", "column": "columns"}
+_SYNONYMS |= dict.fromkeys(["shared_cost", "shared_costs"], "shared")
 _SYNONYMS |= dict.fromkeys(["note", "remarks", "comment", "comments", "description"], "notes")
+
+_BETWEEN_COSTS = r";|,(?!\d)"
+"""A comma parts two shared costs, unless it is a decimal mark."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Entry:
     cost: float = 1
     keep_cost: float = 1
     required: bool = False
+    shared: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -69,13 +75,13 @@ class Catalogue:
         required = _numbers(sheet, "required", 0, blank=0)
         if (unclear := ~np.isin(required, [0, 1])).any():
             sheet.refuse("required", unclear, "is neither yes nor no.")
-        entries, named = {}, set()
+        entries, named, shared = {}, set(), _shared_costs(sheet, names)
         # Required sensors come first, or a stop could come before them.
         for i in np.lexsort((order, -required)):
             asker, wish = f"{sheet.source}, row {sheet.lines[i]}", wishes[i] or names[i]
             columns = (not wishes[i] and table.family(wish)) or table.select(wish, asker)
             named.update(columns if "*" not in wish else [])
-            entries[names[i]] = Entry(columns, cost[i], keep_cost[i], bool(required[i]))
+            entries[names[i]] = Entry(columns, cost[i], keep_cost[i], bool(required[i]), shared[i])
         notes = tuple(f"{sheet.source}: {note}" for note in sheet.notes)
         return cls(entries, not np.isnan(order).all(), named, notes)
 
@@ -97,6 +103,22 @@ def _with_known_fields(sheet: Table) -> Table:
             )
         columns[key] = cells
     return replace(sheet, columns=columns)
+
+
+def _shared_costs(sheet: Table, sensors: Iterable[str]) -> list[dict[str, float]]:
+    """Read cells such as `blood draw=2.10; courier=1`. A name's spellings are one name."""
+    cells = sheet.text("shared") if "shared" in sheet.columns else [""] * len(sheet)
+    spellings = {name_key(name): name for name in sensors}
+    shared: list[dict[str, float]] = [{} for _ in cells]
+    for row, cell in enumerate(cells):
+        for item in filter(str.strip, re.split(_BETWEEN_COSTS, "" if fold(cell) in GAPS else cell)):
+            found = re.fullmatch(r"\s*(\S.*?)\s*[=:]\s*([^=:]+?)\s*", item)
+            cost = found and parse(found[2], sheet.decimal)
+            if not found or cost is None or not 0 <= cost < math.inf:
+                advice = "Write each as name=cost without a unit, with semicolons between."
+                sheet.refuse("shared", np.arange(len(cells)) == row, f"lists no costs. {advice}")
+            shared[row][spellings.setdefault(name_key(found[1]), found[1])] = cost
+    return shared
 
 
 def _numbers(sheet: Table, name: str, absent: float, blank: float = math.nan) -> Floats:

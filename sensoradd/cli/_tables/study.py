@@ -196,7 +196,12 @@ def _sensors(
             words = {c: pd.Categorical(v) for c, v in columns.items() if v.dtype == object}
             data = pd.DataFrame(columns | words, index, copy=False)
             yield Sensor(
-                name, data, cost=entry.cost, keep_cost=entry.keep_cost, required=entry.required
+                name,
+                data,
+                cost=entry.cost,
+                keep_cost=entry.keep_cost,
+                shared=entry.shared,
+                required=entry.required,
             )
         elif entry.required:
             raise TableError(

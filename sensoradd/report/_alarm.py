@@ -1,0 +1,105 @@
+"""What an alarm gets wrong in 1,000 rows, and what its cascade saves, laid out for the page."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from sensoradd._engine import Aim, Alarm, Cascade, OperatingPoint
+from sensoradd._utils import brief
+from sensoradd.estimate import Estimate
+from sensoradd.report._words import amount, is_do_not_buy, percent, task_name
+from sensoradd.result import Result, outcome_of
+
+_SENSITIVITIES = (0.8, 0.9, 0.95, 0.99)
+"""The page shows what it would take to catch these shares of the positives."""
+
+
+class Setting(NamedTuple):
+    """A threshold, with its errors in 1,000 rows in words."""
+
+    title: str
+    threshold: float
+    misses: str
+    false_alarms: str
+    precision: str
+
+    @classmethod
+    def of(cls, title: str, point: OperatingPoint) -> "Setting":
+        """Write up an operating point."""
+        misses = _errors(point.sensitivity, point.prevalence)
+        false_alarms = _errors(point.specificity, 1 - point.prevalence)
+        return cls(title, point.threshold, misses, false_alarms, percent(point.precision.value))
+
+
+class Description(NamedTuple):
+    """The paragraphs about an alarm by heading, the thresholds compared, and a cascade's stages."""
+
+    findings: dict[str, str]
+    settings: list[Setting]
+    stages: list[dict[str, Any]]
+
+
+def describe(result: Result, given: OperatingPoint | Cascade | None) -> Description:
+    """Describe the alarm that was `given`, or else `result.model` as it stands."""
+    point = given if isinstance(given, OperatingPoint) else None
+    model = given.model if isinstance(given, OperatingPoint) else given
+    if given is not None and not isinstance(given, OperatingPoint | Cascade):
+        raise TypeError(
+            f"alarm must come from result.operating_point or cascade, got {brief(given)}."
+        )
+    if model is not None and model.sensors != result.sensors:
+        raise ValueError(
+            "The alarm reads other sensors than the result keeps. Pass its own result."
+        )
+    outcome = outcome_of(result)
+    if outcome is None or task_name(result) != "binary" or is_do_not_buy(result):
+        return Description({}, [], [])
+
+    threshold = None if model is None else model.threshold
+    alarm = Alarm(outcome, None if point is None else point.prevalence)
+    point = point or alarm.at(0.5 if threshold is None else threshold)
+    settings = [Setting.of("As it stands" if threshold is None else "As set", point)]
+    for share in _SENSITIVITIES:
+        with suppress(ValueError):
+            other = Setting.of(f"To catch {share:.0%}", alarm.aimed(Aim(sensitivity=share)))
+            settings += [other] * all(other.threshold != known.threshold for known in settings)
+    findings = {"Errors in 1,000": _in_a_thousand(point, settings[0], threshold is not None)}
+    if not isinstance(model, Cascade):
+        return Description(findings, settings, [])
+    findings["Reading only what matters"] = _cascade(model)
+    return Description(findings, settings, model.stages.to_dict("records"))
+
+
+def _in_a_thousand(point: OperatingPoint, setting: Setting, chosen: bool) -> str:
+    text = (
+        f"Of 1,000 rows, about {_rows(1000 * point.prevalence)} are positive. With the alarm at a "
+        f"probability of {point.threshold:.3g}, expect {setting.misses} of them to be missed, and "
+        f"{setting.false_alarms} false alarms."
+    )
+    return (
+        text if chosen else f"{text} No threshold has been chosen yet: others are compared below."
+    )
+
+
+def _cascade(cascade: Cascade) -> str:
+    measure = "PEM" if cascade.threshold is None else "sensitivity or specificity"
+    if cascade.saving < 1e-9:
+        return f"No reading can be skipped without losing more {measure} than was allowed."
+    return (
+        f"A clear case stops early, so a row takes {cascade.reads:.1f} of the "
+        f"{len(cascade.sensors)} kept sensors on average, and costs {amount(cascade.cost)} in "
+        f"place of {amount(cascade.stages['cost'].iloc[-1])}. That saves a further "
+        f"{percent(cascade.saving)}, and loses {max(cascade.loss, 0):.3f} of {measure} on the rows "
+        "used to choose."
+    )
+
+
+def _errors(right: Estimate, share: float) -> str:
+    """Write how many of 1,000 rows belong to a class of this `share`, and are got wrong."""
+    usual, least, most = (
+        _rows(1000 * share * (1 - r)) for r in (right.value, right.high, right.low)
+    )
+    return f"{usual} ({least} to {most})"
+
+
+def _rows(number: float) -> str:
+    return f"{number:.0f}" if number >= 10 else f"{number:z.1f}".removesuffix(".0")

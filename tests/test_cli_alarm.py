@@ -1,0 +1,133 @@
+"""Limits, thresholds and cascades from the command line."""
+
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from sensoradd import load_model
+from tests.planted import planted, planted_target
+from tests.test_cli import fail, succeed
+
+RUN = ("run", "t.csv", "--label", "y", "--fusion", "stack")
+FRAME, Y = planted(400, a=2, b=1.5, noise=0)
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.assign(y=Y).to_csv("t.csv", index=False)
+
+
+def result_of(*options):
+    return json.loads(succeed(*RUN, "--json", *options).stdout)
+
+
+def predicted(frame, *options):
+    frame.to_csv("new.csv", index=False)
+    text = succeed("predict", "m", "new.csv", *options).stdout
+    return pd.read_csv(io.StringIO(text)).set_index("row").sort_index()
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        (["--max-sensors", 1], ["a"]),
+        (["--max-cost", 1.5], ["a"]),
+        (["--min-score", 0.5], ["a"]),
+        (["--keep", "b, noise"], ["b", "noise"]),
+    ],
+)
+def test_the_set_heeds_its_limits(options, kept):
+    assert result_of(*options)["sensors"] == kept
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sensor,keep_cost,shared\na,4,draw=2.5\nb,6,draw=2.5; courier=1\n",
+        'Sensor;Keep cost;Shared costs\na;4;Draw: 2,50\nb;6;"draw = 2,5, courier=1"\nnoise;1;n/a\n',
+    ],
+)
+def test_the_sensors_file_gives_shared_costs(text):
+    Path("s.csv").write_text(text)
+    assert result_of("--sensors", "s.csv")["keep_cost"] == 13.5
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (("draw", ""), "row 2, column 'shared'"),
+        (("", "draw=$2"), "row 3"),
+        (("draw=1", "draw=2"), "one price"),
+    ],
+)
+def test_shared_costs_that_cannot_be_read_are_named(cells, message):
+    Path("s.csv").write_text("sensor,shared\na,{}\nb,{}\n".format(*cells))
+    assert message in fail(*RUN, "--sensors", "s.csv")
+
+
+@pytest.mark.parametrize(
+    "aim",
+    [
+        ["--sensitivity", 0.9, "--confidence", 0.9],
+        ["--specificity", 0.9],
+        ["--precision", 0.5, "--prevalence", 0.1],
+        ["--quota", 40],
+        ["--costs", "9:1"],
+    ],
+)
+def test_the_saved_alarm_gives_its_decision_beside_the_probability(aim):
+    point = result_of(*aim, "--save", "m")["operating_point"]
+    ranking = predicted(FRAME)
+    assert load_model("m").threshold == point["threshold"]
+    assert list(ranking) == ["rank", "probability", "decision"]
+    assert ranking["decision"].equals(ranking["probability"] >= point["threshold"])
+
+
+def test_under_a_cascade_predict_asks_for_readings_until_it_can_decide():
+    result = result_of("--sensitivity", 0.9, "--cascade", 0.01, "--save", "m")
+    assert result["cascade"]["reads"] < 1.8
+    first = predicted(FRAME[["a"]])
+    waiting = first["next_sensor"].notna().to_numpy()
+    assert set(first["next_sensor"].dropna()) == {"b"}
+    assert first["decision"].isna().tolist() == waiting.tolist()
+    second = predicted(FRAME.assign(b=FRAME["b"].where(waiting)))
+    assert second["next_sensor"].isna().all()
+    assert second["decision"].tolist() == load_model("m").predict(FRAME).tolist()
+    assert predicted(FRAME.assign(b=None), "--decide")["decision"].notna().all()
+    rows = json.loads(succeed("predict", "m", "new.csv", "--json").stdout)
+    assert {row["next_sensor"] for row in rows} == {"b", None}
+
+
+def test_an_unmet_aim_keeps_the_result_and_saves_no_model():
+    message = fail(
+        *RUN, "--sensitivity", 0.999, "--confidence", 0.9, "--save", "m", "--report", "r.html"
+    )
+    assert "needs 2,302 positives" in message
+    assert (Path("r.html").exists(), Path("m").exists()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--sensitivity", 98], "--sensitivity must be a share"),
+        (["--confidence", 0.9], "exactly one aim of --sensitivity"),
+        (["--costs", "50"], "such as 50:1"),
+        (["--cascade", 2], "--cascade must be at most 1"),
+        (["--max-sensors", 0], "--max-sensors must be at least 1"),
+        (["--keep", "a", "--max-cost", 3], "--keep names the set"),
+        (["--keep", "nose"], "Did you mean 'noise'"),
+        (["--keep", "noise", "--budget", 1], "which the search stopped before"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    assert message in fail(*RUN, *options)
+
+
+def test_an_alarm_on_a_quantity_is_refused():
+    frame, y = planted_target("regression")
+    frame.assign(y=y).to_csv("t.csv", index=False)
+    assert "binary labels only" in fail(*RUN, "--cascade", 0.01)
