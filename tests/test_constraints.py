@@ -179,6 +179,13 @@ def test_a_chosen_set_is_what_a_run_on_that_set_gives_and_costs_no_reading():
         assert result.choose(row.sensors).score == row.score
 
 
+def test_every_row_of_a_limited_frontier_can_be_chosen():
+    y, sensors = priced(0, 4)
+    result = Controller(y, selection=Prune(max_sensors=1), **STACK).run(sensors)
+    for row in result.frontier.itertuples():
+        assert result.choose(row.sensors).keep_cost == row.cost
+
+
 def test_picking_the_luckiest_of_many_by_hand_does_not_flatter_the_estimate():
     frame, y = planted(120, **{f"s{i}": 0 for i in range(40)})
     result = run_all(frame, y, fusion=fusion.Mean())

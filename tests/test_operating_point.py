@@ -54,7 +54,9 @@ def test_probabilities_are_on_the_scale_of_the_model(how):
     assert p.index.equals(Y.index)
     assert stats.spearmanr(p, result.ranking.sort_index()).statistic == pytest.approx(1)
     on_new = result.model.predict_proba(NEW[:3000])[:, 1]
-    assert p.quantile(levels).tolist() == pytest.approx(np.quantile(on_new, levels), abs=0.07)
+    for side in (True, False):
+        expected = np.quantile(on_new[NEW_Y[:3000] == side], levels)
+        assert np.quantile(p[side == Y], levels) == pytest.approx(expected, abs=0.1)
 
 
 def test_several_classes_have_a_column_each_and_a_quantity_none():
@@ -168,10 +170,8 @@ def test_groups_and_weights_reach_the_intervals():
     y, groups = np.repeat(Y[:100].to_numpy(), 5), np.repeat(np.arange(100), 5)
     result = run_all(twins, y, groups=groups, fusion=fusion.Stack())
     found = result.operating_point(sensitivity=0.8).sensitivity
-    assert found.high - found.low > 0.22  # As for 45 positives, where 225 would give 0.11.
-    with pytest.raises(
-        ValueError, match=r"needs 114 positives, and 2\d\d were tested, whose groups"
-    ):
+    assert found.high - found.low > 0.22  # As for 34 positives, where 170 would give 0.12.
+    with pytest.raises(ValueError, match=r"needs 114 positives, and 170 were tested, whose groups"):
         result.operating_point(sensitivity=0.98, confidence=0.9)
     weights = np.where(FRAME["noise"] > 0, 3, 1)
     result = run_all(FRAME, Y, weights=weights, fusion=fusion.Stack())

@@ -88,7 +88,7 @@ def test_a_full_disk_under_one_output_skips_no_other(failing, monkeypatch):
     for name in ("r.html", "m"):
         Path(name).write_text("old")
     monkeypatch.setattr(Path, "replace", replace)
-    monkeypatch.setattr(report, "save", lambda _, path: write_output(path, b"page"))
+    monkeypatch.setattr(report, "save", lambda _, path, alarm: write_output(path, b"page"))
     done = invoke(*FAST, "--report", "r.html", "--save", "m", "--json")
     assert (done.exit_code, done.stderr.count("Error: ")) == (1, len(failing))
     assert json.loads(done.stdout)["sensors"]
@@ -98,7 +98,7 @@ def test_a_full_disk_under_one_output_skips_no_other(failing, monkeypatch):
 
 
 def test_any_fault_in_the_report_names_its_file_and_leaves_the_model(monkeypatch):
-    monkeypatch.setattr(report, "save", lambda *_: 1 / 0)
+    monkeypatch.setattr(report, "save", lambda *_, alarm: 1 / 0)
     assert "r.html: ZeroDivisionError" in fail(*FAST, "--report", "r.html", "--save", "m")
     assert load_model("m").sensors
 

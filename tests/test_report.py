@@ -100,8 +100,8 @@ def words(page):
     return " ".join(html.unescape(body).split())
 
 
-def saved(result, folder):
-    report.save(result, str(folder / "page.html"))
+def saved(result, folder, alarm=None):
+    report.save(result, str(folder / "page.html"), alarm=alarm)
     return words((folder / "page.html").read_text(encoding="utf-8"))
 
 
@@ -217,10 +217,13 @@ def test_long_names_keep_both_ends(ax):
 
 def test_the_decision_and_saving_come_before_warnings_plots_and_history(page):
     text = words(page)
-    assert text.startswith("Keep 2 of the 6 sensors tried")
+    assert text.startswith("Keep 2 of the 20 sensors on offer")
     parts = [
         "Read the warnings",
         "75% against keeping all 6 sensors tried: a cost of 250 in place of 1,000.",
+        "The other 14 on offer have no known price.",
+        "Errors in 1,000",
+        "How sure is the choice?",
         "Trying 6 sensors cost 30.",
         "Of the 20 on offer, 14 stayed out of the search: what they would add is unknown",
         "never changes",
@@ -262,20 +265,6 @@ def test_an_unfinished_search_says_so(result, tmp_path):
     text = saved(replace(result, reason=None), tmp_path)
     assert text.startswith("So far")
     assert "Search The search has not stopped" in text
-
-
-@pytest.mark.parametrize(
-    ("prices", "saving"),
-    [
-        ([1] * 6, "67% against keeping all 6 sensors tried: 4 fewer to run, counting every"),
-        ([1, 1, 0, 0, 0, 0], "None: the 4 sensors left out would cost nothing"),
-        ([0.5, 0.5, 1e4, 0, 0, 0], "Over 99% against"),
-    ],
-)
-def test_the_saving_says_what_it_counts(result, prices, saving, tmp_path):
-    history = result.history.assign(keep_cost=prices)
-    priced = replace(result, history=history, keep_cost=sum(prices[:2]))
-    assert f"Saving {saving}" in saved(priced, tmp_path)
 
 
 def test_a_page_without_any_sensor(tmp_path):

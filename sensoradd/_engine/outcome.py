@@ -154,7 +154,7 @@ class Outcome:
         """Return the chosen set, and those that score above all cheaper ones; cheapest first."""
         sets, best = [], -math.inf
         for sensors in sorted(scores, key=lambda s: (self.subsets.cost(s), -scores[s], len(s), s)):
-            if scores[sensors] > best + EPSILON or sensors == self.subsets.kept:
+            if (sensors and scores[sensors] > best + EPSILON) or sensors == self.subsets.kept:
                 sets.append(sensors)
                 best = max(best, scores[sensors])
         return sets

@@ -52,15 +52,16 @@ def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | No
     live, do_not_buy = _words.is_live(result), _words.is_do_not_buy(result)
     explained = not (live or do_not_buy) and len(result.sensors) <= _MOST_EXPLAINED
     outcome, about_alarm = outcome_of(result), _alarm.describe(result, alarm)
+    why = _why(result) if explained else {"kept": None, "why": None}
     page = template.render(
         alarm=about_alarm,
         result=result,
         plots=_draw_all(result),
         headline=_words.headline(result),
         do_not_buy=do_not_buy,
-        findings=_words.findings(result, about_alarm.findings),
+        findings=_words.findings(result, about_alarm.findings, why["kept"]),
         measure=_words.measure_name(result),
-        **(_why(result) if explained else {"kept": None, "why": None}),
+        **why,
         confusion=confusion(result),
         alone=[] if outcome is None else outcome.alone,
         doubtful=[] if do_not_buy else _words.doubtful(result),

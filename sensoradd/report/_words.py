@@ -2,6 +2,8 @@
 
 import math
 
+import pandas as pd
+
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
 from sensoradd.result import Result, is_weighted, outcome_of
@@ -98,8 +100,10 @@ def headline(result: Result) -> str:
     return f"{verb} {kept:,} of the {tried:,} sensors tried"
 
 
-def findings(result: Result, about_alarm: dict[str, str]) -> dict[str, str]:
-    """Return the paragraphs that stand under the decision, by heading."""
+def findings(
+    result: Result, about_alarm: dict[str, str], worth: pd.DataFrame | None
+) -> dict[str, str]:
+    """Return the paragraphs under the decision, by heading. `worth` is `Explanation.sensors`."""
     if not result.acquired:
         refused = result.reason == "budget"
         return {"Search": "The budget allowed no sensor." if refused else "It has not begun."}
@@ -114,7 +118,7 @@ def findings(result: Result, about_alarm: dict[str, str]) -> dict[str, str]:
         return {"Why not": _shortfall(result) or chance} | expectation | search
     if live:
         return {"Saving": _live_saving(result)} | expectation | search
-    sure = {"How sure is the choice?": _certainty(result)}
+    sure = {"How sure is the choice?": _certainty(result, worth)}
     return {"Saving": _saving(result)} | about_alarm | sure | expectation | search
 
 
@@ -168,8 +172,8 @@ def _saving(result: Result) -> str:
     )
 
 
-def _certainty(result: Result) -> str:
-    """Say how often the kept sensors were chosen again, and which others were."""
+def _certainty(result: Result, worth: pd.DataFrame | None) -> str:
+    """Say how often the kept sensors were chosen again, and which others would serve."""
     stability, unsure = result.stability, doubtful(result)
     if stability.empty:
         return "Unknown: there are too few rows or groups to repeat the search."
@@ -177,21 +181,40 @@ def _certainty(result: Result) -> str:
     if not unsure:
         least = stability[list(result.sensors)].min()
         often = "every time" if least == 1 else f"at least {percent(least)} of the time"
-        return f"Steady. {repeated}, each kept sensor was chosen again {often}."
+        steady = f"{repeated}, each kept sensor was chosen again {often}."
+        # The repeats share most of their rows, and so can all follow the same luck.
+        if not (swaps := _even_swaps(worth)):
+            return f"Steady. {steady}"
+        return (
+            f"Another set may do as well. {steady} But these swaps lose no more than luck would "
+            f"explain, so let price or ease decide: {_listed(swaps)}."
+        )
 
     def shares(names: list[str]) -> str:
-        named = ", ".join(f"{name} ({percent(stability[name])})" for name in names[:_MOST_NAMED])
-        return f"{named} and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else named
+        return _listed([f"{name} ({percent(stability[name])})" for name in names])
 
     others = stability.drop(list(result.sensors)).sort_values(ascending=False, kind="stable")
     rivals = list(others.index[others > 0])
     return (
-        f"Not sure. {repeated}, it often did without some of the kept sensors. They were chosen "
-        f"again only so often: {shares(sorted(unsure, key=stability.get))}. "
+        f"Not sure. {repeated}, some kept sensors were chosen again only part of the time: "
+        f"{shares(sorted(unsure, key=stability.get))}. "
         + (f"It also chose {shares(rivals)}. " if rivals else "")
         + "Another set may do as well, so let price or ease decide, or label more rows before a "
         "large order. The figures for new rows allow for this."
     )
+
+
+def _even_swaps(worth: pd.DataFrame | None) -> list[str]:
+    """Name each kept sensor whose stand-in is not clearly worse."""
+    if worth is None:
+        return []
+    even = worth.loc[worth["swap_loss"] <= 2 * worth["stderr"], "stand_in"]
+    return [f"{name} for {stand_in}" for name, stand_in in even.items()]
+
+
+def _listed(items: list[str]) -> str:
+    named, rest = ", ".join(items[:_MOST_NAMED]), len(items) - _MOST_NAMED
+    return f"{named} and {rest:,} more" if rest > 0 else named
 
 
 def _live_saving(result: Result) -> str:

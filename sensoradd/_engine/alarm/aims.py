@@ -159,7 +159,8 @@ def _by_costs(rates: Rates, miss: float, false_alarm: float) -> float:
         rates.thresholds[np.argmax(stakes @ [s.right(rates.thresholds) for s in samples])]
     )
     moved = np.array([sample.right(cheapest) - sample.right(bayes) for sample in samples])
-    stderr = math.sqrt(stakes**2 @ (np.abs(moved) / [sample.size for sample in samples]))
+    sizes = np.array([sample.size for sample in samples])
+    stderr = math.sqrt(stakes**2 @ ((np.abs(moved) + 1 / sizes) / sizes))  # One row is unseen.
     threshold = cheapest if stakes @ moved > _CLEARLY * stderr else bayes
     if not rates.p.min() < threshold <= rates.p.max():
         rows = "no row" if threshold > rates.p.max() else "every row"
