@@ -209,7 +209,7 @@ def _even_swaps(worth: pd.DataFrame | None) -> list[str]:
     if worth is None:
         return []
     even = worth.loc[worth["swap_loss"] <= 2 * worth["stderr"], "stand_in"]
-    return [f"{name} for {stand_in}" for name, stand_in in even.items()]
+    return [f"{stand_in} in place of {name}" for name, stand_in in even.items()]
 
 
 def _listed(items: list[str]) -> str:
