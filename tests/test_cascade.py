@@ -94,7 +94,23 @@ def test_a_failed_reading_leads_on_and_a_row_without_any_gets_the_prevalence(cas
     assert cascade.next_sensor({"scan": 9.0}) == "strip"
     assert cascade.next_sensor({"strip": None}) == "lab"
     assert cascade.next_sensor(dict.fromkeys(SHIFTS)) is None
-    assert cascade.predict_proba_one({})[True] == pytest.approx(Y.mean())
+    assert cascade.predict_proba_one(dict.fromkeys(SHIFTS))[True] == pytest.approx(Y.mean())
+
+
+def test_a_probability_before_the_last_needed_reading_comes_with_a_warning(cascade):
+    with pytest.warns(SensorWarning, match="still needs sensor 'strip'"):
+        cascade.predict_proba_one({"lab": 5.0, "scan": 5.0})
+
+
+def test_the_cost_follows_the_prevalence_of_service():
+    result = run()
+    usual, rare = (
+        result.operating_point(specificity=0.995, prevalence=share, cascade=0.01).model
+        for share in (None, 0.02)
+    )
+    costs = rare.replay(FRAME)["cost"].groupby(Y).mean()
+    assert rare.cost == pytest.approx(0.02 * costs[True] + 0.98 * costs[False], rel=0.2)
+    assert rare.cost < 0.6 * usual.cost
 
 
 def test_a_sensor_of_several_columns_is_read_by_its_name_or_its_columns():

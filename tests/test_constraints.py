@@ -5,7 +5,17 @@ import itertools
 import numpy as np
 import pytest
 
-from sensoradd import Controller, Sensor, SensorSelector, fusion, rules, split_sensors
+from sensoradd import (
+    Controller,
+    Sensor,
+    SensorSelector,
+    fusion,
+    rules,
+    simulate,
+    split_sensors,
+    worlds,
+)
+from sensoradd.baselines import explain
 from sensoradd.selection import Prune
 from tests.planted import codes, planted, planted_target, run_all
 
@@ -207,3 +217,30 @@ def test_a_set_that_cannot_be_chosen_is_refused(names, message):
     result = Controller(y, **STACK).run(Sensor(n, frame[n], required=n == "a") for n in frame)
     with pytest.raises((TypeError, ValueError), match=message):
         result.choose(names)
+
+
+def with_a_dear_sensor():
+    frame, y = planted(600, weak=0.5, dear=5, first=2, second=2)
+    return y, [Sensor(n, frame[n], keep_cost=500 if n == "dear" else 5) for n in frame]
+
+
+@pytest.mark.parametrize("rule", [None, rules.Target(0.88)])
+def test_a_sensor_that_is_too_dear_to_keep_does_not_end_the_search(rule):
+    y, sensors = with_a_dear_sensor()
+    assert Controller(y, rule=rule).run(sensors).acquired == ("weak", "dear")
+    result = Controller(y, rule=rule, selection=Prune(max_cost=10)).run(sensors)
+    assert result.sensors == ("first", "second")
+    assert "dear" not in set(explain(result).sensors["stand_in"])
+
+
+def test_a_limit_that_costs_nothing_leaves_the_stop_where_it_was():
+    y, sensors = with_a_dear_sensor()
+    assert Controller(y, selection=Prune(max_sensors=1)).run(sensors).acquired == ("weak", "dear")
+
+
+def test_a_simulation_stops_under_a_limit_where_a_controller_does():
+    world, parts = worlds.dominant(300, sensors=14), {"selection": Prune(max_sensors=1)}
+    draw, rule = world.draw(0, 0), rules.Plateau(window=2, min_gain=0.01)
+    result = Controller(draw.y, rule=rule, candidates=14, **parts).run(draw.sensors)
+    runs = simulate({"world": world}, {"rule": rule}, replicates=1, **parts).runs
+    assert runs["acquired"].tolist() == [len(result.acquired)]

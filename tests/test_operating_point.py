@@ -129,12 +129,14 @@ def test_costs_give_nearly_the_cheapest_threshold_on_new_rows(how, prevalence):
 def test_another_prevalence_moves_precision_and_quota_but_not_the_rates(result):
     plain, rare = (result.operating_point(sensitivity=0.8, prevalence=p) for p in (None, 0.01))
     assert (rare.threshold, rare.specificity) == (plain.threshold, plain.specificity)
-    hits, false = 0.01 * rare.sensitivity.value, 0.99 * (1 - rare.specificity.value)
+    negatives = (~Y).sum()
+    seen = negatives * (1 - rare.specificity.value)
+    hits, false = 0.01 * rare.sensitivity.value, 0.99 * (seen + 1) / (negatives + 1)
     assert rare.precision.value == pytest.approx(hits / (hits + false))
     assert rare.precision.low < rare.precision.value < rare.precision.high < 0.15
     point = result.operating_point(quota=0.1, prevalence=0.01)
     alarms = 0.01 * point.sensitivity.value + 0.99 * (1 - point.specificity.value)
-    assert 0.095 < alarms <= 0.1
+    assert 0.09 < alarms <= 0.1
 
 
 def test_intervals_are_clopper_and_pearsons_and_confidence_gives_the_order_statistic():
@@ -188,7 +190,7 @@ def test_a_threshold_never_splits_rows_that_read_alike():
     assert (point.model.predict(new) == new["a"]).all()
     with pytest.raises(ValueError, match=r"only by an alarm on every row. The most .* is 0\.[78]"):
         result.operating_point(sensitivity=0.95)
-    with pytest.raises(ValueError, match="too small: the likeliest rows"):
+    with pytest.raises(ValueError, match="too small: the highest threshold"):
         result.operating_point(quota=0.1)
 
 
@@ -237,3 +239,17 @@ def test_what_an_error_says_can_be_had_can_be_had(aim):
         result.operating_point(**aim)
     name, most = next(iter(aim)), float(str(error.value).split("can be had is ")[1][:5])
     assert getattr(result.operating_point(**aim | {name: most}), name).value >= most
+
+
+@pytest.mark.parametrize("aim", [{"precision": 0.8}, {"quota": 0.002}])
+def test_no_false_alarm_among_few_negatives_promises_nothing_at_a_rare_prevalence(result, aim):
+    with pytest.raises(ValueError, match=f"{(~Y).sum()} negatives cannot show"):
+        result.operating_point(**aim, prevalence=0.002)
+
+
+def test_costs_in_a_series_go_by_name(result):
+    costs = pd.Series({"false_alarm": 1, "miss": 9})
+    assert (
+        result.operating_point(costs=costs).threshold
+        == result.operating_point(costs=(9, 1)).threshold
+    )

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Labels
+from sensoradd._engine.affordable import Affordable
 from sensoradd._engine.config import Config
 from sensoradd._engine.screening import Screening
 from sensoradd._engine.source import Source
@@ -67,6 +68,8 @@ class Run:
     ----------
     tally, fused
         The fusion's cross-validation state, and its validated score for each scored row.
+    affordable
+        What can be had within the selection's limits. The rule must stop on that too.
     screening
         What the checks on the readings have found. Runs that only replay another have none.
     steps, measures
@@ -84,6 +87,7 @@ class Run:
     trace: Trace
     fused: Floats
     last: Step
+    affordable: Affordable
     screening: Screening | None = None
     sources: tuple[Source, ...] = ()
     evidence: tuple[Evidence, ...] = ()
@@ -112,7 +116,8 @@ class Run:
         trace = Trace(**scale, candidates=config.candidates, rarer=evaluator.rarer)
         tally, fused = start_tally(config.fusion, folds), evaluator.neutral
         origin = Step("", 0.0, evaluator.chance, 0.0, 0.0, 0.0, 0.0, False, None)
-        return cls(config, folds, evaluator, tally, trace, fused, origin, screening)
+        affordable = Affordable(evaluator.chance)
+        return cls(config, folds, evaluator, tally, trace, fused, origin, affordable, screening)
 
     def step(self, sensor: Any, acquire: Callable[[Any], Source] | None = None) -> "Run":
         """Acquire a sensor unless the rule refuses its cost, screen its readings, and add it.
@@ -140,7 +145,9 @@ class Run:
         before = self.trace.deviations[-1] if self.sources else evaluator.deviation(self.fused)
         trace = self.trace.extend(score, source.cost, self.mark(evidence), deviation)
 
-        reason = verdict(self.config.rule, trace)
+        sources = (*self.sources, source)
+        affordable = self.affordable.after(self.config.selection, sources, trace, tally, evaluator)
+        reason = verdict(self.config.rule, *affordable.traces(trace))
         step = Step(
             sensor=source.name,
             pem=measures["pem"],
@@ -158,7 +165,8 @@ class Run:
             trace=trace,
             fused=fused,
             last=step,
-            sources=(*self.sources, source),
+            affordable=affordable,
+            sources=sources,
             evidence=(*self.evidence, evidence),
             steps=(*self.steps, step),
             measures=(*self.measures, measures),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sensoradd._engine import (
     Run,
     StackFuser,
     evaluator_of,
+    fits,
     refined,
     start_tally,
 )
@@ -138,6 +140,7 @@ class _Ablation:
         scored, config = folds.target.take(folds.scored), run.config
         self.evaluator = evaluator_of(config.measure, scored, config.seed)
         self._folds, self._kept, self._fused = folds, kept, self._fuse(kept)
+        self._fits = partial(fits, config.selection, run.sources)
         self._score = self.evaluator.score(self._fused)
         self._deviation = self.evaluator.deviation(self._fused)
 
@@ -154,6 +157,8 @@ class _Ablation:
         adds = self._score - self.evaluator.score(without)
         stderr = float(np.linalg.norm(self._deviation - self.evaluator.deviation(without)))
         dropped = [i for i in self._most_like(sensor) if i not in kept]
+        if self._fits(kept):
+            dropped = [i for i in dropped if self._fits([*others, i])]
         losses = {
             self.panel.members[i].name: self._score - self.evaluator.score(self._fuse([*others, i]))
             for i in dropped[: max(2, _SWAPS // len(kept))]

@@ -27,7 +27,9 @@ class Setting(NamedTuple):
         """Write up an operating point."""
         misses = _errors(point.sensitivity, point.prevalence)
         false_alarms = _errors(point.specificity, 1 - point.prevalence)
-        return cls(title, point.threshold, misses, false_alarms, percent(point.precision.value))
+        right = point.precision
+        precision = f"{percent(right.value)} ({percent(right.low)} to {percent(right.high)})"
+        return cls(title, point.threshold, misses, false_alarms, precision)
 
 
 class Description(NamedTuple):

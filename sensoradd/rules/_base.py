@@ -63,14 +63,18 @@ def check_rule(what: str, rule: Any) -> None:
         raise TypeError(f"{what} makes a rule, but is not one. Pass {rule.__name__}() instead.")
 
 
-def verdict(rule: Rule, trace: Trace) -> str | None:
-    """Return the reason to stop after the trace's last step: the rule's, or "exhausted"."""
+def verdict(rule: Rule, trace: Trace, *others: Trace) -> str | None:
+    """Return the reason to stop after the trace's last step: the rule's, or "exhausted".
+
+    The rule must also stop on any `others`, which are other views of the same steps.
+    """
     reason = rule(trace)
     if reason is not None and not isinstance(reason, str):
         raise TypeError(
             f"The rule {rule!r} returned {reason!r}. Return a reason as text, or None to go on."
         )
     exhausted = trace.candidates is not None and len(trace) >= trace.candidates
+    reason = reason if reason and all(map(rule, others)) else None
     return reason or ("exhausted" if exhausted else None)
 
 

@@ -29,13 +29,13 @@ class Stop(NamedTuple):
     reason: str | None
 
 
-def find_stop(rule: Rule, trace: Callable[[int], Trace], costs: Sequence[float]) -> Stop:
-    """Play a rule on a run that other rules share. `trace` gives it after so many sensors."""
+def find_stop(rule: Rule, traces: Callable[[int], list[Trace]], costs: Sequence[float]) -> Stop:
+    """Play a rule on a run that other rules share. `traces` gives it after so many sensors."""
 
     def step(state: Stop, cost: float) -> Stop:
-        if reason := refusal(rule, trace(state.acquired), cost):
+        if reason := refusal(rule, traces(state.acquired)[0], cost):
             return Stop(state.acquired, reason)
-        return Stop(state.acquired + 1, verdict(rule, trace(state.acquired + 1)))
+        return Stop(state.acquired + 1, verdict(rule, *traces(state.acquired + 1)))
 
     return step_until_stop(Stop(0, None), costs, step)
 
@@ -51,11 +51,12 @@ class Replicate:
         self._folds = Folds.of(config.validation, labels.target)
         self._runs = [Run.on(replace(config, candidates=len(self._sources)), self._folds)]
 
-    def trace(self, acquired: int) -> Trace:
-        """Return the trace after `acquired` sensors."""
+    def traces(self, acquired: int) -> list[Trace]:
+        """Return what a rule judges after `acquired` sensors."""
         for source in self._sources[len(self._runs) - 1 : acquired]:
             self._runs.append(self._runs[-1].add(source))
-        return self._runs[acquired].trace
+        run = self._runs[acquired]
+        return run.affordable.traces(run.trace)
 
     def hindsight(self) -> list[float]:
         """Return the test PEM of the plain mean of the first 1, 2, ... sensors."""

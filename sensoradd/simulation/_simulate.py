@@ -120,7 +120,7 @@ def stopping_step(rule: Rule, curve: Iterable[float]) -> int | None:
         if score == score:  # NaN is a step that could not be judged.
             check_number(f"curve[{step}]", score)
     trace = Trace(tuple(map(float, scores)))
-    acquired, reason = find_stop(rule, trace.head, [1.0] * len(trace))
+    acquired, reason = find_stop(rule, lambda steps: [trace.head(steps)], [1.0] * len(trace))
     return acquired if reason else None
 
 
@@ -133,7 +133,7 @@ def _replicate(
     hindsight, outcome = play.hindsight(), cache(play.outcome)
     best, runs = max(hindsight), []
     for rule_name, rule in rules.items():
-        acquired, reason = find_stop(rule, play.trace, draw.costs)
+        acquired, reason = find_stop(rule, play.traces, draw.costs)
         kept, pem = outcome(acquired)
         if world.early_before is None:
             early = best - max(hindsight[:acquired], default=0) > _EARLY_GAP

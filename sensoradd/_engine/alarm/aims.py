@@ -126,6 +126,7 @@ def _by_precision(aim: float, rates: Rates) -> float:
         raise ValueError(
             f"No threshold has a precision of {aim:g} over {_FEWEST_ALARMS} alarms or more. The "
             f"most that can be had is {_floor(precisions.max(initial=0))}. Ask for less."
+            f"{_few_negatives(rates)}"
         )
     return float(met[np.lexsort((met, rates.positives.right(met)))[-1]])
 
@@ -141,10 +142,16 @@ def _by_quota(quota: float, rates: Rates) -> float:
     met = rates.thresholds[shares <= (quota / rows if quota >= 1 else quota) + EPSILON]
     if not len(met):
         raise ValueError(
-            f"A quota of {quota:g} is too small: the likeliest rows, which no threshold can tell "
-            f"apart, are {shares[-1]:.2%} of all. Ask for at least that."
+            f"A quota of {quota:g} is too small: the highest threshold sounds on {shares[-1]:.2%} "
+            f"of the rows. Ask for at least that.{_few_negatives(rates)}"
         )
     return float(met[0])
+
+
+def _few_negatives(rates: Rates) -> str:
+    size = math.floor(rates.negatives.size + EPSILON)
+    shown = f"{size:,} negatives cannot show false alarms to be rarer than 1 in {size + 1:,}"
+    return f" At this prevalence it may help to label more: {shown}." if rates.is_rarer else ""
 
 
 def _by_costs(rates: Rates, miss: float, false_alarm: float) -> float:
@@ -181,6 +188,7 @@ def _check_share(name: str, value: Any, whole: bool) -> None:
 
 def _checked_costs(costs: Any) -> tuple[float, float]:
     names, given = ("miss", "false_alarm"), costs
+    costs = dict(costs.items()) if hasattr(costs, "items") else costs  # A Series goes by name too.
     if isinstance(costs, Mapping) and set(costs) == set(names):
         costs = [costs[name] for name in names]
     if isinstance(costs, Mapping) or np.shape(costs) != (2,):

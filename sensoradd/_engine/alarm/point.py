@@ -85,7 +85,8 @@ class Alarm:
 
     def _staged(self, aim: Aim, tolerance: float) -> tuple[Cascade, float, Validated]:
         """Plan a cascade, and set its threshold on its own probabilities."""
-        plan, rows = Staging(self._outcome).for_alarm(tolerance, partial(self._threshold, aim))
+        staging = Staging(self._outcome, self._prevalence)
+        plan, rows = staging.for_alarm(tolerance, partial(self._threshold, aim))
         threshold = self._threshold(aim, rows)
         return self._cascade(plan, threshold), threshold, rows
 

@@ -17,7 +17,7 @@ import numpy as np
 import scipy
 
 from sensoradd._data import Target
-from sensoradd._utils import Floats, kish
+from sensoradd._utils import EPSILON, Floats, kish
 from sensoradd.estimate import Estimate
 
 _TAIL = 0.025
@@ -78,6 +78,11 @@ class Rates:
         )
         self.prevalence = self.target.baseline if prevalence is None else prevalence
 
+    @property
+    def is_rarer(self) -> bool:
+        """Whether positives are rarer in service, so that each negative here stands for many."""
+        return bool(self.prevalence < self.target.baseline - EPSILON)
+
     @cached_property
     def thresholds(self) -> Floats:
         """The midpoints between neighbouring probabilities: each way to alarm on some rows."""
@@ -87,6 +92,8 @@ class Rates:
     def alarms(self, thresholds: Any) -> Any:
         """Return the share of rows on which each threshold sounds."""
         hits, false = self.positives.right(thresholds), 1 - self.negatives.right(thresholds)
+        if self.is_rarer:  # A new negative passes the highest of n with the chance 1 / (n + 1).
+            false = false + (1 - false) / (self.negatives.size + 1)
         return self.prevalence * hits + (1 - self.prevalence) * false
 
     def precision(self, thresholds: Any) -> Any:

@@ -53,11 +53,19 @@ Losses = Callable[[Validated], tuple[float, float]]
 
 
 class Staging:
-    """Plans cascades of an outcome's kept set, on the validated probabilities of its parts."""
+    """Plans cascades of an outcome's kept set, on the validated probabilities of its parts.
 
-    def __init__(self, outcome: Outcome) -> None:
+    Costs are those at the `prevalence` of service, if it is not that of the rows.
+    """
+
+    def __init__(self, outcome: Outcome, prevalence: float | None = None) -> None:
         self._outcome, self._target = outcome, outcome.run.evaluator.target
         self._final, self._weights = outcome.probabilities[:, 1], self._target.row_weights
+        self._traffic = self._weights
+        if prevalence is not None:
+            share = self._target.baseline
+            ratios = prevalence / share, (1 - prevalence) / (1 - share)
+            self._traffic = self._weights * np.where(self._target.y, *ratios)
         self._scale = Calibration.fit(BOOLEAN.link(self._final), self._target)
         self._fitted = cache(self._fit)
 
@@ -125,7 +133,7 @@ class Staging:
         """Take the scored rows through the stages, and keep those at which any stop."""
         settled = [stage.settles(p, informed) for stage, p, informed in fitted[:-1]]
         stops = np.argmax([*settled, np.ones(len(self._final), dtype=bool)], axis=0)
-        shares = np.bincount(stops, self._weights, len(fitted)) / self._weights.sum()
+        shares = np.bincount(stops, self._traffic, len(fitted)) / self._traffic.sum()
         used = [*np.flatnonzero(shares[:-1]).tolist(), -1]
         stages = (replace(fitted[i].stage, share=float(shares[i])) for i in used)
         return tuple(stages), Validated(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sensoradd._engine.deployed.faults import Fault
 from sensoradd._engine.deployed.members import NewRows, read_row
 from sensoradd._engine.deployed.model import FusedModel
 from sensoradd._engine.deployed.monitor import Findings, Monitor, as_warnings
@@ -81,7 +82,16 @@ class CascadePredictor(Predictor):
 
     def predict_checked(self, new: NewRows) -> tuple[Floats, Findings]:
         walk = self.walk(new)
-        return walk.p, self.check(new, walk)
+        findings = self.check(new, walk)
+        for name in set(walk.wanted) - {None}:
+            findings[name, ""] = Fault(
+                "low_coverage",
+                "not yet read",
+                f"The cascade still needs sensor {name!r}, so the probability is not final, and "
+                "owes nothing to any later sensor.",
+                "Read on until next_sensor gives None. Pass None for a reading that failed.",
+            )
+        return walk.p, findings
 
     def _stored(self) -> dict[str, Any]:
         return super()._stored() | {"cascade": self.plan}
