@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # For type checkers and editors, which cannot follow `__getattr__`.
     from sensoradd import baselines as baselines
     from sensoradd import fusion as fusion
+    from sensoradd import logs as logs
     from sensoradd import measures as measures
     from sensoradd import models as models
     from sensoradd import protocols as protocols
@@ -53,8 +54,8 @@ _HOMES = {
     "simulation": ["Simulation", "simulate", "stopping_step", "worlds"],
     "trace": ["Trace"],
 }
-_MODULES = ["baselines", "fusion", "measures", "models", "protocols", "report", "rules"]
-_MODULES += ["selection", "storage", "validation"]
+_MODULES = ["baselines", "fusion", "logs", "measures", "models", "protocols", "report"]
+_MODULES += ["rules", "selection", "storage", "validation"]
 
 if not TYPE_CHECKING:
     __all__ = sorted(_MODULES + [name for names in _HOMES.values() for name in names])

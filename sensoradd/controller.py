@@ -38,7 +38,7 @@ class Controller:
         matter, and a row of weight 0 is left out.
     groups
         The machine, patient or period of each row. The default folds keep a group whole, and
-        standard errors count groups, not rows.
+        standard errors count groups, not rows. Labels from `logs.label` bring their own.
     pos_label
         The positive label. Binary labels need it unless they are booleans, 0/1 or -1/1.
     candidates
@@ -98,9 +98,8 @@ class Controller:
         seed: int | None = 0,
     ) -> None:
         self._labels = labels = Labels.read(y, pos_label, groups, task, weights)
-        config = Config.of(
-            labels.task,
-            weighted=labels.weights is not None,
+        config = Config.on(
+            labels,
             model=model,
             validation=validation,
             fusion=fusion,

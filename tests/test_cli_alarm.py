@@ -102,6 +102,17 @@ def test_under_a_cascade_predict_asks_for_readings_until_it_can_decide():
     assert {row["next_sensor"] for row in rows} == {"b", None}
 
 
+def test_under_a_cascade_a_code_is_a_failed_reading_and_a_lacking_column_is_unread():
+    parts = {"b.x": FRAME["b"], "b.y": FRAME["noise"]}
+    table = FRAME[["a"]].assign(**parts)
+    table.assign(y=Y).to_csv("t.csv", index=False)
+    result_of("--sensitivity", 0.9, "--cascade", 0.01, "--save", "m")
+    waiting = predicted(table[["a"]])["next_sensor"].notna()
+    assert predicted(table[["a", "b.x"]])["next_sensor"].notna().tolist() == waiting.tolist()
+    table = table[waiting.to_numpy()][:2].assign(**{name: ["failed", ""] for name in parts})
+    assert predicted(table, "--missing", "failed")["next_sensor"].isna().tolist() == [True, False]
+
+
 def test_an_unmet_aim_keeps_the_result_and_saves_no_model():
     message = fail(
         *RUN, "--sensitivity", 0.999, "--confidence", 0.9, "--save", "m", "--report", "r.html"

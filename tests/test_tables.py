@@ -12,6 +12,7 @@ import pytest
 from sensoradd.cli._tables import Reader, Roles, read_study
 from sensoradd.cli._tables import formats as _formats
 from sensoradd.cli._tables import layout as _layout
+from sensoradd.cli._tables import workbooks as _workbooks
 
 ROWS = 24
 
@@ -180,7 +181,7 @@ FAULTS = {
     "row 26 has 2 cells, but the header has 4": lambda f: csv(f) + "1,2",
     "row 26 has 5 cells, but the header has 4": lambda f: csv(f) + "1,2,3,open,1",
     "row 26 cannot be split": lambda f: csv(f) + '1,2,"open,1\n1,2,shut,0\n',
-    "Separate the cells by": lambda f: csv(f, sep=" "),
+    "Separate the cells by": lambda f: csv(f, sep="~"),
     "no column to try as a sensor. Left out: 'id'": lambda f: f[["label"]].assign(id=f.index),
     "has a header but no rows": lambda f: f[:0],
     "is empty": lambda f: "\n",
@@ -339,17 +340,21 @@ def saved(frame, name, tmp_path):
 
 @pytest.mark.parametrize("name", ["t.csv.gz", "t.xlsx", "t.parquet"])
 @pytest.mark.parametrize(
-    ("module", "limits", "value", "unit"),
+    ("limits", "value", "unit"),
     [
-        (_layout, ["MAX_ROWS"], 10, "rows"),
-        (_layout, ["MAX_TABLE_COLUMNS"], 4, "columns"),
-        (_layout, ["MAX_CELLS"], 50, "cells"),
-        (_formats, ["MAX_BYTES", "MAX_WORKBOOK_BYTES"], 100_000, "bytes once unpacked"),
+        ([(_layout, "MAX_ROWS")], 10, "rows"),
+        ([(_layout, "MAX_TABLE_COLUMNS")], 4, "columns"),
+        ([(_layout, "MAX_CELLS")], 50, "cells"),
+        (
+            [(_formats, "MAX_BYTES"), (_workbooks, "MAX_WORKBOOK_BYTES")],
+            100_000,
+            "bytes once unpacked",
+        ),
     ],
 )
-def test_limits(read, frame, tmp_path, monkeypatch, name, module, limits, value, unit):
+def test_limits(read, frame, tmp_path, monkeypatch, name, limits, value, unit):
     assert len(saved(frame.assign(essay="x" * 10_000), name, tmp_path)) < 100_000
-    for limit in limits:
+    for module, limit in limits:
         monkeypatch.setattr(module, limit, value)
     with pytest.raises(ValueError, match=f"over the limit of {value:,} {unit}"):
         read(None, name)

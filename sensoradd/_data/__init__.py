@@ -18,6 +18,7 @@ from sensoradd._data.frames import (
 )
 from sensoradd._data.labels import Labels, follow, join, union
 from sensoradd._data.moments import MIN_RIDGE, MIN_SIZE, Moments, ridge_lda
+from sensoradd._data.notation import BELOW_LIMIT, SHARES_OF_LIMIT, Notation
 from sensoradd._data.prices import Prices
 from sensoradd._data.readings import (
     Categories,
@@ -37,3 +38,4 @@ from sensoradd._data.task import (
     Target,
     Task,
 )
+from sensoradd._data.timing import Timing, has_zone

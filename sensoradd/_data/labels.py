@@ -15,8 +15,10 @@ from sensoradd._data.encoding import (
     with_weights,
     without_weightless,
 )
+from sensoradd._data.folds import Split
 from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
 from sensoradd._data.task import BOOLEAN, Target, Task
+from sensoradd._data.timing import Timing
 from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing
 
 
@@ -25,7 +27,8 @@ class Labels:
     """The labelled rows, encoded by their `task`, with their ids if they came with any.
 
     `group_ids` holds the row ids that the groups came with. `given` holds classes or numbers as
-    they came.
+    they came. Labels from logs get their groups from their `Timing`, unless the caller gave any;
+    if those are blocks of time, `splits` keep a gap between training and test.
     """
 
     y: Encoded
@@ -35,6 +38,7 @@ class Labels:
     group_ids: pd.Index | None = None
     weights: Floats | None = None
     given: Encoded | None = None
+    splits: list[Split] | None = None
 
     @classmethod
     def read(
@@ -63,6 +67,9 @@ class Labels:
         if groups is not None:
             numbers = _aligned(rows, "groups", groups, "Give every labelled row a group.")
             target = target._replace(groups=np.asarray(pd.factorize(numbers)[0], dtype=np.intp))
+        elif (timing := Timing.of(y)) is not None:
+            blocks, splits = timing.plan(y.index, target)
+            rows, target = replace(rows, splits=splits), target._replace(groups=blocks)
         if weights is not None:
             advice = "Give every labelled row a weight."
             target = with_weights(target, _aligned(rows, "weights", weights, advice))
@@ -74,10 +81,12 @@ class Labels:
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, y: Any, **options: Any) -> "Labels":
-        """Read labels that came with `table`. If they have no ids, they take its ids in order."""
+        """Read labels that came with `table`. If they lack ids or a timing, they take its own."""
         y, ids = as_pandas(y), index_of(table)
         if ids is not None and index_of(y) is None and isinstance(y, Sized) and len(y) == len(ids):
             y = pd.Series(y if isinstance(y, pd.Categorical) else as_vector("y", y), ids)
+        if (timing := Timing.of(table)) and isinstance(y, pd.Series) and not Timing.of(y):
+            y = timing.attached(y.copy())
         return cls.read(y, **options)
 
     @property

@@ -12,6 +12,7 @@ from sensoradd._engine.deployed import (
     Predictor,
     as_warnings,
     load_predictor,
+    predictor_of,
 )
 from sensoradd._engine.order import GivenOrder, rank
 from sensoradd._engine.outcome import Outcome

@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from sensoradd._data import Binary, Task
+from sensoradd._data import Binary, Labels, Task
 from sensoradd._utils import check_count, check_part
 from sensoradd.fusion import Joint, Mean, Stack
 from sensoradd.fusion._published.voting import is_fixed_rule
@@ -72,6 +72,19 @@ class Config:
         learner = as_learner(Ramp() if model is None else model, task, int(seed), weighted)
         parts = validation, copy.copy(fusion), measure, rule, selection
         return cls(task, weighted, learner, *parts, candidates, int(seed))
+
+    @classmethod
+    def on(cls, labels: Labels, validation: Validation | None = None, **parts: Any) -> "Config":
+        """Return the configuration of a run on these labels. `parts` are those of `of`."""
+        if validation is None and labels.splits is not None:
+            if not labels.splits:
+                raise ValueError(
+                    "The log is too short to validate: no row is more than a window and a horizon "
+                    "from the others. Take a longer log, or a shorter window or horizon."
+                )
+            validation = CrossFit(labels.splits)
+        weighted = labels.weights is not None
+        return cls.of(labels.task, weighted=weighted, validation=validation, **parts)
 
     def learner_for(self, sensor: Sensor) -> Learner:
         """Return what trains this sensor's model."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sensoradd._data import Folds
+from sensoradd._data import Folds, Target
 from sensoradd._utils import Bools, SensorWarning, kish, rarer_count
 
 _FEWEST_ROWS = 40
@@ -77,6 +77,12 @@ def divides_groups(folds: Folds) -> bool:
     if groups is None:
         return False
     return any(np.isin(groups[test], groups[train]).any() for train, test in folds.splits)
+
+
+def is_confounded(target: Target) -> bool:
+    """Tell whether one group holds all the rows of either side of the labels."""
+    y, groups = target.task.halves(target.y), target.groups
+    return groups is not None and any(len(np.unique(groups[side])) < 2 for side in (y, ~y))
 
 
 def _shortage(groups: int, with_rarer: int) -> str:

@@ -17,6 +17,7 @@ import numpy as np
 
 from sensoradd._data import Folds, Split, Target, stratified_splits
 from sensoradd._engine.deployed import Predictor
+from sensoradd._engine.diagnostics import is_confounded
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source
@@ -205,10 +206,5 @@ def _stratified(folds: Folds) -> bool:
 
 def _too_few(target: Target) -> bool:
     """Tell whether rows or groups are too few to fold twice over, or one group holds a class."""
-    if rarer_count(target.y) < FEWEST_ROWS:
-        return True
-    if (groups := target.groups) is None:
-        return False
-    y = target.task.halves(target.y)
-    in_all, *by_class = (len(np.unique(part)) for part in (groups, groups[y], groups[~y]))
-    return in_all < _FEWEST_GROUPS or min(by_class) < 2
+    few_groups = target.groups is not None and len(np.unique(target.groups)) < _FEWEST_GROUPS
+    return rarer_count(target.y) < FEWEST_ROWS or few_groups or is_confounded(target)

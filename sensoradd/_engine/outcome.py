@@ -10,7 +10,7 @@ import pandas as pd
 
 from sensoradd._data import Prices
 from sensoradd._engine.deployed import Predictor
-from sensoradd._engine.diagnostics import divides_groups
+from sensoradd._engine.diagnostics import divides_groups, is_confounded
 from sensoradd._engine.nested import Nested, cross_validate, cross_validate_choice
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.probabilities import validated_probabilities
@@ -178,7 +178,7 @@ class Outcome:
         clear = _CLEAR if evaluator.groups is None else _CLEAR_WITH_GROUPS
         if dependable and best > (clear + luck) * stderr:
             return True
-        if lead <= _FAINT * stderr:
+        if lead <= _FAINT * stderr or is_confounded(run.folds.target):
             return False
         if estimate := self.nested.estimate:
             return estimate.low > evaluator.chance

@@ -79,7 +79,7 @@ class Table:
 
     def config(self, **parts: Any) -> Config:
         """Return the configuration of a run on this table. `parts` are those of `Config.of`."""
-        return Config.of(self.labels.task, weighted=self.labels.weights is not None, **parts)
+        return Config.on(self.labels, **parts)
 
     def sources(self, config: Config) -> Iterator[Source]:
         """Check each sensor's readings in turn, and match them to the labels."""

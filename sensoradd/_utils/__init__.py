@@ -33,6 +33,7 @@ from sensoradd._utils.checks import (
 )
 from sensoradd._utils.limits import (
     MAX_CATEGORIES,
+    MAX_CELLS,
     MAX_CLASSES,
     MAX_COLUMNS,
     MAX_MAGNITUDE,

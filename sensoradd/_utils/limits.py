@@ -1,6 +1,8 @@
 """Limits on input, set above real use. Past one, input is refused before work starts."""
 
 MAX_ROWS = 10_000_000
+MAX_CELLS = 250_000_000
+"""Cells in a table that is read from a file or made from logs."""
 MAX_COLUMNS = 500
 """Columns in one sensor."""
 MAX_CATEGORIES = 256

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import column_name
-from sensoradd._engine import Config, Table
+from sensoradd._engine import Table
 from sensoradd._utils import EPSILON, MAX_COLUMNS, Bools, Floats, fill, subsample
 from sensoradd._utils.checks import check_choice, check_count, check_number
 from sensoradd.baselines._table import as_frame, read_table
@@ -112,7 +112,7 @@ class _SubsetScorer:
     """Scores subsets, which are the rows of a boolean array of shape (subsets, columns)."""
 
     def __init__(self, table: Table, alpha: float) -> None:
-        config = Config.of(table.labels.task)
+        config = table.config()
         folds = Folds.of(config.validation, table.labels.target)
         rows = subsample(folds.y, _MOST_ROWS)
         scores = (source.validate(folds).log_ratios for source in table.sources(config))

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from sensoradd import __version__
-from sensoradd.cli import _demo, _predict, _run, _simulate
+from sensoradd.cli import _demo, _predict, _prepare, _run, _simulate
 from sensoradd.cli._errors import plain_errors
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(plain_errors(_demo.demo))
+app.command()(plain_errors(_prepare.prepare))
 app.command()(plain_errors(_run.run))
 app.command()(plain_errors(_predict.predict))
 app.command()(plain_errors(_simulate.simulate))

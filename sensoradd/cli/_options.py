@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sensoradd import fusion, rules
-from sensoradd._data import TASKS
+from sensoradd._data import SHARES_OF_LIMIT, TASKS
 from sensoradd._utils import check_choice
 from sensoradd.protocols import Rule
 
@@ -51,6 +51,21 @@ Decimal = Annotated[
     str | None, option("MARK", "The decimal mark, '.' or ',', if the numbers leave it in doubt.")
 ]
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]
+NoHeader = Annotated[
+    bool, typer.Option("--no-header", help="The file has no header; call its columns c1, c2...")
+]
+Missing = Annotated[
+    list[str] | None, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")
+]
+BelowLimit = Annotated[
+    str | None, option("AS", f"What a cell such as <0.5 counts as: {', '.join(SHARES_OF_LIMIT)}.")
+]
+Dots = Annotated[
+    str, option("WHERE", "The dot at which a column's name gives its sensor: first, last or none.")
+]
+TimeFormat = Annotated[
+    str | None, option("FORMAT", "How times are spelled, such as %d/%m/%Y, if in doubt.")
+]
 Positive = Annotated[
     list[str] | None,
     option("VALUE", "The label to look for, unless it is 1, yes or true. Repeatable."),

@@ -10,12 +10,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import typer
 from rich.console import Console
 
 from sensoradd.result import Result, Step
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+# Where semicolons separate cells, a spreadsheet also starts a cell after one.
+_FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@])(?!-\d+$)")
 
 
 class _GuardedStream:
@@ -89,4 +94,27 @@ def step_printer(out: Console) -> Callable[[Step], None]:
 
 def print_json(result: Result, **more: Any) -> None:
     """Print the result's data, and any `more`, on standard output."""
-    typer.echo(json.dumps(result.to_dict() | more, allow_nan=False))
+    print_data(result.to_dict() | more)
+
+
+def print_data(data: Any) -> None:
+    """Print JSON on standard output."""
+    typer.echo(json.dumps(data, allow_nan=False, default=str))
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Write a table whose text no spreadsheet would run as a formula, and no terminal obey."""
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "datetime", "datetimetz"]):
+        codes, cells = pd.factorize(table[name])
+        safe[name] = np.array([*(_as_text(str(cell)) for cell in cells), ""], dtype=object)[codes]
+    return str(safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n"))
+
+
+def csv_bytes(text: str) -> bytes:
+    """Encode CSV. Without the byte-order mark, Excel would misread any accents."""
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def _as_text(cell: str) -> str:
+    return _FORMULA.sub("'", printable(cell))

@@ -1,7 +1,5 @@
 """`sensoradd predict`: predict new rows, and fill a quota from them."""
 
-import json
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,13 +18,11 @@ from sensoradd._engine import (
     load_predictor,
 )
 from sensoradd._utils import Floats, Ints, check_count
+from sensoradd.cli import _options
 from sensoradd.cli._errors import check_outputs
-from sensoradd.cli._options import Decimal, Encoding, JsonFlag, Sheet, option
-from sensoradd.cli._output import console, printable, show_facts
+from sensoradd.cli._options import option
+from sensoradd.cli._output import as_csv, console, csv_bytes, print_data, show_facts
 from sensoradd.cli._tables import Reader, read_new_rows
-
-# Where semicolons separate cells, a spreadsheet also starts a cell after one.
-_FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@])(?!-\d+$)")
 
 _NOTED = {"unseen_categories", "low_coverage"}
 """These warnings take the place of the reader's note on the same column."""
@@ -44,10 +40,14 @@ def predict(
         bool,
         typer.Option("--decide", help="Under a cascade, take gaps as failed readings, and decide."),
     ] = False,
-    encoding: Encoding = "utf-8",
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    as_json: JsonFlag = False,
+    missing: _options.Missing = None,
+    below_limit: _options.BelowLimit = None,
+    dots: _options.Dots = "first",
+    no_header: _options.NoHeader = False,
+    encoding: _options.Encoding = "utf-8",
+    decimal: _options.Decimal = None,
+    sheet: _options.Sheet = None,
+    as_json: _options.JsonFlag = False,
 ) -> None:
     """Rank new rows with a saved model, best first.
 
@@ -56,7 +56,8 @@ def predict(
     instead, highest first. For several classes it has the likeliest class and its probability.
 
     An alarm's model adds the decision. A cascade takes a gap as a sensor not yet read: it gives the
-    next_sensor to read, and the decision only once there is none.
+    next_sensor to read, and the decision only once there is none. Mark a reading that failed
+    with a word of your own, and pass that as --missing.
 
     \b
     Example:
@@ -71,8 +72,9 @@ def predict(
     if not fused.sensors:
         raise ValueError(f"{model} keeps no sensors, so it cannot rank. Save another run's model.")
     in_turn = isinstance(fused, CascadePredictor) and not decide
-    rows = read_new_rows(file, fused, id_column, Reader(encoding, decimal, sheet), in_turn)
-    answers, findings = _predict(fused, fused.read(rows.readings), in_turn)
+    reader = Reader(encoding, decimal, sheet, not no_header, missing, below_limit, dots)
+    rows = read_new_rows(file, fused, id_column, reader, in_turn)
+    answers, findings = _predict(fused, fused.read(rows.readings)._replace(unread=rows.unread))
     keys = answers["probability" if fused.task.classes else "prediction"]
     best = np.argsort(-keys, kind="stable")[:top]
     ranking = _ranking(best, rows.ids, {name: column[best] for name, column in answers.items()})
@@ -85,22 +87,18 @@ def predict(
     facts = [*rows.account, *(("Note", note) for note in notes)]
     facts += [("Warning", str(warning)) for warning in as_warnings(findings)]
     if out is not None:
-        # Without the byte-order mark, Excel would misread any accents.
-        text = _as_csv(ranking)
-        write_output(out, text.encode("utf-8" if text.isascii() else "utf-8-sig"), (model, file))
+        write_output(out, csv_bytes(as_csv(ranking)), (model, file))
         facts.append(("Ranking", str(out)))
     show_facts(facts, console(stderr=True))
     if as_json:
-        typer.echo(json.dumps(ranking.to_dict("records"), allow_nan=False, default=str))
+        print_data(ranking.to_dict("records"))
     elif out is None:
-        typer.echo(_as_csv(ranking), nl=False)
+        typer.echo(as_csv(ranking), nl=False)
 
 
-def _predict(model: Predictor, new: NewRows, in_turn: bool) -> tuple[dict[str, Any], Findings]:
+def _predict(model: Predictor, new: NewRows) -> tuple[dict[str, Any], Findings]:
     """Return the columns that say what was predicted, and the faults in the readings."""
     if isinstance(model, CascadePredictor):
-        if in_turn:
-            new = new._replace(unread=~np.array([part.present for part in new.readings]))
         walk = model.walk(new)
         decisions = np.where(pd.isna(walk.wanted), model.decide(walk.p), np.array(None))
         answers = {"probability": walk.p, "decision": decisions, "next_sensor": walk.wanted}
@@ -114,11 +112,10 @@ def _predict(model: Predictor, new: NewRows, in_turn: bool) -> tuple[dict[str, A
     return answers, findings
 
 
-def _ranking(best: Ints, ids: pd.Series | None, answers: dict[str, Any]) -> pd.DataFrame:
+def _ranking(best: Ints, ids: dict[str, Any], answers: dict[str, Any]) -> pd.DataFrame:
     ranking = pd.DataFrame({"rank": np.arange(len(best)) + 1, "row": best + 1})
-    if ids is not None:
-        name = "id" if ids.name in {*ranking, *answers} else ids.name
-        ranking[name] = ids.to_numpy()[best]
+    for name, cells in ids.items():
+        ranking["id" if name in {*ranking, *answers} else name] = cells[best]
     # The dtypes are kept, or pandas would turn None among words into NaN, which JSON lacks.
     return ranking.assign(**{name: pd.Series(v, dtype=v.dtype) for name, v in answers.items()})
 
@@ -129,15 +126,3 @@ def _quota_notes(p: Floats, chosen: Floats, top: int | None) -> list[str]:
     if tied := np.count_nonzero(p >= chosen[-1]) - len(chosen):
         return [f"The last row chosen ties with {tied:,} left out; earlier rows came first."]
     return []
-
-
-def _as_csv(ranking: pd.DataFrame) -> str:
-    safe = ranking.copy()
-    for name in ranking.select_dtypes(exclude="number"):
-        safe[name] = ["" if cell is None else _as_text(str(cell)) for cell in ranking[name]]
-    return str(safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n"))
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula, and a terminal from obeying it."""
-    return _FORMULA.sub("'", printable(cell))

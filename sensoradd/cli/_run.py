@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from sensoradd import rules
-from sensoradd._engine import MEASURE_NAMES, Cascade, OperatingPoint, Table
+from sensoradd._engine import MEASURE_NAMES, Cascade, OperatingPoint, Table, predictor_of
 from sensoradd._utils import check_number, listing
 from sensoradd.cli import _deciding, _options
 from sensoradd.cli._errors import check_outputs, write_each
 from sensoradd.cli._options import FUSIONS, RULES, choice, option
 from sensoradd.cli._output import console, print_json, show_facts, step_printer
-from sensoradd.cli._tables import Reader, Roles, read_study
+from sensoradd.cli._tables import Reader, Roles, Study, read_study
 from sensoradd.protocols import Rule
 from sensoradd.result import Result, result_of, summarise
 from sensoradd.validation import Prequential
@@ -23,16 +23,16 @@ from sensoradd.validation import Prequential
 
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The labelled table.")],
-    label: Annotated[str, option("COLUMN", "The column of labels.", "--label")],
+    label: Annotated[
+        str | None, option("COLUMN", "The labels. A prepared table names its own.", "--label")
+    ] = None,
     positive: _options.Positive = None,
     task: _options.Task = None,
     weight: Annotated[str | None, option("COLUMN", "How much each row counts.")] = None,
     group: _options.Group = None,
     id_column: Annotated[str | None, option("COLUMN", "Names the rows.", "--id")] = None,
     time: Annotated[str | None, option("COLUMN", "Puts the rows in order.", "--time")] = None,
-    time_format: Annotated[
-        str | None, option("FORMAT", "How times are spelled, such as %d/%m/%Y, if in doubt.")
-    ] = None,
+    time_format: _options.TimeFormat = None,
     ignore: _options.Ignore = None,
     use: _options.Use = None,
     categorical: _options.Categorical = None,
@@ -80,6 +80,10 @@ def run(
     seed: Annotated[int, option("N", "Seeds the bootstrap.")] = 0,
     report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
     save: Annotated[Path | None, option("MODEL", "Write the model here, for predict.")] = None,
+    missing: _options.Missing = None,
+    below_limit: _options.BelowLimit = None,
+    dots: _options.Dots = "first",
+    no_header: _options.NoHeader = False,
     encoding: _options.Encoding = "utf-8",
     decimal: _options.Decimal = None,
     sheet: _options.Sheet = None,
@@ -87,9 +91,9 @@ def run(
 ) -> None:
     """Choose the sensors to keep, from a labelled table.
 
-    FILE is CSV or TSV (also gzipped), Excel or Parquet, with a row for each object. Columns called
-    <sensor>.<feature> form one sensor; any other column is its own. Unless --sensors gives an
-    order, the most useful are tried first, and the estimate accounts for that.
+    FILE is CSV or TSV (also gzipped), Excel, Parquet or ARFF, with a row for each object. Columns
+    called <sensor>.<feature> form one sensor; any other column is its own. Unless --sensors gives
+    an order, the most useful are tried first, and the estimate accounts for that.
 
     \b
     Example:
@@ -132,7 +136,8 @@ def run(
         _options.task_named(task),
         weight,
     )
-    study = read_study(file, roles, Reader(encoding, decimal, sheet))
+    reader = Reader(encoding, decimal, sheet, not no_header, missing, below_limit, dots)
+    study = read_study(file, roles, reader)
     request.check(study.labels.task)
     keep = keep and _deciding.names_to_keep(keep, [sensor.name for sensor in study.sensors])
     out = console(stderr=as_json)
@@ -150,14 +155,16 @@ def run(
         result = _kept(result, keep)
     out.print()
     show_facts(summarise(result), out)
+    if any(warning.code == "missing_code" for warning in result.warnings):
+        show_facts([("Note", "To read such a code as a gap, pass it as --missing.")], out)
     try:
         alarm = request.alarm(result)
     except ValueError as error:  # The result stands, but its model is not the one asked for.
-        _write_outputs(result, None, report, None, as_json)
+        _write_outputs(study, result, None, report, None, as_json)
         raise ValueError(f"{error} No model was saved." if save else str(error)) from error
     if alarm is not None:
         show_facts(_deciding.alarm_facts(result, alarm), out)
-    _write_outputs(result, alarm, report, save, as_json)
+    _write_outputs(study, result, alarm, report, save, as_json)
 
 
 def _kept(result: Result, names: list[str]) -> Result:
@@ -170,6 +177,7 @@ def _kept(result: Result, names: list[str]) -> Result:
 
 
 def _write_outputs(
+    study: Study,
     result: Result,
     alarm: OperatingPoint | Cascade | None,
     report: Path | None,
@@ -183,7 +191,8 @@ def _write_outputs(
         show_facts([("Report", str(path))], console(stderr=as_json))
 
     def write_model(path: Path) -> None:
-        _deciding.model_of(result, alarm).save(path)
+        predictor = predictor_of(_deciding.model_of(result, alarm))
+        predictor.remembering(study.notation, study.window).save(path)
         show_facts([("Model", str(path))], console(stderr=as_json))
 
     def write_json() -> None:

@@ -50,6 +50,10 @@ def simulate(
     ignore: _options.Ignore = None,
     use: _options.Use = None,
     categorical: _options.Categorical = None,
+    missing: _options.Missing = None,
+    below_limit: _options.BelowLimit = None,
+    dots: _options.Dots = "first",
+    no_header: _options.NoHeader = False,
     encoding: _options.Encoding = "utf-8",
     decimal: _options.Decimal = None,
     sheet: _options.Sheet = None,
@@ -74,12 +78,12 @@ def simulate(
     fuser = FUSIONS[choice("--fusion", fusion, FUSIONS)]()
     given = {"sensors": sensors, "share": share, "correlation": correlation, "raw": raw or None}
     settings = {k: v for k, v in (given | {"order_noise": order_noise}).items() if v is not None}
+    reader = Reader(encoding, decimal, sheet, not no_header, missing, below_limit, dots)
     if table is None:
-        if label or positive or task or group or ignore or use or categorical or decimal or sheet:
+        of_a_file = [label, positive, task, group, ignore, use, categorical]
+        if any(of_a_file) or reader != Reader(encoding):
             raise ValueError("--label, --group and the other options of a file need --table.")
         stage = _simulated(world or ["screening"], rows or [300], settings)
-    elif label is None:
-        raise ValueError("--table needs --label, to say which column holds the labels.")
     elif world or settings:
         extra = "world" if world else next(iter(settings)).replace("_", "-")
         raise ValueError(f"--{extra} describes a simulated world. Leave it out with --table.")
@@ -87,7 +91,7 @@ def simulate(
         roles = Roles(
             label, positive, group, ignore, use, categorical, task=_options.task_named(task)
         )
-        stage = _replayed(table, roles, Reader(encoding, decimal, sheet), rows or [])
+        stage = _replayed(table, roles, reader, rows or [])
     progress = console(stderr=True).is_terminal
     summary = run_simulation(
         stage,

@@ -3,7 +3,7 @@
 from sensoradd._engine.deployed.cascade import Cascade, CascadePredictor
 from sensoradd._engine.deployed.loading import load_model, load_predictor
 from sensoradd._engine.deployed.members import Member, NewRows
-from sensoradd._engine.deployed.model import FusedModel
+from sensoradd._engine.deployed.model import FusedModel, predictor_of
 from sensoradd._engine.deployed.monitor import Findings, as_warnings
 from sensoradd._engine.deployed.predictor import Predictor
 from sensoradd._engine.deployed.profile import profiles_of

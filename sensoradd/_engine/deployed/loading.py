@@ -39,7 +39,7 @@ def load_predictor(path: PathLike) -> Predictor:
     stored = MODEL.load(path)
     try:
         fields = [stored["members"], stored["fuser"], stored["share"]]
-        fields += [stored.get("task", BOOLEAN), stored.get("threshold")]
+        fields += [stored.get("task", BOOLEAN), stored.get("threshold"), stored.get("window")]
         plan = stored.get("cascade")
         predictor = Predictor(*fields) if plan is None else CascadePredictor(*fields, plan=plan)
         _check_alarm(predictor)
@@ -55,6 +55,8 @@ def _check_alarm(predictor: Predictor) -> None:
         raise ValueError("Thresholds and cascades serve binary labels only.")
     if predictor.threshold is not None:
         check_number("threshold", predictor.threshold)
+    if predictor.window is not None:
+        check_number("window", predictor.window, 0)
     if isinstance(predictor, CascadePredictor):
         predictor.plan.check(len(predictor.members))
         for stage in predictor.stages:

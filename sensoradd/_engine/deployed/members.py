@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Cells, Readings, Schema, as_pandas, join, materialise, union
+from sensoradd._data import Cells, Notation, Readings, Schema, as_pandas, join, materialise, union
 from sensoradd._engine.deployed.profile import Profile
 from sensoradd._utils import Bools, Floats, Ints, listing, nearest
 from sensoradd.models._learner import FittedModel
@@ -53,6 +53,7 @@ class Member:
 
     `clashes` are its columns whose names another kept sensor uses for other readings.
     `profiles` summarise each column's training readings; a version 1 file has none.
+    `notation` explains the codes that its training table had, if any.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Member:
     ready_made: bool = False
     clashes: tuple[str, ...] = ()
     profiles: tuple[Profile, ...] = ()
+    notation: Notation | None = None
 
     def aliases(self, column: str, wide: bool) -> list[str]:
         """Return the names that one of its columns may go by, the most specific first."""
@@ -85,6 +87,8 @@ class Member:
                     f"Sensor {self.name!r} needs the column {wanted!r}."
                     f"{nearest(wanted, cells.columns)} If it has dropped out, pass it as NaN."
                 )
+        if self.notation is not None:
+            found = {column: self.notation.decoded(raw) for column, raw in found.items()}
         own = replace(cells, owner=f"Sensor {self.name!r}", columns=found)
         readings = own.conform(self.schema)
         if self.ready_made:

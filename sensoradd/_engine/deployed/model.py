@@ -105,3 +105,8 @@ class FusedModel:
             raise TypeError("This model predicts a quantity, which has no classes. Call predict.")
         p = self._predictor.predict_monitored(new)
         return p if p.ndim > 1 else np.column_stack([1 - p, p])
+
+
+def predictor_of(model: FusedModel) -> Predictor:
+    """Return what lies behind a model's public face."""
+    return model._predictor  # noqa: SLF001

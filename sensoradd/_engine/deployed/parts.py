@@ -1,7 +1,16 @@
 """The schema of a model file. Every later release must read these names and fields."""
 
 from sensoradd._archive import Format, Part
-from sensoradd._data import Binary, Calibration, Multiclass, Readings, Regression, Schema, Softmax
+from sensoradd._data import (
+    Binary,
+    Calibration,
+    Multiclass,
+    Notation,
+    Readings,
+    Regression,
+    Schema,
+    Softmax,
+)
 from sensoradd._engine.deployed.members import Member
 from sensoradd._engine.deployed.profile import Profile
 from sensoradd._engine.deployed.stages import Plan, Stage
@@ -66,7 +75,8 @@ PARTS: dict[str, Part] = {
     "arbiter": Part(ArbiterFuser, "rulings=arbiters"),
     "arbiter-ruling": Part(FittedArbiter, "scorer=model log_ratio"),
     "dynamic": Part(DynamicFuser, "method neighbors memory categorical errors weights"),
-    "member": Part(Member, "name schema scorer=model ready_made clashes profiles"),
+    "member": Part(Member, "name schema scorer=model ready_made clashes profiles notation"),
+    "notation": Part(Notation, "missing below_limit"),
     "cascade": Part(Plan, "order stages loss"),
     "cascade-stage": Part(Stage, "size fuser calibration cost band share"),
     "profile": Part(

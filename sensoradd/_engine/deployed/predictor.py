@@ -1,14 +1,14 @@
 """The kept sensors' fitted models and their fusion, and the file that stores them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sensoradd._archive import PathLike, UnstorableError
-from sensoradd._data import BOOLEAN, Readings, Task
+from sensoradd._data import BOOLEAN, Notation, Readings, Task
 from sensoradd._engine.deployed.members import Member, NewRows, read_rows
 from sensoradd._engine.deployed.monitor import Findings, Monitor, as_warnings
 from sensoradd._engine.deployed.parts import MODEL
@@ -24,7 +24,8 @@ class Predictor:
     """Scores checked readings, one block for each member. `FusedModel` is its public face.
 
     A row without any reading gets the `baseline`, and so does every row if no sensor was kept.
-    Of binary labels, a `threshold` is the least probability that counts as positive.
+    Of binary labels, a `threshold` is the least probability that counts as positive. If it
+    learned from a prepared table of logs, `window` is how far each row looked back.
     """
 
     members: tuple[Member, ...]
@@ -32,6 +33,7 @@ class Predictor:
     baseline: Any
     task: Task = BOOLEAN
     threshold: float | None = None
+    window: float | None = None
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -85,6 +87,12 @@ class Predictor:
         emit(as_warnings(findings), recorded=False)
         return p
 
+    def remembering(self, notation: Notation, window: float | None) -> Self:
+        """Return the same model, which knows how its training table was read and made."""
+        codes = None if notation == Notation() else notation
+        members = tuple(replace(member, notation=codes) for member in self.members)
+        return replace(self, members=members, window=window)
+
     def save(self, path: PathLike) -> None:
         """Write a model file."""
         try:
@@ -107,7 +115,8 @@ class Predictor:
         stored = {"members": self.members, "fuser": self.fuser, "share": self.baseline}
         if self.task.classes != BOOLEAN.classes:
             stored["task"] = self.task
-        return stored if self.threshold is None else stored | {"threshold": self.threshold}
+        more = {"threshold": self.threshold, "window": self.window}
+        return stored | {key: value for key, value in more.items() if value is not None}
 
     def _fuse(self, panel: Panel, raw: bool) -> Floats:
         """Ask the fusion. One that has no raw scores of its own gets them from the link."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,10 @@ _TIME_NAME = re.compile(
 )
 _PROSE_NAME = re.compile(r"(.* )?(comment|remark|note|description)s?")
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,]*\D{0,8}")
-_ADVICE = "Correct or empty the cell; or name the column in --categorical or --ignore."
+_ADVICE = (
+    "If it means a gap, pass it as --missing. Otherwise correct the cell, or name the column in "
+    "--categorical or --ignore."
+)
 
 
 def read_column(table: Table, name: str, trusted: bool) -> Column | str:
@@ -67,6 +71,24 @@ def read_column(table: Table, name: str, trusted: bool) -> Column | str:
     if numbers is None:
         return _read_mixed(table, name, trusted)
     return (not trusted and _reason_by_numbers(numbers)) or check_magnitude(table, name, numbers)
+
+
+def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical:
+    """Return a log's numbers, or its states, which are `exact` if the user called them categories.
+
+    Any stretch of a log must give the same kind. So yes and no are states, and gaps alone are None.
+    """
+    numbers = None if exact else plain_numbers(table, name)
+    if numbers is None:
+        cells = {fold(cell) for cell in table.distinct(name)[1]} - NUMBER_GAPS
+        if exact or (cells and cells <= set(TRUTHS)):
+            return pd.Categorical(read_words(table, name, exact))
+        values: Any = _read_mixed(table, name, trusted=True)
+    else:
+        values = check_magnitude(table, name, numbers)
+    if pd.isna(values).all():
+        return np.full(len(table), None)
+    return pd.Categorical(values) if values.dtype == object else values
 
 
 def reason_by_name(table: Table, name: str, numbers: Floats | None = None) -> str | None:

@@ -1,16 +1,20 @@
 """Opens a file in the format that its name gives."""
 
 import codecs
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice
-from sensoradd.cli._tables.formats import read_excel, read_parquet, read_text
+from sensoradd.cli._tables.codes import notation_of
+from sensoradd.cli._tables.formats import read_arff, read_parquet, read_text
 from sensoradd.cli._tables.layout import MAX_BYTES, check_limit
 from sensoradd.cli._tables.numbers import decimal_mark
-from sensoradd.cli._tables.table import Table, TableError
+from sensoradd.cli._tables.table import DOTS, Table, TableError
+from sensoradd.cli._tables.workbooks import read_excel
 
+PARQUET = {".parquet", ".pq"}
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl"}
 _UNREAD |= {".toml", ".yaml", ".yml", ".feather"}
 
@@ -22,8 +26,15 @@ class Reader:
     encoding: str = "utf-8"
     decimal: str | None = None
     sheet: str | None = None
+    has_header: bool = True
+    missing: Sequence[str] | None = None
+    below_limit: str | None = None
+    dots: str = "first"
 
     def __post_init__(self) -> None:
+        check_choice("--dots", self.dots, DOTS)
+        if self.below_limit is not None:
+            check_choice("--below-limit", self.below_limit, SHARES_OF_LIMIT)
         if self.decimal is not None:
             check_choice("--decimal", self.decimal, [".", ","])
         try:
@@ -33,10 +44,17 @@ class Reader:
                 f"--encoding {self.encoding!r} is not known. Try utf-8, cp1252 or utf-16."
             ) from None
 
-    def read(self, path: Path, wanted: Collection[str], *, short_rows: bool = False) -> Table:
+    @property
+    def notation(self) -> Notation:
+        """The codes that the user has explained."""
+        return notation_of(self.missing or (), self.below_limit, self.decimal)
+
+    def read(
+        self, path: Path, wanted: Collection[str], *, short_rows: bool = False, empty: bool = False
+    ) -> Table:
         """Return the table whose header has one of the `wanted` names, or else the likeliest.
 
-        If `short_rows`, a line of text may omit its last cells.
+        If `short_rows`, a line of text may omit its last cells. If `empty`, there may be no rows.
         """
         size = path.stat().st_size
         if not path.is_file():
@@ -51,23 +69,27 @@ class Reader:
                 f"{path.name} is damaged, or is not the {path.suffix} file that its name says "
                 f"({error or type(error).__name__}). Save it again, or correct its name."
             ) from error
-        if not len(table):
+        if not len(table) and not empty:
             raise TableError(f"{table.source} has a header but no rows below it.")
-        table = replace(table, decimal=self.decimal or decimal_mark(table))
+        table = replace(table, decimal=self.decimal or decimal_mark(table), dots=self.dots)
         return table.noting("Numbers have decimal commas.") if table.decimal == "," else table
 
     def _open(self, path: Path, wanted: Collection[str], short_rows: bool) -> Table:
         suffix = path.suffix.lower()
         if suffix in {".xlsx", ".xlsm"}:
-            return read_excel(path, wanted, self.sheet)
+            return read_excel(path, wanted, self.sheet, self.has_header)
         if self.sheet is not None:
             raise TableError(f"--sheet is for Excel workbooks, and {path.name} is not one.")
-        if suffix in {".parquet", ".pq"}:
-            return read_parquet(path)
+        utf8 = codecs.lookup(self.encoding).name == "utf-8"
+        encoding = "utf-8-sig" if utf8 else self.encoding
+        arff = path.name.lower().removesuffix(".gz").endswith(".arff")
+        if arff or suffix in PARQUET:
+            if not self.has_header:
+                raise TableError(f"{path.name} names its own columns. Leave --no-header out.")
+            return read_arff(path, encoding) if arff else read_parquet(path)
         if suffix in _UNREAD:
             raise TableError(
                 f"{path.name}: {suffix} files are not read. Save the table as .csv, .tsv, .csv.gz, "
                 ".xlsx or .parquet."
             )
-        utf8 = codecs.lookup(self.encoding).name == "utf-8"
-        return read_text(path, wanted, "utf-8-sig" if utf8 else self.encoding, short_rows)
+        return read_text(path, wanted, encoding, short_rows, self.has_header)

@@ -1,65 +1,98 @@
-"""Delimited text, Excel and Parquet, each measured before its cells are loaded."""
+"""Delimited text, ARFF and Parquet, each measured before its cells are loaded."""
 
 import csv
 import gzip
-import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
-from zipfile import ZipFile
 
 import numpy as np
 
-from sensoradd._utils import listing, nearest
-from sensoradd.cli._tables.layout import (
+from sensoradd._utils import listing
+from sensoradd.cli._tables.header import (
     HEAD_ROWS,
-    MAX_BYTES,
     Row,
+    find_names,
+    header_of,
+    numbered_header,
+    width,
+)
+from sensoradd.cli._tables.layout import (
+    MAX_BYTES,
     check_limit,
     check_shape,
     column_names,
     filled,
-    find_header,
     gather,
-    width,
 )
-from sensoradd.cli._tables.numbers import unambiguous_text
-from sensoradd.cli._tables.table import TEXT, Column, Table, TableError, fold
+from sensoradd.cli._tables.table import TEXT, Column, Table, TableError
 
 MAX_LINE = 1_000_000
 """Characters in a line of text."""
-MAX_WORKBOOK_BYTES = 500_000_000
-"""The size of a workbook once unpacked. Its parser is slow, and holds all shared text at once."""
 _CHECK_EVERY = 100_000
 """Lines between checks of the row limit, which would slow the count if made on each."""
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS, _SPACES = ",;\t|", " "
+_ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
 
-def read_text(path: Path, wanted: Collection[str], encoding: str, short_rows: bool) -> Table:
-    """Read delimited text, gzipped if its name ends in `.gz`."""
-    source, opener = path.name, gzip.open if path.suffix.lower() == ".gz" else open
-    advice = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
+def read_text(
+    path: Path, wanted: Collection[str], encoding: str, short_rows: bool, has_header: bool
+) -> Table:
+    """Read delimited text."""
+    source = path.name
+    with _text_file(path, encoding) as file:
+        lines, first = _measure(source, file)
+        separator = _separator(source, first, wanted)
+        head = list(filled(_split(source, first, separator)))
+        names = find_names(head, wanted)[1]
+        if "".join(names.cells).count("\0") > len(names.cells):
+            raise TableError(
+                f"{source} is full of zero bytes, so it is not UTF-8. {_ENCODING_ADVICE}"
+            )
+        header = header_of(head, names, short_rows) if has_header else numbered_header(head)
+        check_shape(source, lines - header.end, width(header.cells))
+        file.seek(0)
+        table = gather(source, header, _split(source, file, separator, True), short_rows)
+    return replace(table, separator=separator)
+
+
+def read_arff(path: Path, encoding: str) -> Table:
+    """Read Weka's format. Its rows are counted from the first of the data."""
+    from scipy.io import arff
+
+    with _text_file(path, encoding) as file:
+        lines = _measure(path.name, file)[0]
+        file.seek(0)
+        columns = sum(line.lstrip().lower().startswith("@attribute") for line in file)
+        check_shape(path.name, lines - columns, columns)
+        file.seek(0)
+        try:
+            data, meta = arff.loadarff(file)
+        except (NotImplementedError, UnicodeEncodeError) as error:
+            raise TableError(
+                f"{path.name} has string attributes or categories beyond ASCII, which are not "
+                "read from ARFF. Save the table as .csv."
+            ) from error
+    cells = (data[name] for name in meta.names())
+    typed = [each if each.dtype.kind == "f" else each.astype(str).astype(TEXT) for each in cells]
+    names = column_names(path.name, meta.names())
+    return Table(path.name, dict(zip(names, typed, strict=True)), np.arange(1, len(data) + 1))
+
+
+@contextmanager
+def _text_file(path: Path, encoding: str) -> Iterator[IO[Any]]:
+    """Open text, which is gzipped if its name ends in `.gz`."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding, newline="") as file:
-            lines, head = _measure(source, file)
-            separator = max(
-                _SEPARATORS, key=lambda mark: _rate_separator(source, head, mark, wanted)
-            )
-            header = find_header(list(filled(_split(source, head, separator))), wanted)[1]
-            if "".join(header.cells).count("\0") > len(header.cells):
-                raise TableError(f"{source} is full of zero bytes, so it is not UTF-8. {advice}")
-            check_shape(source, lines - header.line, width(header.cells))
-            file.seek(0)
-            table = gather(source, header, _split(source, file, separator, True), short_rows)
+            yield file
     except UnicodeError as error:
         name = encoding.removesuffix("-sig")
-        raise TableError(f"{source} is not {name} text. {advice}") from error
-    return replace(table, separator=separator)
+        raise TableError(f"{path.name} is not {name} text. {_ENCODING_ADVICE}") from error
 
 
 def _measure(source: str, file: IO[Any]) -> tuple[int, list[str]]:
@@ -79,6 +112,8 @@ def _measure(source: str, file: IO[Any]) -> tuple[int, list[str]]:
 def _split(
     source: str, lines: Iterable[str], separator: str, strict: bool = False
 ) -> Iterator[Row]:
+    if separator == _SPACES:
+        lines = (line.replace("\t", _SPACES).strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     start = 1
     try:
@@ -93,56 +128,29 @@ def _split(
             ) from error
 
 
-def _rate_separator(
-    source: str, head: list[str], separator: str, wanted: Collection[str]
-) -> tuple[int, ...]:
-    """Rate a separator: it should reveal a wanted name, and cut the rows to the header's length."""
-    rows = list(filled(_split(source, head, separator)))
-    found, header = find_header(rows, wanted)
-    length = len(header.cells)
-    return found, length > 1, sum(len(row.cells) == length for row in rows), length
+def _separator(source: str, first: list[str], wanted: Collection[str]) -> str:
+    """Return the mark that reveals a wanted name, and cuts the most rows to the header's length.
 
+    Spaces also lie within cells, so they serve only where no mark does.
+    """
 
-def read_excel(path: Path, wanted: Collection[str], sheet: str | None) -> Table:
-    """Read the sheet named, or else the first visible one whose header has a `wanted` name."""
-    openpyxl = _import_extra("openpyxl", "excel", path)
-    with ZipFile(path) as archive:  # It never unpacks more than the sizes that it declares.
-        size = sum(member.file_size for member in archive.infolist())
-    check_limit(path.name, size, MAX_WORKBOOK_BYTES, "bytes once unpacked")
-    with (
-        warnings.catch_warnings(action="ignore"),  # They concern styles and extensions.
-        path.open("rb") as file,
-        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
-    ):
-        sheets = [page for page in book.worksheets if page.sheet_state == "visible"]
-        if sheet is not None:
-            sheets = [page for page in book.worksheets if fold(page.title) == fold(sheet)]
-        if not sheets:
-            hint = nearest(sheet, book.sheetnames) or f" It has {listing(book.sheetnames)}."
-            raise TableError(f"--sheet: {path.name} has no sheet {sheet!r}.{hint}")
-        heads = (list(filled(islice(_sheet_rows(path, page), HEAD_ROWS))) for page in sheets)
-        options = [(*find_header(h, wanted), page) for h, page in zip(heads, sheets, strict=True)]
-        _, header, page = max(options, key=lambda o: (o[0], o[0] or width(o[1].cells)))
-        table = gather(path.name, header, _sheet_rows(path, page, width(header.cells)), True)
-        if len(sheets) > 1:
-            return table.noting(f"The sheet is {page.title!r}; --sheet picks another.")
-        return table
+    def rating(mark: str) -> tuple[int, ...]:
+        rows = list(filled(_split(source, first, mark)))
+        found, names = find_names(rows, wanted)
+        length, lengths = len(names.cells), [len(row.cells) for row in rows]
+        alike = sum(abs(other - length) <= 1 < other for other in lengths)
+        if mark == _SPACES and 2 * alike <= len(rows):
+            return (0, 0)
+        return found, length > 1, lengths.count(length), length
 
-
-def _sheet_rows(path: Path, page: Any, columns: int | None = None) -> Iterator[Row]:
-    page.reset_dimensions()  # Some writers state them wrongly, which would drop rows.
-    size = 0
-    for line, values in enumerate(page.iter_rows(max_col=columns, values_only=True), 1):
-        cells = ["" if value is None else unambiguous_text(value) for value in values]
-        size += sum(map(len, cells))  # A text is stored once, however many cells repeat it.
-        check_limit(path.name, size, MAX_WORKBOOK_BYTES, "bytes once unpacked")
-        check_shape(path.name, line - 1, len(cells))
-        yield Row(line, cells)
+    ratings = {mark: rating(mark) for mark in _SEPARATORS}
+    best = max(ratings, key=ratings.__getitem__)
+    return _SPACES if not ratings[best][0] and rating(_SPACES)[:2] > ratings[best][:2] else best
 
 
 def read_parquet(path: Path) -> Table:
     """Read the flat columns of a Parquet file."""
-    parquet, arrow = _import_extra("pyarrow.parquet", "parquet", path), import_module("pyarrow")
+    parquet, arrow = import_extra("pyarrow.parquet", "parquet", path), import_module("pyarrow")
     source, metadata = path.name, parquet.read_metadata(path)
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
     rows = sum(group.num_rows for group in groups)
@@ -190,8 +198,9 @@ def _parquet_column(arrow: Any, stored: Any) -> Column:
     return np.array(cells, TEXT)
 
 
-def _import_extra(module: str, extra: str, path: Path) -> Any:
+def import_extra(module: str, extra: str, path: Path) -> Any:
+    """Import the library that a file needs, or say which extra has it."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise ImportError(f"To read {path.name}: pip install 'sensoradd[{extra}]'") from error
+        raise ImportError(f"For {path.name}: pip install 'sensoradd[{extra}]'") from error

@@ -1,33 +1,23 @@
-"""Finds the table among a file's rows, and holds the limits on its size."""
+"""Gathers the rows under a header into a table, and holds the limits on its size."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from sensoradd._utils import MAX_ROWS, count, listing
-from sensoradd.cli._tables.table import TEXT, Column, Table, TableError, fold, name_key, tidy
+from sensoradd._utils import MAX_CELLS, MAX_ROWS, count, listing
+from sensoradd.cli._tables.header import Header, Row, are_row_names, width
+from sensoradd.cli._tables.table import TEXT, Column, Table, TableError, fold, tidy
 
 MAX_BYTES = 2_000_000_000
 """The size of a file, and of its content once unpacked."""
 MAX_TABLE_COLUMNS = 20_000
-MAX_CELLS = 250_000_000
-HEAD_ROWS = 50
-"""The header must be among this many first rows."""
 _CHUNK_CELLS, _LEAST_CHUNK_ROWS = 200_000, 16
 """Cells are packed into arrays this many at a time, since Python's strings take far more room."""
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?")
-
-
-class Row(NamedTuple):
-    """A row's cells, and its number in the file."""
-
-    line: int
-    cells: Sequence[str]
 
 
 def check_limit(source: str, size: int, limit: int, unit: str) -> None:
@@ -51,26 +41,6 @@ def filled(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if any(map(str.strip, row.cells)))
 
 
-def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[bool, Row]:
-    """Return the header among a file's first rows, after whether it has a `wanted` name.
-
-    Titles and export details fill fewer cells than the header, which fills most of its own.
-    """
-    keys = set(map(name_key, wanted))
-    names = [set(map(name_key, row.cells[:MAX_TABLE_COLUMNS])) - {""} for row in head]
-    sizes = [len(cells) for cells in names]
-    wide = [i for i, size in enumerate(sizes) if 2 * size > max(sizes)]
-    for i in [*wide, *range(len(head))]:
-        if names[i] & keys and sizes[i] > max(sizes[:i], default=0):
-            return True, head[i]
-    return False, head[wide[0]] if wide else Row(0, [])
-
-
-def width(cells: Sequence[str]) -> int:
-    """Count the cells up to the last that is filled."""
-    return next((i + 1 for i in reversed(range(len(cells))) if tidy(cells[i])), 0)
-
-
 def column_names(source: str, header: Sequence[str]) -> list[str]:
     """Tidy a header's names. A column without one is called `Unnamed: <position from 0>`."""
     names = [tidy(cell) or f"Unnamed: {i}" for i, cell in enumerate(header)]
@@ -82,14 +52,14 @@ def column_names(source: str, header: Sequence[str]) -> list[str]:
     return names
 
 
-def gather(source: str, header: Row, rows: Iterable[Row], short_rows: bool) -> Table:
+def gather(source: str, header: Header, rows: Iterable[Row], short_rows: bool) -> Table:
     """Return the table under `header`. If `short_rows`, a row may omit its last cells."""
     size = width(header.cells)
     if not size:
         raise TableError(f"{source} is empty. It needs a row of column names, then the data.")
     check_shape(source, 0, size)
     names = column_names(source, header.cells[:size])
-    below = (row for row in filled(rows) if row.line > header.line)
+    below = (row for row in filled(rows) if row.line > header.end)
     body = (_fit(source, row, header, size, short_rows) for row in below)
     lines: list[int] = []
     pieces: list[list[Column]] = [[np.array([], TEXT)] for _ in names]
@@ -100,25 +70,30 @@ def gather(source: str, header: Row, rows: Iterable[Row], short_rows: bool) -> T
         for piece, cells in zip(pieces, block.T, strict=True):
             piece.append(cells.copy())
     columns = {name: np.concatenate(pieces.pop(0)) for name in names}
-    table = Table(source, columns, np.array(lines, dtype=np.intp))
-    if header.line > 1:
-        table = table.noting(f"The header is row {header.line}; what is above it was skipped.")
-    return _without_totals(table)
+    table = _without_totals(Table(source, columns, np.array(lines, dtype=np.intp), header.notes))
+    if header.row_names and not are_row_names(table.text(names[0]).tolist()):
+        cells = [column[0] for column in columns.values()]
+        raise _odd_length(source, Row(lines[0], cells), size - 1)
+    return table
 
 
-def _fit(source: str, row: Row, header: Row, size: int, short_rows: bool) -> Row:
+def _fit(source: str, row: Row, header: Header, size: int, short_rows: bool) -> Row:
     """Return a row's first `size` cells. One of odd length may have shifted, and is refused."""
     length = len(row.cells)
     if length == size:
         return row
     too_long = length != len(header.cells) and width(row.cells) > size
-    if too_long or (length < size and not short_rows):
-        raise TableError(
-            f"{source}, row {row.line} has {count(length, 'cell')}, but the header has {size}: "
-            f"{listing(row.cells, 3)}. Remove the row if it is not data; otherwise look for a "
-            "missing separator, or put quotes round a cell that holds one."
-        )
+    if too_long or (length < size - header.short and not short_rows):
+        raise _odd_length(source, row, size)
     return Row(row.line, [*row.cells[:size], *[""] * (size - length)])
+
+
+def _odd_length(source: str, row: Row, size: int) -> TableError:
+    return TableError(
+        f"{source}, row {row.line} has {count(len(row.cells), 'cell')}, but the header has {size}: "
+        f"{listing(row.cells, 3)}. Remove the row if it is not data; otherwise look for a "
+        "missing separator, or put quotes round a cell that holds one."
+    )
 
 
 def _without_totals(table: Table) -> Table:

@@ -1,32 +1,37 @@
 """A table of new rows, in the columns and categories that a model has learned."""
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Category
+from sensoradd._data import Category, Notation
 from sensoradd._engine import Predictor
-from sensoradd._utils import count, listing
+from sensoradd._utils import Bools, count, listing
+from sensoradd.cli._tables.codes import decoded
 from sensoradd.cli._tables.columns import CONSTANT, ID, reason_by_name
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.numbers import read_numbers
-from sensoradd.cli._tables.table import Column, Table, TableError
+from sensoradd.cli._tables.numbers import NUMBER_GAPS, read_numbers
+from sensoradd.cli._tables.prepared import Prepared
+from sensoradd.cli._tables.table import Column, Table, TableError, fold, name_key
 from sensoradd.cli._tables.words import read_words, word_key
 
 
 @dataclass(frozen=True, eq=False)
 class RowsToRank:
-    """Readings by sensor, the rows' ids if they have any, and an account of the reading.
+    """Readings by sensor, the columns that name the rows, and an account of the reading.
 
-    `column_notes` say what could not be used, by sensor and column.
+    `column_notes` say what could not be used, by sensor and column. `unread` marks, for each
+    sensor, the rows that lack one of its columns or have only plain gaps there.
     """
 
     readings: dict[str, pd.DataFrame]
-    ids: pd.Series | None
+    ids: dict[str, Column]
     account: list[tuple[str, str]]
     column_notes: dict[tuple[str, str], str]
+    unread: Bools
 
 
 def read_new_rows(
@@ -39,10 +44,16 @@ def read_new_rows(
     members = model.members
     wanted = [name for m in members for c in m.schema.columns for name in m.aliases(c, True)]
     table = reader.read(path, wanted)
+    prepared, notation = Prepared.of(table), (members[0].notation or Notation()) | reader.notation
+    _check_window(table, prepared, model.window)
+    ids = {name: table.text(name) for name in _id_columns(table, id_column, wanted, prepared)}
+    keys, as_written = set(map(name_key, wanted)), table
+    table = decoded(table, (name for name in table.columns if name_key(name) in keys), notation)
     readings, notes, absent = {}, list(table.notes), []
     column_notes, silent = {}, np.ones(len(table), dtype=bool)
-    for member in members:
-        columns = {}
+    unread = np.zeros((len(members), len(table)), dtype=bool)
+    for place, member in enumerate(members):
+        columns, names = {}, []
         for column, categories in zip(member.schema.columns, member.schema.categories, strict=True):
             aliases = member.aliases(column, wide=True)
             usual = column if column in aliases else aliases[0]
@@ -55,9 +66,10 @@ def read_new_rows(
             name = table.find(name, asker)
             if name in wanted and name not in aliases:  # "T" cannot stand in for "t" as well.
                 table.lacks(usual, asker)
+            names.append(name)
             unknown: list[str] = []
             if categories is None:
-                cells = read_numbers(table, name, "Correct or empty the cell.")
+                cells = read_numbers(table, name, "If it means a gap, pass it as --missing.")
             else:
                 cells, unknown = _match(read_words(table, name, exact=True), categories)
             columns[column], gaps = cells, pd.isna(cells)
@@ -71,6 +83,8 @@ def read_new_rows(
                 column_notes[member.name, column] = f"The column {name!r} has no readings."
             silent &= gaps
         readings[member.name] = pd.DataFrame(columns)
+        if in_turn:
+            unread[place] = len(names) < len(columns) or _are_gaps(as_written, names)
     if absent:
         notes.append(f"Not in the file, and so not yet read: {listing(absent, 30)}.")
     if silent.all() and not in_turn:
@@ -83,7 +97,7 @@ def read_new_rows(
         )
     account = [("Read", f"{table.source}: {count(len(table), 'row')}")]
     account += [("Sensors", listing(model.sensors, 30)), *(("Note", note) for note in notes)]
-    return RowsToRank(readings, _ids(table, id_column, wanted), account, column_notes)
+    return RowsToRank(readings, ids, account, column_notes, unread)
 
 
 def _match(words: Column, categories: tuple[Category, ...]) -> tuple[Column, list[str]]:
@@ -100,11 +114,30 @@ def _match(words: Column, categories: tuple[Category, ...]) -> tuple[Column, lis
     return np.array([*spelled, None], dtype=object)[codes], unknown
 
 
-def _ids(table: Table, name: str | None, taken: list[str]) -> pd.Series | None:
+def _are_gaps(table: Table, names: list[str]) -> Bools:
+    columns = map(table.distinct, names)
+    gaps = [
+        np.array([fold(cell) in NUMBER_GAPS for cell in cells])[codes] for codes, cells in columns
+    ]
+    return np.all(gaps, axis=0)
+
+
+def _check_window(table: Table, prepared: Prepared | None, window: float | None) -> None:
+    if prepared is not None and window is not None and prepared.window != window:
+        raise TableError(
+            f"{table.source} was prepared with a window of {prepared.window:g}, but the model "
+            f"learned from one of {window:g} (seconds, or the times' own numbers). Prepare it "
+            "again with the --window of the training table."
+        )
+
+
+def _id_columns(
+    table: Table, name: str | None, taken: list[str], prepared: Prepared | None
+) -> list[str]:
     if name is not None:
-        name = table.find(name, "--id")
-    else:
-        signs = {ID, CONSTANT} if len(table) == 1 else {ID}
-        others = (column for column in table.columns if column not in taken)
-        name = next((column for column in others if reason_by_name(table, column) in signs), None)
-    return None if name is None else pd.Series(table.text(name), name=name)
+        return [table.find(name, "--id")]
+    if prepared is not None:
+        return prepared.stamps(table)
+    signs = {ID, CONSTANT} if len(table) == 1 else {ID}
+    others = (column for column in table.columns if column not in taken)
+    return list(islice((column for column in others if reason_by_name(table, column) in signs), 1))

@@ -4,15 +4,18 @@ import math
 import re
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from sensoradd._utils import MAX_MAGNITUDE, Floats, Ints
-from sensoradd.cli._tables.table import TEXT, Table, fold
+from sensoradd._data import BELOW_LIMIT
+from sensoradd._utils import MAX_MAGNITUDE, Bools, Floats, Ints, listing
+from sensoradd.cli._tables.table import TEXT, Column, Table, fold, tidy
 
 GAPS = {"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n"}
-GAPS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+GAPS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+GAPS |= {"#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "#error!"}
+GAPS |= {f"err:{code}" for code in range(500, 550)}
 NUMBER_GAPS = GAPS | {"none", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 """Among words, the added ones could be categories."""
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -21,6 +24,8 @@ CLEAR_MAJORITY = 0.9
 """The share of cells that settles a question about them all. The rest may be typing errors."""
 _SAMPLE_CELLS = 50
 """The decimal mark is decided on this many first cells of a column, and as many spread over it."""
+_SCANNED_CELLS = 200_000
+"""After one cell that is no number, so many of the first are searched for others."""
 
 _NUMBER_FORMS = {
     mark: re.compile(
@@ -63,7 +68,7 @@ def decimal_mark(table: Table) -> str | None:
 
 def plain_numbers(table: Table, name: str) -> Floats | None:
     """Convert a column at once if it holds only plain numbers and the commonest gaps."""
-    cells = table.columns[name]
+    cells = table.cells(name)
     if cells.dtype != TEXT:
         return cells.astype(float)
     dot_is_unclear = table.decimal == "," or (table.decimal is None and table.separator == ";")
@@ -93,7 +98,7 @@ def read_numbers(table: Table, name: str, advice: str) -> Floats:
         ]
         if None in values:
             wrong = np.array([value is None for value in values])[codes]
-            table.refuse(name, wrong, f"is not a number. {advice}")
+            _refuse_strays(table, name, wrong, advice)
         numbers = np.array(values, dtype=float)[codes]
     return check_magnitude(table, name, numbers)
 
@@ -103,6 +108,35 @@ def check_magnitude(table: Table, name: str, numbers: Floats) -> Floats:
     if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():
         table.refuse(name, huge, f"is infinite or beyond {MAX_MAGNITUDE:g}. Correct or empty it.")
     return numbers
+
+
+def _refuse_strays(table: Table, name: str, wrong: Bools, advice: str) -> NoReturn:
+    """Refuse a column's `wrong` cells, and name the table's others, so that one move mends all."""
+    first, *_ = own = list(dict.fromkeys(table.text(name)[wrong]))
+    head = table.take(slice(_SCANNED_CELLS // len(table.columns)))
+    strays = {n: own if n == name else _strays(cells) for n, cells in head.columns.items()}
+    if _is_below_limit(first):
+        names = [n for n, cells in strays.items() if any(map(_is_below_limit, cells))]
+        table.refuse(
+            name,
+            wrong,
+            f"is below a limit of detection. Such cells are in {listing(names, 20)}. Say what "
+            "they count as: --below-limit half, zero, limit or missing.",
+        )
+    others = dict.fromkeys(cell for cells in strays.values() for cell in cells if cell != first)
+    also = f" Also among numbers: {listing(others)}." if others else ""
+    table.refuse(name, wrong, f"is not a number. {advice}{also}")
+
+
+def _strays(cells: Column) -> list[str]:
+    """Return the words in a column, if most of its distinct cells are numbers."""
+    distinct = dict.fromkeys(map(tidy, cells.tolist())) if cells.dtype == TEXT else {}
+    words = [c for c in distinct if fold(c) not in NUMBER_GAPS and parse(fold(c)) is None]
+    return words if 2 * len(words) < len(distinct) else []
+
+
+def _is_below_limit(cell: str) -> bool:
+    return bool((found := BELOW_LIMIT.fullmatch(fold(cell))) and parse(found[1]) is not None)
 
 
 def _refuse_ambiguous(table: Table, name: str, cells: list[str], codes: Ints) -> None:

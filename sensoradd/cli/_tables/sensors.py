@@ -47,12 +47,12 @@ class Catalogue:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def by_names(cls, columns: Iterable[str]) -> "Catalogue":
+    def by_names(cls, columns: Iterable[str], dots: str) -> "Catalogue":
         """Group the columns called `<sensor>.<feature>`, whatever their case."""
         names: dict[str, str] = {}
         entries: dict[str, Entry] = {}
         for column in columns:
-            sensor = sensor_of(column)
+            sensor = sensor_of(column, dots)
             if sensor != column:  # Bare names such as "T" and "t" are two sensors.
                 sensor = names.setdefault(name_key(sensor), sensor)
             entries.setdefault(sensor, Entry([])).columns.append(column)
@@ -62,7 +62,8 @@ class Catalogue:
     def read(cls, path: Path, reader: Reader, table: Table) -> "Catalogue":
         """Read a sensors file, and find its columns in `table`."""
         check_limit(path.name, path.stat().st_size, MAX_SENSORS_FILE_BYTES, "bytes")
-        sheet = replace(reader, sheet=None).read(path, [*_FIELDS, *_SYNONYMS], short_rows=True)
+        reader = replace(reader, sheet=None, has_header=True)
+        sheet = reader.read(path, [*_FIELDS, *_SYNONYMS], short_rows=True)
         sheet = _with_known_fields(sheet)
         names = sheet.text(sheet.find("sensor", "--sensors"))
         if (names == "").any():
@@ -89,7 +90,7 @@ class Catalogue:
 def _with_known_fields(sheet: Table) -> Table:
     """Give the columns their documented names. A misspelt cost must not pass for no cost."""
     columns = {}
-    for name, cells in sheet.columns.items():
+    for name in sheet.columns:
         key = name_key(name.replace("-", " ")).replace(" ", "_")
         key = _SYNONYMS.get(key, key)
         if key == "notes" or name.startswith("Unnamed: "):
@@ -101,7 +102,7 @@ def _with_known_fields(sheet: Table) -> Table:
                 f"{sheet.source} has a column {name!r}, but a sensors file takes only "
                 f"{listing(_FIELDS, 10)}.{nearest(key, _FIELDS)}"
             )
-        columns[key] = cells
+        columns[key] = sheet.cells(name)
     return replace(sheet, columns=columns)
 
 

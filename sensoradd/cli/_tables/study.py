@@ -1,22 +1,33 @@
 """A labelled table as the labels, groups and sensors of a run, with an account of the reading."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import typer
 
-from sensoradd._data import Labels
+from sensoradd._data import Labels, Notation
 from sensoradd._utils import SensorWarning, count, listing
-from sensoradd.cli._tables.columns import GROUP, read_column, reason_by_name
+from sensoradd.cli._tables.account import (
+    by_reason,
+    describe_families,
+    describe_sensors,
+    describe_special,
+    warn_of_groups,
+)
+from sensoradd.cli._tables.codes import decoded
+from sensoradd.cli._tables.columns import TIME, read_column, reason_by_name
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.labels import has_label, read_labels
-from sensoradd.cli._tables.numbers import read_numbers
+from sensoradd.cli._tables.long import long_by_names, long_by_rows
+from sensoradd.cli._tables.numbers import GAPS, read_numbers
+from sensoradd.cli._tables.prepared import MARKER, Prepared
 from sensoradd.cli._tables.sensors import Catalogue
 from sensoradd.cli._tables.table import Column, Table, TableError
 from sensoradd.cli._tables.times import time_order
-from sensoradd.cli._tables.words import read_words
+from sensoradd.cli._tables.words import read_names, read_words, word_key
 from sensoradd.sensor import Sensor
 
 
@@ -24,7 +35,7 @@ from sensoradd.sensor import Sensor
 class Roles:
     """What the user said about the table's columns; each field is the option of its name."""
 
-    label: str
+    label: str | None = None
     positive: Sequence[str] | None = None
     group: str | None = None
     ignore: Sequence[str] | None = None
@@ -44,7 +55,8 @@ class Study:
 
     `labels` are `y`, `groups` and any weights, encoded. The sensors are `ordered` if the user gave
     their order. `account` says how the table was read, in titles and texts, and `warnings` what a
-    reader of the result alone should know of that.
+    reader of the result alone should know of that. A saved model remembers the `notation`, and the
+    `window` of a prepared table.
     """
 
     y: pd.Series
@@ -54,59 +66,83 @@ class Study:
     ordered: bool
     account: list[tuple[str, str]]
     warnings: tuple[SensorWarning, ...]
+    notation: Notation
+    window: float | None
 
 
 def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     """Read a labelled table. Rows are known by their ids, or else counted from 1."""
-    table = reader.read(path, [roles.label])
-    special = _special_columns(table, roles)
+    table = reader.read(path, [roles.label or MARKER])
+    if prepared := Prepared.of(table):
+        roles = _with_prepared(roles, prepared, table)
+    special = _special_columns(table, roles, prepared)
+    table = _decoded(table, special, reader.notation)
     numbers = np.flatnonzero(has_label(table, special["label"], roles.task))
     table = _only_labelled(table, numbers, special["label"])
     task, y, about_labels = read_labels(table, special["label"], roles.positive or (), roles.task)
     weights = _weights(table, special["weight"]) if "weight" in special else None
     ids = _ids(table, special["id"]) if "id" in special else pd.Index(numbers + 1, name="row")
-    groups = _groups(table, special["group"]) if "group" in special else None
+    groups = read_names(table, special["group"]) if "group" in special else None
     order = np.arange(len(table))
     if "time" in special:
         order = time_order(table, special["time"], roles.time_format)
 
     free = [name for name in table.columns if name not in special.values()]
-    catalogue = Catalogue.by_names(free)
+    catalogue = Catalogue.by_names(free, table.dots)
     if roles.sensors is not None:
         catalogue = Catalogue.read(roles.sensors, reader, table)
     readings, left_out = _sort_columns(table, roles, catalogue, special)
+    _refuse_long(table, roles, catalogue, special, readings, left_out)
     sensors = list(_sensors(catalogue, readings, ids, order))
     if not sensors:
-        reasons = "".join(f" Left out: {text}." for text in _by_reason(left_out))
+        reasons = "".join(f" Left out: {text}." for text in by_reason(left_out))
         raise TableError(f"{table.source} has no column to try as a sensor.{reasons}")
 
+    series = pd.Series(y, ids, name=special["label"]).iloc[order]
+    groups, weights = (None if column is None else column[order] for column in (groups, weights))
+    timed = series if prepared is None else prepared.timed(table, series, order, roles.time_format)
+    try:
+        labels = Labels.read(timed, groups=groups, task=task, weights=weights)
+    except ValueError as error:
+        raise TableError(f"{table.source}, column {special['label']!r}: {error}") from error
     account = [
         ("Read", f"{table.source}: {count(len(table), 'row')}"),
         *(("Note", note) for note in (*table.notes, *catalogue.notes)),
         ("Label", about_labels),
-        *_describe_special(special, groups),
-        *_describe_sensors(table, sensors, readings),
-        *(("Left out", text) for text in _by_reason(left_out)),
+        *describe_special(special, labels),
+        *describe_sensors(table, sensors, readings),
+        *(describe_families(sensors) if prepared is None and roles.sensors is None else ()),
+        *(("Left out", text) for text in by_reason(left_out)),
         ("Order", "from the sensors file" if catalogue.ordered else "learned from these rows"),
     ]
-    series = pd.Series(y, ids, name=special["label"]).iloc[order]
-    groups, weights = (None if column is None else column[order] for column in (groups, weights))
-    try:
-        labels = Labels.read(series, groups=groups, task=task, weights=weights)
-    except ValueError as error:
-        raise TableError(f"{table.source}, column {special['label']!r}: {error}") from error
     return Study(
         y=series,
-        groups=groups,
-        labels=labels,
+        groups=labels.groups if groups is None else groups,
+        labels=replace(labels, index=series.index),
         sensors=sensors,
         ordered=catalogue.ordered,
         account=account,
-        warnings=tuple(_warn_of_groups(left_out)) if groups is None else (),
+        warnings=tuple(warn_of_groups(left_out)) if labels.groups is None else (),
+        notation=reader.notation,
+        window=prepared and prepared.window,
     )
 
 
-def _special_columns(table: Table, roles: Roles) -> dict[str, str]:
+def _with_prepared(roles: Roles, prepared: Prepared, table: Table) -> Roles:
+    """Add what a prepared table says of itself. Its statistics are readings, by any look."""
+    if roles.label is None or roles.label == prepared.label:
+        task = roles.task or (None if roles.positive else prepared.task)
+        roles = replace(roles, label=prepared.label, task=task)
+    statistics = [name for name in table.columns if "." in name]
+    states = [name for name in prepared.states if name in table.columns]
+    use, categorical = [*(roles.use or ()), *statistics], [*(roles.categorical or ()), *states]
+    return replace(roles, use=use, categorical=categorical)
+
+
+def _special_columns(table: Table, roles: Roles, prepared: Prepared | None) -> dict[str, str]:
+    if roles.label is None:
+        advice = "Prepare it with --events." if prepared else "Name their column."
+        raise typer.BadParameter(f"{table.source} needs --label for its labels. {advice}")
     asked = {role: getattr(roles, role) for role in ("label", "group", "id", "time", "weight")}
     found = {
         role: table.find(name, f"--{role}") for role, name in asked.items() if name is not None
@@ -114,9 +150,43 @@ def _special_columns(table: Table, roles: Roles) -> dict[str, str]:
     for role, name in found.items():
         if role != "label" and name == found["label"]:
             raise TableError(f"--{role} and --label both name {name!r}. Name another column.")
-    if roles.time_format is not None and roles.time is None:
+    if prepared is not None:
+        roles_there = ["prepared time", "prepared unit"]
+        found |= dict(zip(roles_there, prepared.stamps(table)[::-1], strict=False))
+        found["prepared"] = MARKER
+    elif roles.time_format is not None and roles.time is None:
         raise TableError("--time-format needs --time, to say which column it describes.")
     return found
+
+
+def _decoded(table: Table, special: dict[str, str], notation: Notation) -> Table:
+    """Read the codes among the readings, and among the labels unless there are just two."""
+    names = [name for name in table.columns if name not in special.values()]
+    labels = {word_key(cell) for cell in table.distinct(special["label"])[1]} - GAPS
+    return decoded(table, [*names, special["label"]] if len(labels) > 2 else names, notation)
+
+
+def _refuse_long(
+    table: Table,
+    roles: Roles,
+    catalogue: Catalogue,
+    special: dict[str, str],
+    readings: dict[str, Column],
+    left_out: dict[str, str],
+) -> None:
+    others = {name: reason for name, reason in left_out.items() if reason != "--ignore"}
+    others |= {special["time"]: TIME} if "time" in special else {}
+    found = long_by_names([*readings, *others]) or long_by_rows(
+        table, special["label"], readings, others
+    )
+    used = {name for wish in roles.use or () for name in table.select(wish, "--use")}
+    if found and found[1] in readings and found[1] not in used | catalogue.named:
+        tag, value = found
+        raise TableError(
+            f"{table.source} seems to have a row for each {tag!r} and time, where run needs a "
+            f"column for each sensor. Make that with: sensoradd prepare --tag {tag!r} --value "
+            f"{value!r}. If {value!r} is one sensor after all, name it in --use."
+        )
 
 
 def _only_labelled(table: Table, rows: Column, label: str) -> Table:
@@ -139,13 +209,6 @@ def _ids(table: Table, name: str) -> pd.Index:
             "or a patient, pass it as --group.",
         )
     return ids
-
-
-def _groups(table: Table, name: str) -> Column:
-    groups = read_words(table, name)
-    if (gaps := pd.isna(groups)).any():
-        table.refuse(name, gaps, "counts as a gap. Give every labelled row a group.")
-    return groups
 
 
 def _weights(table: Table, name: str) -> Column:
@@ -208,48 +271,3 @@ def _sensors(
                 f"Sensor {name!r} is required, but its columns were left out: "
                 f"{listing(entry.columns)}. Name them in --use, and not in --ignore."
             )
-
-
-def _describe_special(special: dict[str, str], groups: Column | None) -> Iterator[tuple[str, str]]:
-    if groups is not None:
-        yield "Groups", f"{special['group']!r}: {count(len(set(groups)), 'group')}"
-    if "weight" in special:
-        yield "Weights", repr(special["weight"])
-    if "id" in special:
-        yield "Ids", repr(special["id"])
-    if "time" in special:
-        yield "Time", f"{special['time']!r}: rows were put in its order"
-
-
-def _describe_sensors(
-    table: Table, sensors: list[Sensor], readings: dict[str, Column]
-) -> Iterator[tuple[str, str]]:
-    names = listing((sensor.name for sensor in sensors), 30)
-    yield "Sensors", f"{len(sensors):,}, from {count(len(readings), 'column')}: {names}"
-    gaps = {name: n for name, values in readings.items() if (n := int(pd.isna(values).sum()))}
-    if gaps:
-        yield "Gaps", f"{count(sum(gaps.values()), 'cell')}, in {listing(gaps)}"
-    for name, values in readings.items():
-        if values.dtype == object:
-            known = ~pd.isna(values)
-            text = f"{name!r} holds categories: {listing(pd.unique(values[known]))}"
-            if others := sorted(set(table.text(name)[known]) - set(values)):
-                text += f"; {listing(others)} taken as spellings of these (see --categorical)"
-            yield "Text", text
-
-
-def _by_reason(left_out: dict[str, str]) -> Iterator[str]:
-    for reason in dict.fromkeys(left_out.values()):
-        names = [name for name in left_out if left_out[name] == reason]
-        total = f"{len(names):,} columns: " if len(names) > 20 else ""
-        yield f"{total}{listing(names, 20)} ({reason})"
-
-
-def _warn_of_groups(left_out: dict[str, str]) -> Iterator[SensorWarning]:
-    if names := [name for name, reason in left_out.items() if reason == GROUP]:
-        yield SensorWarning(
-            "unused_groups",
-            f"The column {listing(names)} seems to put the rows in groups, but the run ignored "
-            "that, so the estimate may be too high for new groups. Pass it as --group, or as "
-            "--ignore if the rows are independent.",
-        )

@@ -18,6 +18,9 @@ Column: TypeAlias = np.ndarray[Any, Any]
 """Cells as text or, where the file stores them so, as numbers."""
 
 TEXT = np.dtypes.StringDType()
+UNSAVED = "=..."
+"""Stands for a formula whose value a workbook does not hold."""
+DOTS = ("first", "last", "none")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 
@@ -39,6 +42,10 @@ class Table:
         What was skipped or assumed on the way here.
     decimal
         The decimal mark, if the user or the file's numbers have settled it.
+    dots
+        At which of its dots a column's name is cut to give its sensor.
+    unsaved
+        The columns that have an `UNSAVED` cell, and so cannot be read.
     """
 
     source: str
@@ -47,6 +54,8 @@ class Table:
     notes: tuple[str, ...] = ()
     separator: str | None = None
     decimal: str | None = None
+    dots: str = "first"
+    unsaved: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -60,9 +69,18 @@ class Table:
         """Return the table with one more note."""
         return replace(self, notes=(*self.notes, note))
 
+    def cells(self, name: str) -> Column:
+        """Return a column as the file has it."""
+        if name in self.unsaved and (formulas := self.columns[name] == UNSAVED).any():
+            raise TableError(
+                f"{self.source}, row {self.lines[formulas.argmax()]}, column {name!r} has a "
+                "formula without a saved value. Open the workbook in a spreadsheet, and save it."
+            )
+        return self.columns[name]
+
     def distinct(self, name: str) -> tuple[Ints, list[str]]:
         """Return a column's distinct cells as tidy text, after each row's place among them."""
-        codes, cells = pd.factorize(self.columns[name].astype(object), use_na_sentinel=False)
+        codes, cells = pd.factorize(self.cells(name).astype(object), use_na_sentinel=False)
         return codes, [tidy(cell) if isinstance(cell, str) else number_text(cell) for cell in cells]
 
     def text(self, name: str) -> Column:
@@ -95,9 +113,9 @@ class Table:
         if column := self.get(wish):
             return [column]
         parts = [part for part in re.split(r"[,;|]", wish) if part.strip()]
-        if parts == [wish] and all(map(self._match, wish.split())) and not self._match(wish):
+        if parts == [wish] and all(map(self.match, wish.split())) and not self.match(wish):
             parts = wish.split()
-        matches = [self._match(part) or self.lacks(part.strip(), asker) for part in parts or [""]]
+        matches = [self.match(part) or self.lacks(part.strip(), asker) for part in parts or [""]]
         return list(dict.fromkeys(name for names in matches for name in names))
 
     def refuse(self, name: str, wrong: Bools, problem: str) -> NoReturn:
@@ -114,9 +132,13 @@ class Table:
         hint = nearest(name, self.columns) or f" It has {listing(self.columns, 12)}."
         if len(self.columns) == 1 and self.separator:
             hint += " Separate the cells by commas, semicolons, tabs or bars."
+        numbers = [column for column in self.columns if re.fullmatch(r"[-+.,\d]+", column)]
+        if 2 * len(numbers) > len(self.columns):
+            hint += " If the file has no header, pass --no-header: its columns are then c1, c2..."
         raise TableError(f"{asker}: {self.source} has no column {name!r}.{hint}")
 
-    def _match(self, wish: str) -> list[str]:
+    def match(self, wish: str) -> list[str]:
+        """Return the columns, if any, that one name or pattern means."""
         if column := self.get(wish):
             return [column]
         if "*" not in wish:
@@ -130,7 +152,7 @@ class Table:
 
     @cached_property
     def _by_sensor(self) -> dict[str, list[str]]:
-        return _index(self.columns, lambda name: name_key(sensor_of(name)))
+        return _index(self.columns, lambda name: name_key(sensor_of(name, self.dots)))
 
 
 def tidy(text: str) -> str:
@@ -148,9 +170,10 @@ def name_key(name: str) -> str:
     return fold(name.replace("_", " "))
 
 
-def sensor_of(column: str) -> str:
-    """Return the sensor that a column belongs to by its name, as in `split_sensors`."""
-    return column.partition(".")[0].strip() or column
+def sensor_of(column: str, dots: str) -> str:
+    """Return the sensor that a column belongs to by its name. `split_sensors` cuts at the first."""
+    cuts = {"first": column.partition(".")[0], "last": column.rpartition(".")[0], "none": column}
+    return cuts[dots].strip() or column
 
 
 def number_text(number: float) -> str:

@@ -1,12 +1,14 @@
-"""Cells as moments, to put rows in order."""
+"""Cells as moments."""
 
 import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from sensoradd._data import has_zone
 from sensoradd._utils import Ints
 from sensoradd.cli._tables.numbers import NUMBER_GAPS, parse, read_numbers
 from sensoradd.cli._tables.table import Table, TableError, fold
@@ -28,26 +30,64 @@ _ADVICE = "Correct it, or give the spelling, such as --time-format '%d/%m/%Y %H:
 
 def time_order(table: Table, name: str, time_format: str | None) -> Ints:
     """Return the rows in order of time; those of one moment keep the file's order."""
+    readings = _readings(table, name, time_format)
+    orders = {form: times.argsort(kind="stable") for form, times in readings.items()}
+    return np.asarray(_agreed(table, name, orders), dtype=np.intp)
+
+
+def read_times(table: Table, name: str, time_format: str | None) -> pd.Index:
+    """Return numbers, bare times, or times in UTC if they have zones.
+
+    The files of one command may differ in spelling, so `time_format` serves only where it fits.
+    """
+    if not len(table):
+        return pd.Index([], dtype=float)
+    if time_format is not None:
+        first = pd.to_datetime(table.take(slice(1)).text(name), format=time_format, errors="coerce")
+        time_format = None if first.hasnans else time_format
+    times = _agreed(table, name, _readings(table, name, time_format))
+    if times.dtype.kind != "M":
+        return times
+    codes, cells = pd.factorize(table.cells(name).astype(object))
+    zoned = has_zone(cells)[codes]
+    if zoned.any() and not zoned.all():
+        odd = "has no zone" if zoned[0] else "has a zone"
+        table.refuse(
+            name, zoned != zoned[0], f"{odd}, unlike the first time. Give them all a zone."
+        )
+    return times if zoned.any() else times.tz_localize(None)
+
+
+def _readings(table: Table, name: str, time_format: str | None) -> dict[str, pd.Index]:
+    """Return a column's times under each format that fits them all."""
     codes, cells = table.distinct(name)
-    folded = [fold(cell) for cell in cells]
-    if (gaps := np.array([cell in NUMBER_GAPS for cell in folded])).any():
-        table.refuse(name, gaps[codes], "is not a time. Give every labelled row one.")
-    if time_format is None and parse(folded[0]) is not None:
-        return np.argsort(read_numbers(table, name, _ADVICE), kind="stable")
+    if (gaps := np.array([cell.casefold() in NUMBER_GAPS for cell in cells])).any():
+        table.refuse(name, gaps[codes], "is not a time. Give every row one.")
+    if time_format is None and parse(fold(cells[0])) is not None:
+        return {"": pd.Index(read_numbers(table, name, _ADVICE))}
     formats = _guesses(cells) if time_format is None else [time_format]
-    readings = {s: pd.to_datetime(cells, format=s, errors="coerce", utc=True) for s in formats}
-    orders = {s: r[codes].argsort(kind="stable") for s, r in readings.items() if not r.hasnans}
-    if not orders:
-        best = min(readings.values(), key=lambda moments: moments.isna().sum())
+    readings = {}
+    for form in formats:
+        readings[form] = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+        if form == "ISO8601" and not readings[form].hasnans:
+            break
+    if all(times.hasnans for times in readings.values()):
+        best = min(readings.values(), key=lambda times: times.isna().sum())
         table.refuse(name, best.isna()[codes], f"cannot be read as a time. {_ADVICE}")
-    (first, order), *rivals = orders.items()
+    return {form: times[codes] for form, times in readings.items() if not times.hasnans}
+
+
+def _agreed(table: Table, name: str, outcomes: dict[str, Any]) -> Any:
+    """Return the outcome that every format gives, or raise if two differ."""
+    (first, outcome), *rivals = outcomes.items()
     for rival, other in rivals:
-        if not np.array_equal(order, other):
+        if (outcome != other).any():
             raise TableError(
-                f"{table.source}, column {name!r}: dates such as {cells[0]!r} could have the day "
-                f"or the month first. Pass --time-format {first!r} or --time-format {rival!r}."
+                f"{table.source}, column {name!r}: dates such as {table.text(name)[0]!r} could "
+                f"have the day or the month first. Pass --time-format {first!r} or --time-format "
+                f"{rival!r}."
             )
-    return np.asarray(order, dtype=np.intp)
+    return outcome
 
 
 def _guesses(cells: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Cells as categories, however they are spelled."""
 
 import numpy as np
+import pandas as pd
 
 from sensoradd.cli._tables.numbers import GAPS, TRUTHS, parse
 from sensoradd.cli._tables.table import Column, Table, fold, number_text
@@ -25,3 +26,11 @@ def read_words(table: Table, name: str, exact: bool = False) -> Column:
         usual.setdefault(keys[i], cells[i])
     words = [None if fold(c) in GAPS else usual[key] for c, key in zip(cells, keys, strict=True)]
     return np.array(words, dtype=object)[codes]
+
+
+def read_names(table: Table, name: str) -> Column:
+    """Return a column that says whose each row is, and so may have no gap."""
+    words = read_words(table, name)
+    if (gaps := pd.isna(words)).any():
+        table.refuse(name, gaps, "counts as a gap. Fill it in, or remove the row.")
+    return words

@@ -1,0 +1,112 @@
+"""Rows cut from logs, whose neighbours are near twins, and the folds that keep those apart.
+
+References
+----------
+López de Prado (2018). Advances in Financial Machine Learning, chapter 7. Wiley.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._data.folds import Split
+from sensoradd._data.task import Target
+from sensoradd._utils import Bools, Floats, Ints
+
+_KEY = "sensoradd"
+
+_FEWEST_UNITS = 3
+"""With fewer, no unit can be held out twice over, as the estimate needs."""
+
+_FEWEST_BLOCKS, _MOST_BLOCKS, _GAPS_IN_A_BLOCK = 5, 30, 2
+"""Errors count blocks, so there should be many, but each long beside what two of them share."""
+
+_FOLDS = 5
+"""Each fold is one period: few rows are lost to gaps, and a slow drift cannot pass for signal."""
+
+_ZONE = (
+    r"\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
+    r"|t\d+(?:z|[+-][\d:]+)$"
+)
+
+Pandas = TypeVar("Pandas", bound=pd.Series | pd.DataFrame)
+
+
+class Timing(NamedTuple):
+    """The index levels of the time and of any unit, and the `gap` within which rows are alike.
+
+    It travels in the `attrs` of a table or of its labels. The gap is in seconds, or in the times'
+    own numbers.
+    """
+
+    time: Hashable
+    by: Hashable
+    gap: float
+
+    @classmethod
+    def of(cls, data: Any) -> "Timing | None":
+        """Return the timing that came with `data`, if its index still has those levels."""
+        if not isinstance(data, pd.Series | pd.DataFrame) or _KEY not in data.attrs:
+            return None
+        timing = cls(**data.attrs[_KEY])
+        return timing if {timing.time, timing.by} - {None} <= set(data.index.names) else None
+
+    def attached(self, data: Pandas) -> Pandas:
+        """Return `data`, after noting this timing on it."""
+        data.attrs[_KEY] = self._asdict()
+        return data
+
+    def plan(self, index: pd.Index, target: Target) -> tuple[Ints, list[Split] | None]:
+        """Return each row's group: its unit, or else its block of time. Blocks come with splits."""
+        level = index.get_level_values(self.time)
+        elapsed = level - level.min()
+        times = np.asarray(elapsed.total_seconds() if elapsed.dtype.kind == "m" else elapsed, float)
+        if self.by is not None:
+            units, names = pd.factorize(index.get_level_values(self.by))
+            if len(names) >= _FEWEST_UNITS:
+                return units.astype(np.intp), None
+            times = times + units * 2 * (times.max() + self.gap)  # One unit's log after the other.
+        order = np.argsort(times, kind="stable")
+        blocks = np.empty(len(times), dtype=np.intp)
+        blocks[order] = _blocks(times[order], _may_start(target.take(order)), self.gap)
+        return blocks, _purged(times, blocks, self.gap)
+
+
+def has_zone(times: Any) -> Bools:
+    """Mark the times, as text or as objects, that end in a zone."""
+    text = pd.Index(times).map(str).astype(object)
+    return np.asarray(text.str.strip().str.contains(_ZONE, case=False), dtype=bool)
+
+
+def _may_start(target: Target) -> Bools:
+    """Mark the rows, in order of time, at which a block can start without dividing an event.
+
+    The time to the next event rises only after one. Of classes, the commonest is the quiet time.
+    """
+    y = target.y
+    if not target.task.classes:
+        return np.append(True, y[1:] > y[:-1])
+    return np.append(True, (y[1:] != y[:-1]) | (y[1:] == np.bincount(y).argmax()))
+
+
+def _blocks(times: Floats, may_start: Bools, gap: float) -> Ints:
+    """Number sorted rows by blocks of about equal size."""
+    fitting = np.minimum(np.diff(times) / gap, 1).sum() / _GAPS_IN_A_BLOCK if gap else _MOST_BLOCKS
+    count = int(np.clip(fitting, _FEWEST_BLOCKS, _MOST_BLOCKS))
+    rows, starts = np.arange(len(times)), np.flatnonzero(may_start)
+    wished = starts[np.searchsorted(starts, rows, "right") - 1] * count // len(rows)
+    return np.asarray(pd.factorize(wished)[0], dtype=np.intp)
+
+
+def _purged(times: Floats, blocks: Ints, gap: float) -> list[Split]:
+    """Test each run of blocks, and train on the rows that are more than `gap` away from it."""
+    count, splits = blocks.max() + 1, []
+    folds = blocks * min(_FOLDS, count) // count
+    for fold in range(folds.max() + 1):
+        test = np.flatnonzero(folds == fold)
+        apart = (times < times[test].min() - gap) | (times > times[test].max() + gap)
+        if apart.any():
+            splits.append(Split(np.flatnonzero(apart), test))
+    return splits

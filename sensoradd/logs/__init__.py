@@ -1,0 +1,6 @@
+"""From time-stamped logs and a list of events to a table of rows and their labels."""
+
+from sensoradd.logs._labels import label
+from sensoradd.logs._windows import windows
+
+__all__ = ["label", "windows"]

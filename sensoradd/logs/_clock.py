@@ -1,0 +1,147 @@
+"""Times and durations as whole ticks, so that a reading on a window's edge falls on one side."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sensoradd._data import has_zone
+from sensoradd._utils import brief, check_number
+
+Ticks: TypeAlias = NDArray[np.int64]
+
+NUMBERS, ELAPSED, BARE, ZONED = (
+    "plain numbers",
+    "elapsed times",
+    "times without a zone",
+    "times with a zone",
+)
+_DIGITS = 6
+"""Plain numbers are rounded this many decimal digits below a step, so that 0.1 + 0.2 is 0.3."""
+
+_MOST_TICKS = 2**62
+"""Half the range of the integers, which leaves room to add a duration to a time."""
+
+
+def as_times(owner: str, values: Any) -> pd.Index:
+    """Return numbers, durations or timestamps. Text must be in ISO 8601, which has one reading."""
+    times = pd.Index(values, tupleize_cols=False)
+    if isinstance(times, pd.CategoricalIndex) or times.dtype == object:
+        times = pd.Index(np.asarray(times)).infer_objects()
+    if times.dtype.kind in "iufmM":
+        return times
+    codes, cells = pd.factorize(times)
+    zoned = has_zone(cells)
+    if zoned.any() and not zoned.all():
+        raise ValueError(
+            f"{owner} mixes {ZONED}, such as {brief(cells[zoned][0])}, and {BARE}, such as "
+            f"{brief(cells[~zoned][0])}. Give them all a zone."
+        )
+    parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=bool(zoned.any()))
+    if parsed.hasnans:
+        raise ValueError(
+            f"{owner} has the time {brief(cells[parsed.isna()][0])}. Write times as 2024-03-01 "
+            "14:30, or convert them with pandas.to_datetime(..., format=...)."
+        )
+    return parsed.take(codes, fill_value=pd.NaT)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """One `kind` of time. A second, or the number 1, is `scale` ticks."""
+
+    kind: str
+    scale: int = 10**9
+    zone: Any = None
+
+    @classmethod
+    def of(cls, times: Mapping[str, pd.Index], step: Any) -> "Clock":
+        """Return the clock of several owners' times, fine enough for a `step` of plain numbers."""
+        known = {owner: own for owner, own in times.items() if own.notna().any()} or times
+        kinds = {_kind(own): owner for owner, own in known.items()}
+        (kind, owner), *others = kinds.items()
+        if others:
+            zones = {BARE, ZONED} >= set(kinds)
+            advice = "Give them all a zone" if zones else "Put them all on one clock"
+            raise ValueError(
+                f"{owner} has {kind}, but {others[0][1]} has {others[0][0]}. {advice}."
+            )
+        if kind == NUMBERS:
+            size = step if isinstance(step, Real) and 0 < float(step) < math.inf else 1
+            return cls(kind, 10 ** min(max(_DIGITS - math.floor(math.log10(size)), 0), 18))
+        zones_used = {str(own.tz): own.tz for own in known.values()} if kind == ZONED else {}
+        return cls(kind, zone=UTC if len(zones_used) > 1 else next(iter(zones_used.values()), None))
+
+    def ticks(self, owner: str, times: pd.Index) -> Ticks:
+        """Convert times, none of which may be missing."""
+        if times.hasnans:
+            row = times.isna().argmax()
+            raise ValueError(f"{owner} has no time at position {row:,}. Give one, or drop the row.")
+        if not len(times):
+            return np.zeros(0, dtype=np.int64)
+        if self.kind != NUMBERS:
+            with suppress(pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta):
+                ticks = np.asarray(times.as_unit("ns").array.astype(np.int64))
+                if np.abs(ticks).max() < _MOST_TICKS:
+                    return ticks
+        elif max(-float(times.min()), float(times.max())) * self.scale < _MOST_TICKS:
+            whole = times.dtype.kind in "iu"
+            scaled = times.to_numpy(np.int64 if whole else float) * self.scale
+            return np.asarray(scaled if whole else np.rint(scaled), dtype=np.int64)
+        raise ValueError(
+            f"{owner} has times from {times.min()} to {times.max()}, which is too far from 0, or "
+            "from 1970, to count exactly. Correct them, or subtract a start."
+        )
+
+    def duration(self, what: str, value: Any, zero: bool = False) -> int:
+        """Convert a duration, which must be above 0 unless `zero` is allowed."""
+        if zero and isinstance(value, Real) and value == 0:
+            return 0
+        if self.kind == NUMBERS:
+            check_number(f"Since the times are {NUMBERS}, {what}", value)
+            ticks = round(float(value) * self.scale)
+        else:
+            ticks = _nanoseconds(what, value)
+        if not (0 < ticks < _MOST_TICKS or (zero and not ticks)):
+            raise ValueError(f"{what} must be above 0, and of a usual size; got {brief(value)}.")
+        return ticks
+
+    def times(self, ticks: Ticks) -> pd.Index:
+        """Convert ticks back."""
+        if self.kind == NUMBERS:
+            whole = not (ticks % self.scale).any()
+            return pd.Index(ticks // self.scale if whole else ticks / self.scale)
+        if self.kind == ELAPSED:
+            return pd.TimedeltaIndex(ticks.astype("m8[ns]"))
+        times = pd.DatetimeIndex(ticks.astype("M8[ns]"))
+        return times if self.zone is None else times.tz_localize(UTC).tz_convert(self.zone)
+
+
+def _kind(times: pd.Index) -> str:
+    if times.dtype.kind == "M":
+        return BARE if getattr(times, "tz", None) is None else ZONED
+    return ELAPSED if times.dtype.kind == "m" else NUMBERS
+
+
+def _nanoseconds(what: str, value: Any) -> int:
+    """Read a duration in any letter case. pandas would take a bare number for nanoseconds."""
+    spelled = value
+    if isinstance(value, str):  # "1M" is left as it is, to be refused: it could be a month.
+        spelled = re.sub(r"(?<![a-z])[dw]\b", lambda unit: unit[0].upper(), value.lower())
+        spelled = None if re.search(r"^[\d\s.+-]*$|(?<![A-Za-z])M\b", value) else spelled
+    if isinstance(value, np.timedelta64) or not isinstance(value, Real):
+        with suppress(ValueError, TypeError, OverflowError):
+            if (duration := pd.Timedelta(spelled)) is not pd.NaT:
+                return int(duration.value)
+    raise ValueError(
+        f"{what} must be a duration with a fixed unit, such as '30s', '10min', '6h' or '7D'; got "
+        f"{brief(value)}."
+    )

@@ -1,0 +1,182 @@
+"""The three layouts of logs, each brought to one: a list of checked tables of times and values."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._data import as_pandas
+from sensoradd._utils import MAX_MAGNITUDE, Ints, brief, listing, nearest
+from sensoradd.logs._clock import as_times
+
+
+class Signal(NamedTuple):
+    """One column of a log. Its statistics are called `<prefix><stat>`.
+
+    The `values` are floats, or a Categorical of states. They are None where the log has only times,
+    and objects where it is empty and does not say which it would hold.
+    """
+
+    sensor: str
+    prefix: str
+    values: Any
+
+
+class Log(NamedTuple):
+    """A table's times, the unit of each row, and its columns."""
+
+    owner: str
+    times: pd.Index
+    units: pd.Categorical
+    signals: list[Signal]
+
+
+def read_logs(
+    readings: Any, time: Hashable, by: Hashable, tag: Hashable, value: Hashable
+) -> list[Log]:
+    """Read a mapping of sensors' tables, one wide table, or with `tag` and `value` a long one."""
+    if (tag is None) != (value is None):
+        raise ValueError(
+            "A long table needs both tag and value: the columns of names and readings."
+        )
+    if isinstance(readings, Mapping):
+        if tag is not None:
+            raise ValueError("tag and value describe one long table. Join the logs, or omit them.")
+        logs = [_of_sensor(str(name), table, time, by) for name, table in readings.items()]
+    else:
+        owner = "The log"
+        table = as_table(owner, readings, time, by, tag, value)
+        times, units = as_times(owner, table[time]), units_of(owner, table, by)
+        if tag is None:
+            signals = [_of_column(str(c), table[c]) for c in table if c not in (time, by)]
+            logs = [Log(owner, times, units, signals)]
+        else:
+            logs = list(_by_tag(times, units, units_of(owner, table, tag), table[value]))
+    prefixes = Counter(signal.prefix[:-1] for log in logs for signal in log.signals)
+    if not prefixes:
+        raise ValueError("The logs have no column of readings. Pass {'name': table} for events.")
+    if repeated := [name for name, times in prefixes.items() if times > 1]:
+        raise ValueError(f"Two logs or columns would both be {listing(repeated)}. Rename one.")
+    return logs
+
+
+def as_table(owner: str, data: Any, *needed: Hashable) -> pd.DataFrame:
+    """Return a dataframe that has the `needed` columns, perhaps from its index. None is no need."""
+    table, names = as_pandas(data), [name for name in needed if name is not None]
+    if isinstance(table, pd.Series):
+        table = table.to_frame("value" if table.name in names else table.name)
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"{owner} must be a DataFrame, got {type(data).__name__}.")
+    if not table.columns.is_unique:
+        repeated = listing(table.columns[table.columns.duplicated()])
+        raise ValueError(f"{owner} repeats the column {repeated}. Rename one.")
+    if isinstance(table.index, pd.DatetimeIndex) and table.index.name is None and names:
+        table = table.rename_axis(names[0])
+    if levels := [name for name in names if name in table.index.names and name not in table]:
+        table = table.reset_index(levels)
+    for name in names:
+        if name not in table:
+            hint = nearest(name, table.columns) or f" It has {listing(table.columns, 12)}."
+            raise ValueError(f"{owner} has no column {name!r}.{hint}")
+    return table
+
+
+def units_of(owner: str, table: pd.DataFrame, by: Hashable) -> pd.Categorical:
+    """Return the column that says whose each row is. Without one, all rows are of the unit 0."""
+    if by is None:
+        return pd.Categorical.from_codes(np.zeros(len(table), dtype=np.int8), [0])
+    units = pd.Categorical(table[by])
+    if (gaps := units.codes < 0).any():
+        raise ValueError(
+            f"{owner} has no {by!r} at position {gaps.argmax():,}. Give one, or drop the row."
+        )
+    return units
+
+
+def all_units(logs: list[Log]) -> pd.Index:
+    """Return the units of all logs, sorted if they can be."""
+    named = [log.units.remove_unused_categories().categories for log in logs]
+    units = pd.Categorical([unit for own in named for unit in own]).categories
+    if (twice := units.map(str).duplicated()).any():
+        raise ValueError(
+            f"The unit {units[twice][0]} is a number in one place and text in another. Convert the "
+            "units to one type."
+        )
+    return units
+
+
+def unit_codes(units: pd.Categorical, known: pd.Index) -> Ints:
+    """Return each row's place among the `known` units, or -1."""
+    return np.asarray(known.get_indexer(units.categories)[units.codes])
+
+
+def _of_sensor(name: str, data: Any, time: Hashable, by: Hashable) -> Log:
+    owner, sensor = f"The log {name!r}", _undotted(name)
+    table = as_table(owner, data, time, by)
+    columns = [column for column in table if column not in (time, by)]
+    signals = [
+        Signal(
+            sensor,
+            f"{sensor}.{column}_" if len(columns) > 1 else f"{sensor}.",
+            _typed(f"{owner}, column {column!r}", table[column]),
+        )
+        for column in columns
+    ]
+    times, units = as_times(owner, table[time]), units_of(owner, table, by)
+    return Log(owner, times, units, signals or [Signal(sensor, f"{sensor}.", None)])
+
+
+def _of_column(name: str, cells: pd.Series) -> Signal:
+    """As in `split_sensors`, the columns `<sensor>.<feature>` form one sensor."""
+    sensor, dot, _ = name.partition(".")
+    return Signal(sensor, f"{name}_" if dot else f"{name}.", _typed(f"The column {name!r}", cells))
+
+
+def _by_tag(
+    times: pd.Index, units: pd.Categorical, tags: pd.Categorical, values: pd.Series
+) -> Iterator[Log]:
+    order, sizes = np.argsort(tags.codes, kind="stable"), tags.value_counts()
+    for tag, rows in zip(tags.categories, np.split(order, sizes.cumsum())[:-1], strict=True):
+        owner, sensor = f"The tag {str(tag)!r}", _undotted(str(tag))
+        cells = values.iloc[rows]
+        cells = cells if cells.dtype.kind in "iuf" else cells.astype(object)
+        yield Log(
+            owner, times[rows], units[rows], [Signal(sensor, f"{sensor}.", _typed(owner, cells))]
+        )
+
+
+def _undotted(name: str) -> str:
+    """A dot would end the sensor's name, and make one sensor of `U1.heat` and `U1.flow`."""
+    return name.replace(".", "_")
+
+
+def _typed(owner: str, cells: pd.Series) -> Any:
+    """Return a `Signal`'s values. A few words among numbers are an error, and not states."""
+    if isinstance(cells.dtype, pd.CategoricalDtype) or cells.dtype.kind == "b":
+        return pd.Categorical(cells)
+    if cells.dtype.kind in "iuf":
+        numbers = cells.to_numpy(float, na_value=np.nan)
+    elif cells.dtype.kind in "mM":
+        raise ValueError(f"{owner} holds times, which are no readings. Drop it.")
+    else:
+        codes, distinct = pd.factorize(cells)
+        if not len(distinct):
+            return cells.to_numpy() if cells.dtype == object else pd.Categorical(cells)
+        parsed = pd.to_numeric(distinct.astype(object).map(str), errors="coerce").to_numpy(float)
+        words = np.isnan(parsed)
+        if 2 * words.sum() >= len(words):
+            return pd.Categorical(cells)
+        if words.any():
+            raise ValueError(
+                f"{owner} has {listing(distinct[words])} among numbers. Make those cells missing; "
+                "or, if they are all states, convert the column with astype('category')."
+            )
+        numbers = np.append(parsed, np.nan)[codes]
+    if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():
+        raise ValueError(
+            f"{owner} has {brief(float(numbers[huge][0]))} at position {huge.argmax():,}, beyond "
+            f"the limit of {MAX_MAGNITUDE:g}. Make it missing."
+        )
+    return numbers
