@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from sensoradd import Controller, Sensor, fusion, rules, split_sensors
 
@@ -51,3 +52,18 @@ def planted_target(task, rows=300, seed=0):
     if task == "binary":
         return frame, a + b > 0.5
     return frame, pd.Series(np.where(a > 0.4, "worn", np.where(b > 0, "leaky", "fine")))
+
+
+def planted_logs(units=1, seed=0, shift=0.0, memory=0.995, failures=24, ticks=4800):
+    """Return a wide log of autocorrelated noise, and failures before which `heat` rises."""
+    rng, length, logs, events = np.random.default_rng(seed), ticks // units, [], []
+    for unit in range(units):
+        shocks = rng.normal(size=(length + 1000, 3))
+        levels = lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks, axis=0)[1000:]
+        times = rng.choice(length, max(failures // units, 1), replace=False)
+        for time in times:
+            levels[max(time - 60, 0) : time, 0] += shift
+        log = pd.DataFrame(levels, columns=["heat", "flow", "hum"])
+        logs.append(log.assign(time=np.arange(length), unit=f"pump {unit}"))
+        events.append(pd.DataFrame({"time": times, "unit": f"pump {unit}"}))
+    return pd.concat(logs, ignore_index=True), pd.concat(events, ignore_index=True)

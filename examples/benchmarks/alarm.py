@@ -1,7 +1,7 @@
 """The tables of docs/benchmarks.md on alarms: promises kept, cascades, and limits on the set.
 
 Usage: python examples/benchmarks/alarm.py [--parts promises limits] [--studies 200]
-       python examples/benchmarks/alarm.py --parts cascades --data DATA_FOLDER [--seeds 5]
+       python examples/benchmarks/alarm.py --parts cascades --data DATA_FOLDER [--seeds 10]
 """
 
 import argparse
@@ -133,7 +133,7 @@ class EverySubset:
 def limits(args: argparse.Namespace) -> None:
     """Twelve simulated sensors with noise in common, random prices, and two shared costs."""
     gaps = []
-    for seed in range(args.first_seed, args.first_seed + 4 * args.seeds):
+    for seed in range(args.first_seed, args.first_seed + 2 * args.seeds):
         rng, judge = np.random.default_rng(seed), EverySubset()
         y = rng.random(500) < 0.4
         hum = rng.normal(size=(500, 3)) @ rng.normal(0, 0.6, (3, 12))
@@ -157,7 +157,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", default=["promises", "limits"], choices=PARTS)
     parser.add_argument("--data", type=Path, help="the folder of real tables, for cascades")
     parser.add_argument("--studies", type=int, default=200)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=4000, help="lower ones were tuned on")
     args = parser.parse_args()
     warnings.simplefilter("ignore", SensorWarning)

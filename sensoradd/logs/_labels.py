@@ -9,7 +9,7 @@ import pandas as pd
 from sensoradd._data import Timing
 from sensoradd._utils import Bools, Floats, listing, nearest
 from sensoradd.logs._clock import Clock, Ticks, as_times
-from sensoradd.logs._stamps import Stamps
+from sensoradd.logs._stamps import Stamps, undoing
 from sensoradd.logs._tables import as_table, unit_codes, units_of
 
 _SPAN = ("start", "end")
@@ -61,6 +61,8 @@ def label(
     clock = Clock.of(owners, _step(own))
     units = units_of("X", rows.to_frame(), next(iter(unit_level), None))
     now = Stamps(units.codes.astype(np.intp), clock.ticks("X", own))
+    order = now.order()
+    now, places = now.take(order), undoing(order)
     starts = Stamps(
         _known_units(units_of("The list of events", events, by), units.categories),
         clock.ticks("The list of events", times[0]),
@@ -76,7 +78,7 @@ def label(
         y, known = wait / clock.scale, ~np.isnan(wait)
     window = 0 if (timing := Timing.of(X)) is None else timing.gap
     timing = Timing(time_level, next(iter(unit_level), None), window + reach / clock.scale)
-    return timing.attached(pd.Series(y, rows, name="label")[known])
+    return timing.attached(pd.Series(y[places], rows, name="label")[known[places]])
 
 
 def _index_of(X: Any, time: Hashable, by: Hashable) -> pd.Index:

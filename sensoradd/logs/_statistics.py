@@ -19,7 +19,6 @@ import pandas as pd
 from pandas.api.indexers import BaseIndexer
 
 from sensoradd._utils import Floats, Ints
-from sensoradd.logs._clock import Ticks
 from sensoradd.logs._stamps import Stamps
 
 OF_NUMBERS = ("mean", "std", "min", "max", "last", "slope")
@@ -65,72 +64,80 @@ class Summary:
 
     def mean(self) -> Floats:
         """Return the mean."""
-        return np.where(self.count(), self._moments.value, np.nan)
+        return np.where(self.count(), self._v.mean, np.nan)
 
     def std(self) -> Floats:
         """Return the sample standard deviation, which needs two readings."""
-        return np.sqrt(_ratio(np.maximum(self._moments.vv, 0), self.count() - 1))
+        return np.sqrt(_ratio(np.maximum(self._v.scatter(self._v), 0), self.count() - 1))
 
     def slope(self) -> Floats:
         """Return the least-squares slope, which needs readings at two times."""
-        return _ratio(self._moments.tv, self._moments.tt) * self._scale
+        t = _Variable(self._halves, self._stamps.ticks, self._rows.ticks)
+        return _ratio(t.scatter(self._v), t.scatter(t)) * self._scale
 
     @cached_property
-    def _moments(self) -> "_Moments":
-        ticks, values, rows, size = self._stamps.ticks, self._values, self._rows, len(self._values)
-        if not size:
-            return _Moments(*np.zeros((6, len(rows.ticks))))
+    def _v(self) -> "_Variable":
+        return _Variable(self._halves, self._values, 0.0)
+
+    @cached_property
+    def _halves(self) -> tuple["_Half", "_Half"]:
+        rows, size = self._rows, len(self._values)
         cut = self._stamps.until(rows.units, rows.ticks // self._window * self._window)
-        later = _from_cuts(ticks, values, cut, self._end, rows.ticks)
-        mirrored = (size - cut[::-1], size - self._start[::-1], rows.ticks[::-1])
-        earlier = _from_cuts(ticks[::-1], values[::-1], *mirrored)
-        return later.joined(_Moments(*(part[::-1] for part in earlier)))
+        mirrored = size - cut[::-1], size - self._start[::-1]
+        return _Half(*mirrored, slice(None, None, -1)), _Half(cut, self._end, slice(None))
 
 
-class _Moments(NamedTuple):
-    """Each row's count, its mean time and value, and their sums of squares and products."""
+class _Half(NamedTuple):
+    """The part of each window on one side of its `cut`, with readings and rows in a `direction`."""
 
-    size: Any
-    time: Floats
-    value: Floats
-    tt: Floats
-    tv: Floats
-    vv: Floats
+    cut: Ints
+    end: Ints
+    direction: slice
 
-    def joined(self, other: "_Moments") -> "_Moments":
-        """Pool two parts, by Chan's formulas. An empty part must be all zeros."""
-        size = self.size + other.size
-        share = other.size / np.maximum(size, 1)
-        dt, dv, weight = other.time - self.time, other.value - self.value, self.size * share
-        return _Moments(
-            size,
-            self.time + share * dt,
-            self.value + share * dv,
-            self.tt + other.tt + weight * dt * dt,
-            self.tv + other.tv + weight * dt * dv,
-            self.vv + other.vv + weight * dv * dv,
-        )
+    @property
+    def size(self) -> Ints:
+        """Each row's number of readings."""
+        return (self.end - self.cut)[self.direction]
+
+    def shifted(self, x: Any) -> tuple[Floats, Any]:
+        """Return readings less the one next to their cut, and each row's such anchor."""
+        x, cuts = x[self.direction], np.where(self.end > self.cut, self.cut, 0)
+        if not len(x):
+            return np.zeros(0), np.zeros(len(cuts))
+        starts = pd.unique(np.append(0, cuts))
+        gaps = x - np.repeat(x[starts], np.diff(starts, append=len(x)))
+        return np.asarray(gaps, dtype=float), x[cuts][self.direction]
+
+    def total(self, terms: Floats) -> Floats:
+        """Sum terms, which are in this half's direction, for each row."""
+        sums = _roll(terms, self.cut, self.end, lambda windows: windows.sum())
+        return np.where(self.end > self.cut, sums, 0)[self.direction]
 
 
-def _from_cuts(ticks: Ticks, values: Floats, cut: Ints, end: Ints, origin: Ticks) -> _Moments:
-    """Return the moments of the readings from each `cut` to its `end`, with times from `origin`."""
-    size, first = end - cut, np.minimum(cut, len(values) - 1)
-    anchors = np.union1d(0, first)
-    lengths = np.diff(anchors, append=len(values))
-    t, v = ((x - np.repeat(x[anchors], lengths)).astype(float) for x in (ticks, values))
+class _Variable:
+    """The values or the times of the readings, measured from each row's `origin`.
 
-    def total(terms: Floats) -> Floats:
-        return np.where(size, _roll(terms, cut, end, lambda windows: windows.sum()), 0)
+    Each half has its `shifted` readings and their `sums`. `step` lies between the halves' means.
+    """
 
-    mean_t, mean_v = total(t) / np.maximum(size, 1), total(v) / np.maximum(size, 1)
-    return _Moments(
-        size,
-        np.where(size, ticks[first] - origin + mean_t, 0),
-        np.where(size, values[first] + mean_v, 0),
-        total(t * t) - size * mean_t * mean_t,
-        total(t * v) - size * mean_t * mean_v,
-        total(v * v) - size * mean_v * mean_v,
-    )
+    def __init__(self, halves: tuple[_Half, _Half], x: Any, origin: Any) -> None:
+        self._halves, self.shifted, self.sums, means = halves, [], [], []
+        for half in halves:
+            (shifted, anchors), size = half.shifted(x), half.size
+            self.shifted.append(shifted)
+            self.sums.append(half.total(shifted))
+            means.append(np.where(size, anchors - origin + self.sums[-1] / np.maximum(size, 1), 0))
+        earlier, later = (half.size for half in halves)
+        share, self.step = later / np.maximum(earlier + later, 1), means[1] - means[0]
+        self.mean, self._weight = means[0] + share * self.step, earlier * share
+
+    def scatter(self, other: "_Variable") -> Floats:
+        """Return each window's sum of products about the means, by Chan's formula."""
+        total = self._weight * self.step * other.step
+        for i, half in enumerate(self._halves):
+            products = half.total(self.shifted[i] * other.shifted[i])
+            total += products - self.sums[i] * other.sums[i] / np.maximum(half.size, 1)
+        return np.asarray(total)
 
 
 class _Bounds(BaseIndexer):

@@ -97,7 +97,7 @@ def units_of(owner: str, table: pd.DataFrame, by: Hashable) -> pd.Categorical:
 
 def all_units(logs: list[Log]) -> pd.Index:
     """Return the units of all logs, sorted if they can be."""
-    named = [log.units.remove_unused_categories().categories for log in logs]
+    named = [log.units.categories[np.sort(pd.unique(log.units.codes))] for log in logs]
     units = pd.Categorical([unit for own in named for unit in own]).categories
     if (twice := units.map(str).duplicated()).any():
         raise ValueError(

@@ -9,7 +9,7 @@ import pandas as pd
 from sensoradd._data import Timing
 from sensoradd._utils import MAX_CELLS, MAX_ROWS, brief, check_choice, count, listing, nearest
 from sensoradd.logs._clock import Clock, as_times
-from sensoradd.logs._stamps import Stamps
+from sensoradd.logs._stamps import Stamps, undoing
 from sensoradd.logs._statistics import OF_NUMBERS, OF_STATES, OF_TIMES, Summary
 from sensoradd.logs._tables import Log, Signal, all_units, as_table, read_logs, unit_codes, units_of
 
@@ -106,7 +106,7 @@ class Windowing:
     def columns(self) -> Iterator[tuple[str, Any]]:
         """Compute each column in turn."""
         order = self._rows.order()
-        rows, places = self._rows.take(order), np.argsort(np.arange(len(self.index))[order])
+        rows, places = self._rows.take(order), undoing(order)
         for log, stamps in zip(self._logs, self._stamps, strict=True):
             in_time = stamps.order()
             stamps = stamps.take(in_time)

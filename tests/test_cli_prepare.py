@@ -1,0 +1,195 @@
+"""From files of logs to a table that `run` and `predict` understand."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sensoradd import Controller, fusion, logs, rules, split_sensors
+from tests.planted import planted_logs
+from tests.test_cli import fail, invoke, succeed
+
+START, SENSORS = pd.Timestamp("2024-01-12"), ["flow", "heat", "hum"]
+LOG, EVENTS = (
+    table.assign(time=START + pd.to_timedelta(10 * table.time, "min")).round(
+        dict.fromkeys(SENSORS, 3)
+    )
+    for table in planted_logs(units=4, shift=2, memory=0.9, failures=12, ticks=2400)
+)
+SPANS = ("--every", "1h", "--window", "6h", "--out", "t.csv")
+LABELLED = (*SPANS, "--events", "events.csv", "--horizon", "8h")
+X = logs.windows(LOG[["unit", "time", *SENSORS]], every="1h", window="6h", by="unit")
+Y = logs.label(X, EVENTS, horizon="8h")
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(EVENTS, "events.csv")
+
+
+def save(table, name, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    table.to_csv(name, index=False, **options)
+
+
+def by_sensor(log=LOG, **options):
+    for name in SENSORS:
+        save(
+            log.drop(columns=[other for other in SENSORS if other != name]),
+            f"logs/{name}.csv",
+            **options,
+        )
+    return ["logs", "--by", "unit"]
+
+
+def by_unit():
+    for unit, log in LOG.groupby("unit"):
+        save(log.drop(columns="unit"), f"logs/{unit}.csv.gz")
+    return ["logs", "--files", "units"]
+
+
+def by_both():
+    for unit, log in LOG.groupby("unit"):
+        for name in SENSORS:
+            save(log[["time", name]], f"logs/{unit}/{name}.csv")
+    return ["logs"]
+
+
+def by_day():
+    for day, log in LOG.groupby(LOG.time.dt.day):
+        save(log.rename(columns=str.upper if day == 14 else str), f"logs/{day}.csv")
+    return ["logs", "--files", "parts", "--by", "unit"]
+
+
+def wide():
+    save(LOG.sample(frac=1, random_state=0), "log.csv")
+    return ["log.csv", "--by", "unit"]
+
+
+def long():
+    save(LOG.melt(["time", "unit"], var_name="tag"), "log.csv")
+    return ["log.csv", "--by", "unit", "--tag", "tag", "--value", "value"]
+
+
+def european():
+    save(EVENTS.assign(unit=EVENTS.unit.str.upper()), "events.csv", date_format="%d.%m.%Y %H:%M")
+    spelled = LOG.assign(Date=LOG.time.dt.strftime("%d/%m/%Y"), time=LOG.time.dt.strftime("%H:%M"))
+    return by_sensor(spelled, sep=";", decimal=",")
+
+
+def among_other_files():
+    options = by_sensor()
+    succeed("prepare", *options, *SPANS[:-1], "logs/old.csv")
+    Path("logs/.hidden.csv").write_text("x")
+    Path("logs/notes.md").write_text("x")
+    return options
+
+
+@pytest.mark.parametrize(
+    "layout", [by_sensor, by_unit, by_both, by_day, wide, long, european, among_other_files]
+)
+def test_every_layout_gives_the_librarys_table(layout):
+    succeed("prepare", *layout(), *LABELLED)
+    table = pd.read_csv("t.csv", parse_dates=["time"]).set_index(["unit", "time"])
+    assert table.index.tolist() == Y.index.tolist()
+    assert table["label"].tolist() == Y.tolist()
+    assert set(table) == {*X, "label", "sensoradd"}
+    np.testing.assert_allclose(table[list(X)], X.loc[Y.index], atol=1e-9)
+
+
+@pytest.mark.parametrize(("units", "out"), [(4, "t.parquet"), (1, "t.csv.gz")])
+def test_run_needs_no_options_to_validate_as_the_library_does(units, out):
+    log, events = (table[table.unit < f"pump {units}"] for table in (LOG, EVENTS))
+    save(events, "events.csv")
+    succeed("prepare", *by_sensor(log), *LABELLED, "--out", out)
+    Path("s.csv").write_text("sensor,order\nflow,1\nheat,2\nhum,3\n")
+    done = succeed(
+        "run", out, "--sensors", "s.csv", "--fusion", "stack", "--rule", "never", "--json"
+    )
+    y = Y[Y.index.get_level_values("unit") < f"pump {units}"]
+    expected = Controller(y, fusion=fusion.Stack(), rule=rules.Never()).run(split_sensors(X))
+    result = json.loads(done.stdout)
+    assert result["score"] == pytest.approx(expected.score)
+    assert result["estimate"]["low"] == pytest.approx(expected.estimate.low)
+    assert ("'unit': 4 groups" if units > 1 else "blocks of time") in done.stderr
+
+
+def test_predict_names_units_and_times_and_checks_the_window():
+    options = by_sensor()
+    succeed("prepare", *options, *LABELLED)
+    succeed("run", "t.csv", "--fusion", "stack", "--sensitivity", 0.8, "--save", "m")
+    succeed("prepare", *options, *SPANS)
+    rows = pd.read_csv(io.StringIO(succeed("predict", "m", "t.csv").stdout), parse_dates=["time"])
+    alarms = rows.set_index(["unit", "time"])["decision"].loc[Y.index.tolist()]
+    assert alarms[Y.to_numpy()].mean() > 0.75 > 0.25 > alarms[~Y.to_numpy()].mean()
+    assert "Prepare it with --events" in invoke("run", "t.csv").stderr
+    succeed("prepare", *options, *SPANS, "--window", "2h")
+    assert "window of 7200, but the model learned from one of 21600" in fail(
+        "predict", "m", "t.csv"
+    )
+
+
+def test_the_time_to_failure_needs_no_task():
+    succeed("prepare", *wide(), *LABELLED, "--horizon", "none", "--stats", "mean")
+    assert "a quantity, from" in succeed("run", "t.csv", "--fusion", "stack").stdout
+
+
+def test_states_codes_and_spans_with_plain_numbers_for_times():
+    Path("logs").mkdir()
+    Path("logs/door.csv").write_text("cycle,open\n1,yes\n")
+    Path("logs/gear.csv").write_text("cycle,gear\n1,2\n4,3\n")
+    Path("logs/heat.csv").write_text("cycle,value\n1,5\n2,Bad\n3,<2\n4,9\n6,7\n")
+    Path("logs/trips.csv").write_text("cycle\n")
+    Path("events.csv").write_text("From,To\n2,3\n6,\n")
+    codes = ("--missing", "bad", "--below-limit", "half", "--categorical", "gear")
+    spans = ("--every", 2, "--window", 2, "--time", "cycle", "--stats", "mean,last,count")
+    succeed("prepare", "logs", *spans, *codes, "--events", "events.csv", "--out", "t.csv")
+    table = pd.read_csv("t.csv")
+    assert table["heat.mean"].tolist() == [5, 5, 7]
+    assert table["door.last"].tolist() == ["yes"] * 3
+    assert table["gear.last"].tolist() == [2, 3, 3]
+    assert table["trips.count"].tolist() == [0, 0, 0]
+    assert table["label"].tolist() == [1, 0, 1]
+    assert "states=gear.last" in table["sensoradd"][0]
+
+
+def test_labels_come_from_a_column_of_the_log():
+    Path("log.csv").write_text("time,tag,value,ok\n1,a,5,yes\n1,b,6,yes\n2,a,7,no\n4,b,8,yes\n")
+    spans = ("--every", 1, "--window", 1, "--tag", "tag", "--value", "value")
+    succeed("prepare", "log.csv", *spans, "--label", "ok", "--out", "t.csv")
+    assert pd.read_csv("t.csv", index_col="time")["ok"].to_dict() == {1: "yes", 2: "no", 4: "yes"}
+
+
+def test_a_units_name_stays_text():
+    save(LOG.replace({"unit": {"pump 0": "=1+1"}}), "log.csv")
+    succeed("prepare", "log.csv", "--by", "unit", *SPANS)
+    assert pd.read_csv("t.csv")["unit"][0] == "'=1+1"
+
+
+def test_a_log_is_never_overwritten():
+    assert "lies among the logs" in fail("prepare", *by_sensor(), *SPANS, "--out", "logs/hum.csv")
+    assert list(pd.read_csv("logs/hum.csv")) == ["hum", "time", "unit"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "events", "message"),
+    [
+        (lambda: wide()[:1], EVENTS, "Pass it as --by"),
+        (lambda: long()[:3], EVENTS, "Pass --tag 'tag' --value 'value'"),
+        (lambda: by_unit()[:1], EVENTS, "have the same columns"),
+        (lambda: [*wide(), "--ignore", "noise"], EVENTS, "no log has 'noise'"),
+        (lambda: [*wide(), "--every", "1ms"], EVENTS, "The limits are 10,000,000 rows"),
+        (wide, EVENTS.assign(unit="pump 9"), "the unit 'pump 9', which no log has"),
+        (wide, EVENTS.assign(time=EVENTS.time.dt.tz_localize("UTC")), "Give them all a zone"),
+        (wide, EVENTS.assign(time=START - pd.Timedelta("9D")), "No row has an event ahead"),
+        (wide, EVENTS.assign(time="01/02/2024"), "day or the month first"),
+    ],
+)
+def test_a_fault_is_named_and_nothing_is_written(layout, events, message):
+    save(events, "events.csv")
+    assert message in fail("prepare", *LABELLED, *layout())
+    assert not Path("t.csv").exists()

@@ -1,0 +1,128 @@
+"""Labels from events, and the validation that they bring with them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sensoradd import Controller, Sensor, SensorSelector, fusion, logs, split_sensors
+from sensoradd._data import Labels
+from tests.planted import codes, planted_logs
+
+GRID = pd.MultiIndex.from_product([["c", "a", "b"], range(95, -5, -5)], names=["unit", "time"])
+ROWS = pd.DataFrame(index=GRID)
+
+
+def random_events(seed):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame({"unit": rng.choice(["a", "b"], 5), "time": rng.integers(-5, 115, 5)})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_labels_equal_a_loop(seed):
+    events, horizon = random_events(seed), 5 + 3 * seed
+    events = events.assign(end=events.time + 3 * np.arange(5))
+    ahead, waits, within = {}, {}, {}
+    for unit, t in GRID:
+        own = events[events.unit == unit]
+        wait = (own.time[own.time > t] - t).min()
+        if wait <= horizon or t + horizon <= 95:
+            ahead[unit, t] = wait <= horizon
+        if wait > 0:
+            waits[unit, t] = wait
+        within[unit, t] = ((own.time <= t) & (t <= own.end)).any()
+    assert logs.label(ROWS, events, horizon=horizon, by="unit").to_dict() == ahead
+    assert logs.label(ROWS, events, horizon=None).to_dict() == waits
+    assert logs.label(ROWS, events.rename(columns={"time": "start"})).to_dict() == within
+
+
+def test_an_event_without_an_end_goes_on_and_zones_are_converted():
+    times = pd.date_range("2024-01-01", periods=4, freq="h", tz="UTC", name="time")
+    events = pd.DataFrame({"start": ["2024-01-01T03:00+01:00"], "end": [None]})
+    assert logs.label(pd.DataFrame(index=times), events).tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("events", "options", "message"),
+    [
+        ({"unit": ["A"], "time": [5]}, {}, "the unit 'A', which no log has.*Did you mean 'a'"),
+        ({"time": [5]}, {}, "no column 'unit'"),
+        ({"unit": ["a"], "time": ["2024-01-01"]}, {}, "X has plain numbers, but"),
+        ({"unit": ["a"], "time": [5]}, {"horizon": 0}, "horizon must be above 0"),
+        ({"unit": ["a"], "start": [5], "end": [2]}, {}, "before its start"),
+    ],
+)
+def test_bad_events_are_named(events, options, message):
+    with pytest.raises(ValueError, match=message):
+        logs.label(ROWS, pd.DataFrame(events), **{"horizon": 10} | options)
+
+
+def table(horizon=48, **world):
+    log, events = planted_logs(**world)
+    X = logs.windows(log, every=6, window=60, by="unit")
+    return X, logs.label(X, events, horizon=horizon)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("units", "failures"), [(1, 24), (1, 1), (2, 24), (3, 24), (12, 24)])
+def test_autocorrelated_noise_gives_no_signal(units, failures, seed):
+    X, y = table(units=units, failures=failures, seed=seed, horizon=48 if failures > 1 else 300)
+    assert "no_signal" in codes(Controller(y).run(split_sensors(X)))
+
+
+def test_a_drift_does_not_pass_for_the_time_to_failure():
+    X, y = table(horizon=None, failures=8, memory=0.9995, ticks=2400)
+    assert "no_signal" in codes(Controller(y, task="regression").run(split_sensors(X)))
+
+
+@pytest.mark.parametrize("units", [1, 12])
+def test_a_planted_sign_of_failure_is_found(units):
+    X, y = table(units=units, shift=2.5, memory=0.9)
+    result = Controller(y).run(split_sensors(X))
+    assert (result.verdict, result.sensors[0]) == ("keep", "heat")
+
+
+def test_many_units_are_groups_and_one_is_cut_into_blocks_with_a_gap():
+    y = table(units=12)[1]
+    labels = Labels.read(y)
+    assert labels.groups.tolist() == pd.factorize(y.index.get_level_values("unit"))[0].tolist()
+    y = table()[1].sample(frac=1, random_state=0)
+    labels, times = Labels.read(y), y.index.get_level_values("time").to_numpy()
+    assert sorted(np.concatenate([test for _, test in labels.splits])) == list(range(len(y)))
+    for train, test in labels.splits:
+        assert np.abs(times[train, None] - times[test]).min() > 60 + 48
+    assert Labels.read(y, groups=times // 1000).splits is None
+
+
+def test_a_selector_validates_as_a_controller_does():
+    (X, y), parts = table(shift=1, memory=0.9), {"fusion": fusion.Stack()}
+    expected = Controller(y, **parts).run(split_sensors(X)[:1]).score
+    heat = X.loc[y.index].filter(like="heat")
+    columns = {"heat": list(range(6))}
+    for given in (heat, heat.to_numpy()):
+        assert SensorSelector(columns, **parts).fit(given, y).result_.score == pytest.approx(
+            expected
+        )
+    own = SensorSelector(**parts).fit(heat, y.to_numpy()).result_
+    assert "serial_labels" not in codes(own)
+
+
+def test_a_log_shorter_than_its_gap_is_refused():
+    log, events = planted_logs(failures=3, ticks=100)
+    y = logs.label(logs.windows(log, every=1, window=200, by="unit"), events, horizon=5)
+    with pytest.raises(ValueError, match="too short to validate"):
+        Controller(y)
+
+
+def test_a_log_is_read_only_when_its_turn_comes():
+    (log, events), read = planted_logs(units=4, shift=9, memory=0.5), []
+
+    def summed(name, at=None):
+        read.append(name)
+        return logs.windows(
+            {name: log[["unit", "time", name]]}, every=6, window=12, by="unit", at=at
+        )
+
+    y = logs.label(summed("heat"), events, horizon=54)
+    sensors = [Sensor(n, lambda n=n: summed(n, y.index)) for n in ("heat", "flow", "hum")]
+    assert Controller(y).run(sensors).sensors == ("heat",)
+    assert read == ["heat", "heat"]
