@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from sensoradd import Controller, fusion, logs, rules, split_sensors
+from sensoradd.cli._tables import Reader, Roles, read_study
 from tests.planted import planted_logs
 from tests.test_cli import fail, invoke, succeed
 
@@ -81,6 +82,12 @@ def european():
     return by_sensor(spelled, sep=";", decimal=",")
 
 
+def with_units_of_measure():
+    options, lines = wide(), Path("log.csv").read_text().splitlines(keepends=True)
+    Path("log.csv").write_text("".join([lines[0], "-,-,-,,\n", *lines[1:]]))
+    return options
+
+
 def among_other_files():
     options = by_sensor()
     succeed("prepare", *options, *SPANS[:-1], "logs/old.csv")
@@ -90,7 +97,18 @@ def among_other_files():
 
 
 @pytest.mark.parametrize(
-    "layout", [by_sensor, by_unit, by_both, by_day, wide, long, european, among_other_files]
+    "layout",
+    [
+        by_sensor,
+        by_unit,
+        by_both,
+        by_day,
+        wide,
+        long,
+        european,
+        with_units_of_measure,
+        among_other_files,
+    ],
 )
 def test_every_layout_gives_the_librarys_table(layout):
     succeed("prepare", *layout(), *LABELLED)
@@ -193,3 +211,18 @@ def test_a_fault_is_named_and_nothing_is_written(layout, events, message):
     save(events, "events.csv")
     assert message in fail("prepare", *LABELLED, *layout())
     assert not Path("t.csv").exists()
+
+
+def test_a_table_of_version_1_is_understood_and_a_later_or_altered_one_refused():
+    path = Path(__file__).parent / "fixtures/formats/prepared-1/table.csv"  # Simulated.
+    study = read_study(path, Roles(), Reader())
+    assert (study.labels.task.name, study.window) == ("regression", 3 * 3600)
+    assert study.groups.tolist() == [0] * 7 + [1] * 6 + [2] * 8
+    assert [str(sensor.data.dtypes.iloc[0]) for sensor in study.sensors] == ["float64", "category"]
+    for old, new, times, message in [
+        ("prepared=1", "prepared=2", -1, "Upgrade"),
+        ("window=", "width=", -1, "was altered"),
+        ("window=1", "window=2", 1, "not prepared alike"),
+    ]:
+        Path("t.csv").write_text(path.read_text().replace(old, new, times))
+        assert message in fail("run", "t.csv")

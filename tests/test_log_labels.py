@@ -46,7 +46,7 @@ def test_an_event_without_an_end_goes_on_and_zones_are_converted():
     [
         ({"unit": ["A"], "time": [5]}, {}, "the unit 'A', which no log has.*Did you mean 'a'"),
         ({"time": [5]}, {}, "no column 'unit'"),
-        ({"unit": ["a"], "time": ["2024-01-01"]}, {}, "X has plain numbers, but"),
+        ({"unit": ["a"], "time": ["2024-01-01"]}, {}, "windows has plain numbers, but"),
         ({"unit": ["a"], "time": [5]}, {"horizon": 0}, "horizon must be above 0"),
         ({"unit": ["a"], "start": [5], "end": [2]}, {}, "before its start"),
     ],

@@ -57,7 +57,8 @@ def label(
     events = as_table("The list of events", events, *ends, by)
     own = as_times("X", rows.get_level_values(-1))
     times = [as_times("The list of events", events[end]) for end in ends]
-    owners = {"X": own} | {f"the events' {end!r}": t for end, t in zip(ends, times, strict=True)}
+    names = "the list of events", "the list of their ends"
+    owners = {"The table of windows": own} | dict(zip(names, times, strict=False))
     clock = Clock.of(owners, _step(own))
     units = units_of("X", rows.to_frame(), next(iter(unit_level), None))
     now = Stamps(units.codes.astype(np.intp), clock.ticks("X", own))

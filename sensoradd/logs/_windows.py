@@ -85,6 +85,8 @@ class Windowing:
         stats: Stats = None,
         at: pd.Index | None = None,
     ) -> None:
+        if at is None and not any(len(log.times) for log in logs):
+            raise ValueError("The logs have no rows. Check the period that they were taken from.")
         asked = [] if at is None else [_as_log(at, time, by)]
         self._logs, self._units = logs, all_units(logs + asked)
         self._clock = clock = Clock.of({log.owner: log.times for log in logs + asked}, every)
@@ -127,8 +129,6 @@ class Windowing:
         """Return the multiples of `step` between each unit's first and last reading."""
         extents = pd.concat([stamps.extent() for stamps in self._stamps]).groupby(level=0)
         first, last = extents["min"].min(), extents["max"].max()
-        if first.empty:
-            raise ValueError("The logs have no rows. Check the period that they were taken from.")
         lowest = -(-first.to_numpy() // step)
         sizes = last.to_numpy() // step - lowest + 1
         start, end = self._clock.times(np.array([first.min(), last.max()]))

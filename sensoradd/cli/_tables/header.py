@@ -4,7 +4,7 @@ Rows of data have numbers in the same columns as each other. What has words ther
 header, or a title or a row of units beside it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
@@ -57,7 +57,8 @@ def find_names(head: Sequence[Row], wanted: Collection[str]) -> tuple[bool, Row]
     """
     keys = set(map(name_key, wanted))
     names = [set(map(name_key, row.cells[:_MOST_NAMES])) - {""} for row in head]
-    sizes, numeric = [len(cells) for cells in names], _numeric_columns(head[len(head) // 2 :])
+    sizes = [len(cells) for cells in names]
+    numeric = _numeric_columns(map(_folded, head[len(head) // 2 :]))
     wide = [i for i, size in enumerate(sizes) if 2 * size > max(sizes)]
     heading = [i for i in wide if numeric and _heads(head[i], numeric)]
     for i in [*wide, *range(len(head))]:
@@ -120,9 +121,9 @@ def _folded(row: Row) -> list[str]:
     return ["" if cell in NUMBER_GAPS else cell for cell in cells]
 
 
-def _numeric_columns(rows: Sequence[Row]) -> list[int]:
+def _numeric_columns(rows: Iterable[Sequence[str]]) -> list[int]:
     """Return the places of the columns that hold more values than words."""
-    columns = zip_longest(*map(_folded, rows), fillvalue="")
+    columns = zip_longest(*rows, fillvalue="")
     leads = (sum(1 if is_value(cell) else -1 for cell in cells if cell) for cells in columns)
     return [place for place, lead in enumerate(leads) if lead > 0]
 
@@ -135,12 +136,16 @@ def _heads(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def _describes_columns(row: Row, below: Sequence[Row]) -> bool:
-    """Tell whether a row has words above numbers, no value, and no cell that the data has too."""
+    """Tell whether a row has no value and no cell that the data has too, and yet lacks something.
+
+    It must have words above numbers, or else lack the time that rows of data have.
+    """
     cells = dict(enumerate(_folded(row)))
     if any(map(is_value, cells.values())):
         return False
-    data = [other for other in below if any(map(is_value, _folded(other)))]
-    recurs = (
-        cell and cell == cells.get(i) for other in data for i, cell in enumerate(_folded(other))
-    )
-    return any(map(cells.get, _numeric_columns(data))) and not any(recurs)
+    data = [_folded(other) for other in below if any(map(is_value, _folded(other)))]
+    if any(cell and cell == cells.get(i) for other in data for i, cell in enumerate(other)):
+        return False
+    numeric = _numeric_columns(data)
+    timed = any(data[0][i:] and MOMENT.fullmatch(data[0][i]) for i in numeric)
+    return timed or any(map(cells.get, numeric))

@@ -157,7 +157,9 @@ class Table:
 
 def tidy(text: str) -> str:
     """Drop the differences that cannot be seen: padding, line breaks, decomposed accents."""
-    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
 
 
 def fold(text: str) -> str:
