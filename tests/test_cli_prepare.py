@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sensoradd import Controller, fusion, logs, rules, split_sensors
+from examples import pump_logs
+from sensoradd import Controller, fusion, load_model, logs, rules, split_sensors
 from sensoradd.cli._tables import Reader, Roles, read_study
 from tests.planted import planted_logs
 from tests.test_cli import fail, invoke, succeed
@@ -82,6 +83,18 @@ def european():
     return by_sensor(spelled, sep=";", decimal=",")
 
 
+def in_a_workbook():
+    LOG.assign(Date=LOG.time.dt.normalize(), time=LOG.time.dt.strftime("%H:%M")).to_excel(
+        "log.xlsx", index=False
+    )
+    return ["log.xlsx", "--by", "unit"]
+
+
+def by_date_and(name, form):
+    save(LOG.assign(time=LOG.time.dt.date, **{name: LOG.time.dt.strftime(form)}), "log.csv")
+    return ["log.csv", "--by", "unit"]
+
+
 def with_units_of_measure():
     options, lines = wide(), Path("log.csv").read_text().splitlines(keepends=True)
     Path("log.csv").write_text("".join([lines[0], "-,-,-,,\n", *lines[1:]]))
@@ -106,6 +119,7 @@ def among_other_files():
         wide,
         long,
         european,
+        in_a_workbook,
         with_units_of_measure,
         among_other_files,
     ],
@@ -182,6 +196,32 @@ def test_labels_come_from_a_column_of_the_log():
     assert pd.read_csv("t.csv", index_col="time")["ok"].to_dict() == {1: "yes", 2: "no", 4: "yes"}
 
 
+@pytest.mark.parametrize("given", ["logs", "logs/heat.csv"])
+def test_a_lone_log_with_a_preamble_and_whole_hours_keeps_its_sensors_name(given):
+    Path("logs").mkdir()
+    for text, options in [
+        ("Date,2024-01-12\ntime,value\n2024-01-13 05:00,1\n2024-01-13 06:00,3\n", ()),
+        ("Date,Hour,value\n2024-01-13,5,1\n2024-01-13,6,3\n", ("--time", "date,hour")),
+    ]:
+        Path("logs/heat.csv").write_text(text)
+        succeed("prepare", given, *SPANS, *options)
+        means = pd.read_csv("t.csv", index_col="time")["heat.mean"]
+        assert means.to_dict() == {"2024-01-13 05:00:00": 1, "2024-01-13 06:00:00": 2}
+
+
+def test_codes_are_refused_once_they_are_summed_into_windows():
+    succeed("prepare", *wide(), *LABELLED)
+    assert "Prepare it again" in fail("run", "t.csv", "--missing", -200)
+
+
+def test_the_example_goes_from_logs_to_a_saved_alarm():
+    pump_logs.write_logs()
+    for command in pump_logs.COMMANDS:
+        output = succeed(*command.split()).stdout
+    assert set(load_model("pumps.model").sensors) == {"heat", "shake"}
+    assert pd.read_csv(io.StringIO(output))["decision"].tolist() == [1, 1, 1]
+
+
 def test_a_units_name_stays_text():
     save(LOG.replace({"unit": {"pump 0": "=1+1"}}), "log.csv")
     succeed("prepare", "log.csv", "--by", "unit", *SPANS)
@@ -198,6 +238,10 @@ def test_a_log_is_never_overwritten():
     [
         (lambda: wide()[:1], EVENTS, "Pass it as --by"),
         (lambda: long()[:3], EVENTS, "Pass --tag 'tag' --value 'value'"),
+        (lambda: by_date_and("At (UTC)", "%H:%M"), EVENTS, "--time 'time,At (UTC)'"),
+        (lambda: by_date_and("Hour", "%H"), EVENTS, "--time 'time,Hour'"),
+        (lambda: by_sensor(LOG.assign(time=LOG.time.dt.time)), EVENTS, "Give each time its date"),
+        (lambda: [".", *wide()[1:]], EVENTS, "--files parts if each column"),
         (lambda: by_unit()[:1], EVENTS, "have the same columns"),
         (lambda: [*wide(), "--ignore", "noise"], EVENTS, "no log has 'noise'"),
         (lambda: [*wide(), "--every", "1ms"], EVENTS, "The limits are 10,000,000 rows"),

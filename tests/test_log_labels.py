@@ -69,6 +69,37 @@ def test_autocorrelated_noise_gives_no_signal(units, failures, seed):
     assert "no_signal" in codes(Controller(y).run(split_sensors(X)))
 
 
+def plant(units, seed):
+    """Return units that share their weather and, within a few rows, their failures."""
+    log, trips = planted_logs(seed=seed, failures=10, ticks=2400)
+    rng, names = np.random.default_rng(seed), pd.DataFrame({"unit": range(units)})
+    log, trips = (part.drop(columns="unit").merge(names, how="cross") for part in (log, trips))
+    log[["heat", "flow", "hum"]] += rng.normal(0, 0.02, (len(log), 3))
+    X = logs.windows(log, every=6, window=60, by="unit")
+    return X, logs.label(
+        X, trips.assign(time=trips.time + rng.integers(12, size=len(trips))), horizon=48
+    )
+
+
+@pytest.mark.parametrize("units", [2, 6])
+def test_units_that_fail_together_are_held_out_by_time(units):
+    X, y = plant(units, seed=units)
+    times = y.index.get_level_values("time").to_numpy()
+    for train, test in Labels.read(y).splits:
+        assert np.abs(np.unique(times[train])[:, None] - np.unique(times[test])).min() > 60 + 48
+    assert "no_signal" in codes(Controller(y).run(split_sensors(X)))
+
+
+@pytest.mark.parametrize("horizon", [30, None])
+def test_units_that_each_wear_out_are_held_out_whole(horizon):
+    lives = pd.DataFrame({"time": np.random.default_rng(0).integers(150, 250, 20)})
+    rows = [(unit, cycle) for unit, life in lives.time.items() for cycle in range(life)]
+    X = pd.DataFrame(index=pd.MultiIndex.from_tuples(rows, names=["unit", "time"]))
+    y = logs.label(X, lives.assign(unit=lives.index), horizon=horizon)
+    labels = Labels.read(y, task="binary" if horizon else "regression")
+    assert (labels.splits, labels.groups.max()) == (None, 19)
+
+
 def test_a_drift_does_not_pass_for_the_time_to_failure():
     X, y = table(horizon=None, failures=8, memory=0.9995, ticks=2400)
     assert "no_signal" in codes(Controller(y, task="regression").run(split_sensors(X)))

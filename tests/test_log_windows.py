@@ -192,6 +192,7 @@ ZONED = BARE.assign(time=BARE.time.dt.tz_localize("UTC"))
         (BARE, {"stats": {"y": ["mean"]}}, "'y', which has no log"),
         (BARE, {"tag": "x"}, "both tag and value"),
         (BARE.assign(x=["1", "2", "Bad"]), {}, "'Bad' among numbers"),
+        (BARE.assign(x=[5.0, 5.0, "Bad"]), {}, "'Bad' among numbers"),
         (BARE.assign(x=np.inf), {}, "beyond the limit"),
         (BARE[:0], {}, "no rows"),
         ([1, 2], {}, "must be a DataFrame"),

@@ -15,6 +15,7 @@ from tests.test_cli import fail, succeed
 
 FRAME, Y = planted(80, heat=2, flow=1.5)
 CLEAN = (FRAME + 5).round(2).assign(fault=Y.astype(int))
+DATED = CLEAN.set_axis(pd.date_range("2024-01-01", periods=80, name="time")).reset_index()
 RUN = ("--label", "fault", "--fusion", "stack")
 
 
@@ -70,6 +71,10 @@ def test_other_forms_give_the_clean_table_to_run_and_predict(name):
         ),
         (f"heat,flow,fault\nBad,Bad,0\n{BODY}", "row 2, column 'heat': 'Bad' is not a number"),
         (BODY, "pass --no-header"),
+        ("flow,fault\n" + csv(CLEAN.assign(heat=CLEAN.index + 0.5), header=False), "has 3 cells"),
+        ("time,heat,fault\n" + csv(DATED, header=False), "has 4 cells"),
+        ("time,heat,fault\n" + csv(CLEAN, header=False, index=True), "has 4 cells"),
+        ("heat,flow,fault\n" + "Off,Off,\n" * 4 + "Off,1,0\n" + BODY, "'Off' is not a number"),
     ],
 )
 def test_what_only_looks_like_such_a_form_is_refused(text, message):
@@ -120,6 +125,13 @@ def test_codes_are_read_as_told_and_the_model_remembers(cells, meanings, options
     assert model.predict_proba_one({"heat": cells[0]}) == model.predict_proba_one(
         {"heat": meanings[0]}
     )
+
+
+def test_a_first_row_of_codes_is_data():
+    Path("t.csv").write_text(csv(coded("Bad", "Bad")))
+    succeed("run", "t.csv", *RUN, "--missing", "bad", "--save", "m")
+    Path("new.csv").write_text("heat,flow\nBad,Bad\n5,6\n")
+    assert len(json.loads(succeed("predict", "m", "new.csv", "--json").stdout)) == 2
 
 
 def test_a_code_with_decimal_commas_spares_two_labels_and_categories():

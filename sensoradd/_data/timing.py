@@ -26,6 +26,9 @@ _FEWEST_BLOCKS, _MOST_BLOCKS, _GAPS_IN_A_BLOCK = 5, 30, 2
 _FOLDS = 5
 """Each fold is one period: few rows are lost to gaps, and a slow drift cannot pass for signal."""
 
+_SHARED_CORRELATION = 0.2
+"""Units fail together if one's labels follow those of the others at that time by more than this."""
+
 _ZONE = (
     r"\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
     r"|t\d+(?:z|[+-][\d:]+)$"
@@ -65,12 +68,13 @@ class Timing(NamedTuple):
         times = np.asarray(elapsed.total_seconds() if elapsed.dtype.kind == "m" else elapsed, float)
         if self.by is not None:
             units, names = pd.factorize(index.get_level_values(self.by))
-            if len(names) >= _FEWEST_UNITS:
-                return units.astype(np.intp), None
-            times = times + units * 2 * (times.max() + self.gap)  # One unit's log after the other.
-        order = np.argsort(times, kind="stable")
-        blocks = np.empty(len(times), dtype=np.intp)
-        blocks[order] = _blocks(times[order], _may_start(target.take(order)), self.gap)
+            if not _fail_together(units, times, target.task.halves(target.y), self.gap):
+                if len(names) >= _FEWEST_UNITS:
+                    return units.astype(np.intp), None
+                times = times + units * 2 * (times.max() + self.gap)  # One log after the other.
+        moments, places = np.unique(times, return_inverse=True)
+        usual = pd.Series(target.y, dtype=float).groupby(places).median().to_numpy()
+        blocks = _blocks(moments, _may_start(usual, bool(target.task.classes)), self.gap)[places]
         return blocks, _purged(times, blocks, self.gap)
 
 
@@ -80,19 +84,37 @@ def has_zone(times: Any) -> Bools:
     return np.asarray(text.str.strip().str.contains(_ZONE, case=False), dtype=bool)
 
 
-def _may_start(target: Target) -> Bools:
-    """Mark the rows, in order of time, at which a block can start without dividing an event.
+def _fail_together(units: Ints, times: Floats, y: Bools, gap: float) -> bool:
+    """Tell whether events strike several units at once, as when a whole plant trips.
+
+    Anything that the units share, such as the weather, then tells a model which moment it is, and
+    the other units' labels tell it the rest. Units that each run to one failure, at different
+    times, are alike only in their age.
+    """
+    moments = times // (gap / 8) if gap else times
+    own = pd.Series(y, dtype=float).groupby([units, moments]).mean()
+    changes = own.round().groupby(level=0).diff().abs().groupby(level=0).sum()
+    if changes.median() <= 1 and np.ptp(pd.Series(times).groupby(units).max()) > gap:
+        return False
+    at_once = own.groupby(level=1)
+    others = (at_once.transform("sum") - own) / (at_once.transform("size") - 1).replace(0, np.nan)
+    if min(own[others.notna()].nunique(), others.nunique()) < 2:
+        return False
+    return bool(own.corr(others) > _SHARED_CORRELATION)
+
+
+def _may_start(y: Floats, classes: bool) -> Bools:
+    """Mark the moments at which a block can start without dividing an event.
 
     The time to the next event rises only after one. Of classes, the commonest is the quiet time.
     """
-    y = target.y
-    if not target.task.classes:
+    if not classes:
         return np.append(True, y[1:] > y[:-1])
-    return np.append(True, (y[1:] != y[:-1]) | (y[1:] == np.bincount(y).argmax()))
+    return np.append(True, (y[1:] != y[:-1]) | (y[1:] == pd.Series(y).mode()[0]))
 
 
 def _blocks(times: Floats, may_start: Bools, gap: float) -> Ints:
-    """Number sorted rows by blocks of about equal size."""
+    """Number sorted moments by blocks of about equal size."""
     fitting = np.minimum(np.diff(times) / gap, 1).sum() / _GAPS_IN_A_BLOCK if gap else _MOST_BLOCKS
     count = int(np.clip(fitting, _FEWEST_BLOCKS, _MOST_BLOCKS))
     rows, starts = np.arange(len(times)), np.flatnonzero(may_start)

@@ -50,7 +50,8 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
             "serial_labels",
             f"Labels come in long runs: {np.count_nonzero(np.diff(y)) + 1:,} in {len(y):,} rows. "
             "If neighbouring rows come from one machine, patient or period, pass groups: without "
-            "them the intervals are too narrow. If the rows were merely sorted, shuffle them.",
+            "them the intervals are too narrow. If the rows were merely sorted, shuffle them. "
+            "Labels from logs.label need no groups, unless a join or a file has copied them.",
         )
     if groups is not None:
         classes = [labels == label for label in np.unique(labels)] if task.classes else []

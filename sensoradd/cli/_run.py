@@ -156,7 +156,8 @@ def run(
     out.print()
     show_facts(summarise(result), out)
     if any(warning.code == "missing_code" for warning in result.warnings):
-        show_facts([("Note", "To read such a code as a gap, pass it as --missing.")], out)
+        again = "" if study.window is None else " to prepare"
+        show_facts([("Note", f"To read such a code as a gap, pass it{again} as --missing.")], out)
     try:
         alarm = request.alarm(result)
     except ValueError as error:  # The result stands, but its model is not the one asked for.

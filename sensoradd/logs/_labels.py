@@ -24,8 +24,8 @@ def label(
     nothing is known of that time.
 
     Neighbouring rows are near twins. So a `Controller` or `SensorSelector` that is given these
-    labels, and no `groups`, validates by unit; or for one or two units by blocks of time, with a
-    gap of window plus horizon between training and test.
+    labels, and no `groups`, validates by unit. If there are only one or two, or they fail together,
+    it validates by blocks of time, with a gap of window plus horizon between training and test.
 
     Parameters
     ----------

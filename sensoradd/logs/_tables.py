@@ -153,7 +153,7 @@ def _undotted(name: str) -> str:
 
 
 def _typed(owner: str, cells: pd.Series) -> Any:
-    """Return a `Signal`'s values. A few words among numbers are an error, and not states."""
+    """Return a `Signal`'s values. Words among numbers are an error: either may be meant."""
     if isinstance(cells.dtype, pd.CategoricalDtype) or cells.dtype.kind == "b":
         return pd.Categorical(cells)
     if cells.dtype.kind in "iuf":
@@ -166,7 +166,7 @@ def _typed(owner: str, cells: pd.Series) -> Any:
             return cells.to_numpy() if cells.dtype == object else pd.Categorical(cells)
         parsed = pd.to_numeric(distinct.astype(object).map(str), errors="coerce").to_numpy(float)
         words = np.isnan(parsed)
-        if 2 * words.sum() >= len(words):
+        if words.all():
             return pd.Categorical(cells)
         if words.any():
             raise ValueError(

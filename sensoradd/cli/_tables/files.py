@@ -9,6 +9,7 @@ from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice
 from sensoradd.cli._tables.codes import notation_of
 from sensoradd.cli._tables.formats import read_arff, read_parquet, read_text
+from sensoradd.cli._tables.header import Expected
 from sensoradd.cli._tables.layout import MAX_BYTES, check_limit
 from sensoradd.cli._tables.numbers import decimal_mark
 from sensoradd.cli._tables.table import DOTS, Table, TableError
@@ -76,8 +77,9 @@ class Reader:
 
     def _open(self, path: Path, wanted: Collection[str], short_rows: bool) -> Table:
         suffix = path.suffix.lower()
+        expected = Expected(wanted, self.has_header, self.notation.missing)
         if suffix in {".xlsx", ".xlsm"}:
-            return read_excel(path, wanted, self.sheet, self.has_header)
+            return read_excel(path, expected, self.sheet)
         if self.sheet is not None:
             raise TableError(f"--sheet is for Excel workbooks, and {path.name} is not one.")
         utf8 = codecs.lookup(self.encoding).name == "utf-8"
@@ -92,4 +94,4 @@ class Reader:
                 f"{path.name}: {suffix} files are not read. Save the table as .csv, .tsv, .csv.gz, "
                 ".xlsx or .parquet."
             )
-        return read_text(path, wanted, encoding, short_rows, self.has_header)
+        return read_text(path, expected, encoding, short_rows)

@@ -12,14 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from sensoradd._utils import listing
-from sensoradd.cli._tables.header import (
-    HEAD_ROWS,
-    Row,
-    find_names,
-    header_of,
-    numbered_header,
-    width,
-)
+from sensoradd.cli._tables.header import HEAD_ROWS, Expected, Row, find_names, header_of, width
 from sensoradd.cli._tables.layout import (
     MAX_BYTES,
     check_limit,
@@ -39,21 +32,19 @@ _SEPARATORS, _SPACES = ",;\t|", " "
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
 
-def read_text(
-    path: Path, wanted: Collection[str], encoding: str, short_rows: bool, has_header: bool
-) -> Table:
+def read_text(path: Path, expected: Expected, encoding: str, short_rows: bool) -> Table:
     """Read delimited text."""
     source = path.name
     with _text_file(path, encoding) as file:
         lines, first = _measure(source, file)
-        separator = _separator(source, first, wanted)
+        separator = _separator(source, first, expected.names)
         head = list(filled(_split(source, first, separator)))
-        names = find_names(head, wanted)[1]
+        names = find_names(head, expected.names)[1]
         if "".join(names.cells).count("\0") > len(names.cells):
             raise TableError(
                 f"{source} is full of zero bytes, so it is not UTF-8. {_ENCODING_ADVICE}"
             )
-        header = header_of(head, names, short_rows) if has_header else numbered_header(head)
+        header = header_of(head, names, short_rows, expected)
         check_shape(source, lines - header.end, width(header.cells))
         file.seek(0)
         table = gather(source, header, _split(source, file, separator, True), short_rows)

@@ -11,14 +11,16 @@ from typing import NamedTuple
 from sensoradd._data import BELOW_LIMIT
 from sensoradd._utils import listing
 from sensoradd.cli._tables.numbers import NUMBER_GAPS, TRUTHS, parse
-from sensoradd.cli._tables.table import fold, name_key, tidy
-from sensoradd.cli._tables.times import MOMENT
+from sensoradd.cli._tables.table import Table, fold, name_key, tidy
+from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES
 
 HEAD_ROWS = 50
 """The data must begin among this many first rows."""
 _JUDGED_COLUMNS = 200
 """So many first columns are enough to tell numbers from words."""
 _MOST_NAMES = 20_000
+_MOST_DESCRIPTIONS = 3
+"""More rows of words below the header are data, such as from a sensor that was off at first."""
 
 _COMMENT_MARKS = {"", "#", "%", "//"}
 
@@ -28,6 +30,14 @@ class Row(NamedTuple):
 
     line: int
     cells: Sequence[str]
+
+
+class Expected(NamedTuple):
+    """The `names` of which a header should have one, if there is one, and the `codes` for gaps."""
+
+    names: Collection[str]
+    has_header: bool
+    codes: Collection[float | str]
 
 
 class Header(NamedTuple):
@@ -61,21 +71,26 @@ def find_names(head: Sequence[Row], wanted: Collection[str]) -> tuple[bool, Row]
     numeric = _numeric_columns(map(_folded, head[len(head) // 2 :]))
     wide = [i for i, size in enumerate(sizes) if 2 * size > max(sizes)]
     heading = [i for i in wide if numeric and _heads(head[i], numeric)]
-    for i in [*wide, *range(len(head))]:
+    for i in [*heading, *wide, *range(len(head))]:
         if names[i] & keys and (i in heading or sizes[i] > max(sizes[:i], default=0)):
             return True, head[i]
     return False, head[[*heading, *wide][0]] if wide else Row(0, [])
 
 
-def header_of(head: Sequence[Row], names: Row, aligned: bool) -> Header:
+def header_of(head: Sequence[Row], names: Row, aligned: bool, expected: Expected) -> Header:
     """Return the header that has these `names`. Unless `aligned`, rows may be one cell off."""
-    below, end = [row for row in head if row.line > names.line], names.line
-    notes = [f"The header is row {end}; what is above it was skipped."] * (end > 1)
-    while len(below) > 1 and _describes_columns(below[0], below[1:]):
-        end, cells = below.pop(0)
-        notes.append(
-            f"Row {end} was skipped, as units or the like: {listing(filter(None, cells))}."
-        )
+    if not expected.has_header:
+        return _numbered_header(head)
+    below = [row for row in head if row.line > names.line]
+    starts = range(min(len(below), _MOST_DESCRIPTIONS + 1))
+    start = next((i for i in starts if not _describes_columns(below[i:], expected.codes)), 0)
+    end, below = [names, *below][start].line, below[start:]
+    notes = [f"The header is row {names.line}; what is above it was skipped."] * (names.line > 1)
+    notes += [
+        f"Row {line} was skipped, as units or the like: {listing(filter(None, cells))}."
+        for line, cells in head
+        if names.line < line <= end
+    ]
     header, size = Header(names.cells, end, tuple(notes)), width(names.cells)
     if aligned or not below:
         return header
@@ -93,7 +108,7 @@ def header_of(head: Sequence[Row], names: Row, aligned: bool) -> Header:
     return header
 
 
-def numbered_header(head: Sequence[Row]) -> Header:
+def _numbered_header(head: Sequence[Row]) -> Header:
     """Return the header `c1`, `c2` and so on, for a file that has none."""
     size = max((width(row.cells) for row in head), default=0)
     first = next((row.line for row in head if 2 * len(row.cells) > size), 1)
@@ -101,12 +116,28 @@ def numbered_header(head: Sequence[Row]) -> Header:
     return Header([f"c{i + 1}" for i in range(size)], first - 1, notes)
 
 
-def are_row_names(cells: Sequence[str]) -> bool:
-    """Tell names, or rising row numbers, from the first halves of numbers with decimal commas."""
-    if not all(cell.lstrip("-").isdecimal() for cell in cells):
-        return len(set(cells)) == len(cells)
-    numbers = list(map(int, cells))
-    return all(a < b for a, b in pairwise(numbers)) and (len(numbers) > 2 or numbers[0] in (0, 1))
+def has_row_names(table: Table) -> bool:
+    """Tell whether a first column without a name holds the rows' names, and shifts no other.
+
+    It may instead be the first half of a number with a decimal comma, or of a date and its time.
+    """
+    first, second, *_ = table.columns
+    if set(name_key(second).split()) & set(TIME_NAMES):
+        cell = fold(table.text(second)[0])
+        dated = MOMENT.fullmatch(cell) and not CLOCK.fullmatch(cell)
+        if not dated and not _are_names(table.text(second).tolist()):
+            return False
+    return _are_names(table.text(first).tolist())
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    """Tell whether cells are distinct words, or rising row numbers."""
+    if all(cell.lstrip("-").isdecimal() for cell in cells):
+        numbers = list(map(int, cells))
+        rising = all(a < b for a, b in pairwise(numbers))
+        return rising and (len(numbers) > 2 or numbers[0] in (0, 1))
+    words = any(parse(fold(cell)) is None for cell in cells) and not CLOCK.fullmatch(fold(cells[0]))
+    return words and len(set(cells)) == len(cells)
 
 
 def is_value(cell: str) -> bool:
@@ -135,13 +166,13 @@ def _heads(row: Row, numeric: Sequence[int]) -> bool:
     return len(above) == len(numeric) and not any(map(is_value, above))
 
 
-def _describes_columns(row: Row, below: Sequence[Row]) -> bool:
-    """Tell whether a row has no value and no cell that the data has too, and yet lacks something.
+def _describes_columns(rows: Sequence[Row], codes: Collection[float | str]) -> bool:
+    """Tell whether the first row has no value and no cell of the data, and yet lacks something.
 
     It must have words above numbers, or else lack the time that rows of data have.
     """
-    cells = dict(enumerate(_folded(row)))
-    if any(map(is_value, cells.values())):
+    cells, below = dict(enumerate(_folded(rows[0]))), rows[1:]
+    if any(is_value(cell) or cell in codes for cell in cells.values() if cell):
         return False
     data = [_folded(other) for other in below if any(map(is_value, _folded(other)))]
     if any(cell and cell == cells.get(i) for other in data for i, cell in enumerate(other)):

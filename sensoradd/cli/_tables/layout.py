@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from sensoradd._utils import MAX_CELLS, MAX_ROWS, count, listing
-from sensoradd.cli._tables.header import Header, Row, are_row_names, width
+from sensoradd.cli._tables.header import Header, Row, has_row_names, width
 from sensoradd.cli._tables.table import TEXT, Column, Table, TableError, fold, tidy
 
 MAX_BYTES = 2_000_000_000
@@ -71,7 +71,7 @@ def gather(source: str, header: Header, rows: Iterable[Row], short_rows: bool) -
             piece.append(cells.copy())
     columns = {name: np.concatenate(pieces.pop(0)) for name in names}
     table = _without_totals(Table(source, columns, np.array(lines, dtype=np.intp), header.notes))
-    if header.row_names and not are_row_names(table.text(names[0]).tolist()):
+    if header.row_names and not has_row_names(table):
         cells = [column[0] for column in columns.values()]
         raise _odd_length(source, Row(lines[0], cells), size - 1)
     return table

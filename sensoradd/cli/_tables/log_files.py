@@ -14,11 +14,12 @@ from sensoradd._utils import listing
 from sensoradd.cli._tables.codes import decoded
 from sensoradd.cli._tables.columns import GROUP, read_signal, reason_by_name
 from sensoradd.cli._tables.files import PARQUET, Reader
-from sensoradd.cli._tables.long import long_by_names
+from sensoradd.cli._tables.long import VALUE_NAME, long_by_names
 from sensoradd.cli._tables.numbers import plain_numbers
 from sensoradd.cli._tables.prepared import Prepared
-from sensoradd.cli._tables.stamps import TIME, TIME_NAMES, UNIT, Spellings, time_columns, times_in
+from sensoradd.cli._tables.stamps import TIME, UNIT, Spellings, time_columns, times_in
 from sensoradd.cli._tables.table import Table, TableError, name_key, sensor_of
+from sensoradd.cli._tables.times import TIME_NAMES
 from sensoradd.cli._tables.words import read_names, read_words
 
 LAYOUTS = ("sensors", "units", "parts")
@@ -47,6 +48,7 @@ class LogFile(NamedTuple):
 
     path: Path
     unit: str | None
+    in_folder: bool = True
 
     @property
     def name(self) -> str:
@@ -64,7 +66,7 @@ def find_logs(paths: Sequence[Path], others: Iterable[Path | None]) -> list[LogF
             for file in inside
             if _is_table(file.relative_to(path)) and file.is_file()
         ]
-        found += tables if path.is_dir() else [LogFile(path, None)]
+        found += tables if path.is_dir() else [LogFile(path, None, in_folder=False)]
     found = [file for file in found if not any(same_file(file.path, other) for other in skipped)]
     if not found:
         raise TableError(f"{listing(map(str, paths))} holds no logs. Pass tables, or their folder.")
@@ -197,8 +199,7 @@ class LogFiles:
                 f"{table.source} seems to have a row for each reading. Pass --tag {long[0]!r} "
                 f"--value {long[1]!r}; or, if those are two sensors, name the second in --use."
             )
-        usual = "sensors" if len(self.files) > 1 or file.unit else "parts"
-        if (self.roles.files or usual) == "sensors" or (file.unit and self.roles.files == "units"):
+        if self._is_one_sensor(file, names):
             self._check_distinct(file, names)
             if not self._named("ignore", table, file.name) >= set(table.columns):
                 self._keep(file.name, table, stamps, names)
@@ -208,6 +209,19 @@ class LogFiles:
             sensors[sensor_of(name, table.dots)].append(name)
         for sensor, own in sensors.items():
             self._keep(sensor, table, stamps, own)
+
+    def _is_one_sensor(self, file: LogFile, names: list[str]) -> bool:
+        """Tell whether a file is named after its sensor. In service it may be the only one left."""
+        if self.roles.files is not None:
+            return self.roles.files == "sensors" or bool(file.unit and self.roles.files == "units")
+        if len(self.files) > 1 or file.unit:
+            return True
+        if file.in_folder and len(names) > 1:
+            raise TableError(
+                f"The only log is {file.path.name}. Say what it holds: --files parts if each "
+                "column is a sensor, or --files sensors if they are all of one."
+            )
+        return len(names) == 1 and (file.in_folder or bool(VALUE_NAME.fullmatch(name_key(*names))))
 
     def _check_distinct(self, file: LogFile, names: list[str]) -> None:
         """Files with the same several columns are more likely of two machines, or two months."""

@@ -11,14 +11,14 @@ from sensoradd.cli._tables.table import Column, Table, name_key
 _TAG_NAME = re.compile(
     r"(tag|sensor|variable|param|parameter|channel|signal|metric|analyte|field)( ?(name|id))?"
 )
-_VALUE_NAME = re.compile(r"value|val|reading|measurement|result")
+VALUE_NAME = re.compile(r"value|val|reading|measurement|result")
 
 
 def long_by_names(columns: Collection[str]) -> tuple[str, str] | None:
     """Return the columns of tags and of values, if there are two that are named so."""
     tag, value = (
         next((name for name in columns if pattern.fullmatch(name_key(name))), None)
-        for pattern in (_TAG_NAME, _VALUE_NAME)
+        for pattern in (_TAG_NAME, VALUE_NAME)
     )
     return None if tag is None or value is None else (tag, value)
 

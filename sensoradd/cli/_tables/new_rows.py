@@ -1,6 +1,6 @@
 """A table of new rows, in the columns and categories that a model has learned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -43,8 +43,10 @@ def read_new_rows(
     """
     members = model.members
     wanted = [name for m in members for c in m.schema.columns for name in m.aliases(c, True)]
-    table = reader.read(path, wanted)
-    prepared, notation = Prepared.of(table), (members[0].notation or Notation()) | reader.notation
+    notation = (members[0].notation or Notation()) | reader.notation
+    words = [code for code in notation.missing if isinstance(code, str)]
+    table = replace(reader, missing=words).read(path, wanted)
+    prepared = Prepared.of(table)
     _check_window(table, prepared, model.window)
     ids = {name: table.text(name) for name in _id_columns(table, id_column, wanted, prepared)}
     keys, as_written = set(map(name_key, wanted)), table

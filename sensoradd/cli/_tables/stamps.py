@@ -1,5 +1,6 @@
 """The columns of a log, or of a list of events, that say when and where each row is."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +12,17 @@ import pandas as pd
 from sensoradd._utils import listing
 from sensoradd.cli._tables import columns
 from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.header import HEAD_ROWS
 from sensoradd.cli._tables.numbers import NUMBER_GAPS
 from sensoradd.cli._tables.table import TEXT, Column, Table, TableError, fold, name_key
-from sensoradd.cli._tables.times import MOMENT, read_times
+from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES, read_times
 from sensoradd.cli._tables.words import read_names, word_key
 
 TIME, END, UNIT = " time", " end", " unit"
 """Names for these columns once they are read. No file's own has padding, so none can clash."""
 
-TIME_NAMES = ("time", "timestamp", "datetime", "date")
+_MIDNIGHT = re.compile(r"[ T]00:00(:00(\.0+)?)?$")
+_OF_THE_DAY = re.compile(r"(local |utc )?(time|hours?|hr|hh|clock)\b.*")
 _SPANS = [("start", "end"), ("start time", "end time"), ("start date", "end date"), ("from", "to")]
 
 
@@ -51,6 +54,11 @@ def time_columns(table: Table, named: str | None, option: str = "--time") -> lis
     if len(found) != 1:
         names = listing(found or table.columns, 12)
         raise TableError(f"{table.source}: which of {names} holds the time? Pass it as {option}.")
+    if (clock := _time_of_day(table, found[0])) is not None:
+        raise TableError(
+            f"{table.source}: {found[0]!r} holds dates, and {clock!r} may hold the time of day. "
+            f"Pass {option} {f'{found[0]},{clock}'!r}, or {option} {found[0]!r} if it does not."
+        )
     return found
 
 
@@ -58,7 +66,11 @@ def times_in(table: Table, names: Sequence[str], time_format: str | None) -> pd.
     """Read the times that one column gives, or several together."""
     name, *others = names
     if others:
-        cells = [" ".join(parts) for parts in zip(*map(table.text, names), strict=True)]
+        days = [_MIDNIGHT.sub("", cell) for cell in table.text(name)]  # A workbook's dates have it.
+        rest: list[Any] = [table.text(other) for other in others]
+        if len(rest) == 1 and MOMENT.fullmatch(fold("".join(days[:1]))):
+            rest = [[_clock(cell) for cell in rest[0]]]
+        cells = [" ".join(parts) for parts in zip(days, *rest, strict=True)]
         table = replace(table, columns={name: np.array(cells, TEXT)})
     return read_times(table, name, time_format)
 
@@ -115,6 +127,28 @@ def _unit_column(table: Table, others: list[str], by: str | None) -> str:
     if by is None:
         raise TableError(f"{table.source}: which of {listing(others)} holds the unit? Pass --by.")
     return table.find(by, "--by")
+
+
+def _clock(cell: str) -> str:
+    """Spell a whole hour as a time of day."""
+    return f"{int(cell):02}:00" if cell.isdecimal() and len(cell) <= 2 else cell
+
+
+def _time_of_day(table: Table, name: str) -> str | None:
+    """Return a column that may complete bare dates, which alone would pass for midnight."""
+    head = table.take(slice(HEAD_ROWS))
+    days = [fold(_MIDNIGHT.sub("", cell)) for cell in head.text(name)]
+    if not days or not all(MOMENT.fullmatch(day) and not re.search(r":|\dt", day) for day in days):
+        return None
+    others = (other for other in table.columns if other != name)
+    return next(
+        (
+            other
+            for other in others
+            if _OF_THE_DAY.fullmatch(name_key(other)) or CLOCK.fullmatch(fold(head.text(other)[0]))
+        ),
+        None,
+    )
 
 
 def _holds_times(table: Table, name: str) -> bool:

@@ -74,6 +74,11 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     """Read a labelled table. Rows are known by their ids, or else counted from 1."""
     table = reader.read(path, [roles.label or MARKER])
     if prepared := Prepared.of(table):
+        if reader.notation != Notation():
+            raise TableError(
+                f"{table.source} is prepared, so any code is already summed into its windows. "
+                "Prepare it again, and pass --missing or --below-limit there."
+            )
         roles = _with_prepared(roles, prepared, table)
     special = _special_columns(table, roles, prepared)
     table = _decoded(table, special, reader.notation)

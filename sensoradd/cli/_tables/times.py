@@ -22,6 +22,11 @@ MOMENT = re.compile(
 )
 """What a folded date or time of day looks like."""
 
+CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]*( ?[ap]m)?( ?(z|utc|[+-][\d:]+))?")
+"""The same for a time of day alone."""
+
+TIME_NAMES = ("time", "timestamp", "datetime", "date")
+
 _GUESS_CELLS = 20
 """Formats are guessed from this many cells, since one may be unclear and guessing is slow."""
 
@@ -49,6 +54,10 @@ def read_times(table: Table, name: str, time_format: str | None) -> pd.Index:
     if times.dtype.kind != "M":
         return times
     codes, cells = pd.factorize(table.cells(name).astype(object))
+    if CLOCK.fullmatch(fold(cells[0])):
+        back = np.append(False, times[:-1] - times[1:] > pd.Timedelta(hours=12))
+        if back.any():
+            table.refuse(name, back, "seems to be of the next day. Give each time its date.")
     zoned = has_zone(cells)[codes]
     if zoned.any() and not zoned.all():
         odd = "has no zone" if zoned[0] else "has a zone"

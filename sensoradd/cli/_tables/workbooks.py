@@ -1,7 +1,7 @@
 """Excel workbooks, whose formulas give their last saved values."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -11,14 +11,7 @@ from zipfile import ZipFile
 
 from sensoradd._utils import listing, nearest
 from sensoradd.cli._tables.formats import import_extra
-from sensoradd.cli._tables.header import (
-    HEAD_ROWS,
-    Row,
-    find_names,
-    header_of,
-    numbered_header,
-    width,
-)
+from sensoradd.cli._tables.header import HEAD_ROWS, Expected, Row, find_names, header_of, width
 from sensoradd.cli._tables.layout import check_limit, check_shape, filled, gather
 from sensoradd.cli._tables.numbers import unambiguous_text
 from sensoradd.cli._tables.table import UNSAVED, Table, TableError, fold
@@ -27,8 +20,8 @@ MAX_WORKBOOK_BYTES = 500_000_000
 """The size of a workbook once unpacked. Its parser is slow, and holds all shared text at once."""
 
 
-def read_excel(path: Path, wanted: Collection[str], sheet: str | None, has_header: bool) -> Table:
-    """Read the sheet named, or else the first visible one whose header has a `wanted` name."""
+def read_excel(path: Path, expected: Expected, sheet: str | None) -> Table:
+    """Read the sheet named, or else the first visible one whose header has an expected name."""
     import_extra("openpyxl", "excel", path)
     with ZipFile(path) as archive:  # It never unpacks more than the sizes that it declares.
         size = sum(member.file_size for member in archive.infolist())
@@ -42,9 +35,10 @@ def read_excel(path: Path, wanted: Collection[str], sheet: str | None, has_heade
             hint = nearest(sheet, book.sheetnames) or f" It has {listing(book.sheetnames)}."
             raise TableError(f"--sheet: {path.name} has no sheet {sheet!r}.{hint}")
         heads = [list(filled(islice(_rows(path, page, stack), HEAD_ROWS))) for page in sheets]
-        options = [(*find_names(h, wanted), h, page) for h, page in zip(heads, sheets, strict=True)]
+        pairs = zip(heads, sheets, strict=True)
+        options = [(*find_names(head, expected.names), head, page) for head, page in pairs]
         _, names, head, page = max(options, key=lambda o: (o[0], o[0] or width(o[1].cells)))
-        header = header_of(head, names, aligned=True) if has_header else numbered_header(head)
+        header = header_of(head, names, True, expected)
         table = gather(path.name, header, _rows(path, page, stack, width(header.cells)), True)
     unsaved = {name for name, cells in table.columns.items() if (cells == UNSAVED).any()}
     table = replace(table, unsaved=frozenset(unsaved))
