@@ -113,7 +113,7 @@ def test_a_planted_sign_of_failure_is_found(units):
 
 
 def test_many_units_are_groups_and_one_is_cut_into_blocks_with_a_gap():
-    y = table(units=12)[1]
+    y = table(units=40)[1]  # Each log is short, and only those that fail have their last rows.
     labels = Labels.read(y)
     assert labels.groups.tolist() == pd.factorize(y.index.get_level_values("unit"))[0].tolist()
     y = table()[1].sample(frac=1, random_state=0)

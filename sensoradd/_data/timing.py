@@ -29,6 +29,9 @@ _FOLDS = 5
 _SHARED_CORRELATION = 0.2
 """Units fail together if one's labels follow those of the others at that time by more than this."""
 
+_MOMENTS_IN_A_GAP, _NEARLY_ALL = 8, 0.9
+"""Units are compared this often, and only while this share of the latest ones still has rows."""
+
 _ZONE = (
     r"\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
     r"|t\d+(?:z|[+-][\d:]+)$"
@@ -91,16 +94,19 @@ def _fail_together(units: Ints, times: Floats, y: Bools, gap: float) -> bool:
     the other units' labels tell it the rest. Units that each run to one failure, at different
     times, are alike only in their age.
     """
-    moments = times // (gap / 8) if gap else times
+    moments = times // (gap / _MOMENTS_IN_A_GAP) if gap else times
     own = pd.Series(y, dtype=float).groupby([units, moments]).mean()
     changes = own.round().groupby(level=0).diff().abs().groupby(level=0).sum()
     if changes.median() <= 1 and np.ptp(pd.Series(times).groupby(units).max()) > gap:
         return False
+    present = own.groupby(level=1).size()
+    # In the last horizon of a log, only the units that fail have rows.
+    lately = present.rolling(_MOMENTS_IN_A_GAP + 1, min_periods=1).max()
+    present = present[(present > 1) & (present >= _NEARLY_ALL * lately)]
+    own = own[own.index.isin(present.index, level=1)]
     at_once = own.groupby(level=1)
-    others = (at_once.transform("sum") - own) / (at_once.transform("size") - 1).replace(0, np.nan)
-    if min(own[others.notna()].nunique(), others.nunique()) < 2:
-        return False
-    return bool(own.corr(others) > _SHARED_CORRELATION)
+    others = (at_once.transform("sum") - own) / (at_once.transform("size") - 1)
+    return min(own.nunique(), others.nunique()) > 1 and own.corr(others) > _SHARED_CORRELATION
 
 
 def _may_start(y: Floats, classes: bool) -> Bools:
