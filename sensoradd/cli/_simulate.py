@@ -84,6 +84,8 @@ def simulate(
         if any(of_a_file) or reader != Reader(encoding):
             raise ValueError("--label, --group and the other options of a file need --table.")
         stage = _simulated(world or ["screening"], rows or [300], settings)
+    elif label is None:
+        raise ValueError("--table needs --label, to say which column holds the labels.")
     elif world or settings:
         extra = "world" if world else next(iter(settings)).replace("_", "-")
         raise ValueError(f"--{extra} describes a simulated world. Leave it out with --table.")
