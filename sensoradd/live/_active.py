@@ -1,23 +1,37 @@
 """The active sensors, which are read, scored and trained side by side."""
 
 import copy
-import struct
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sensoradd._data import Readings
 from sensoradd._engine.deployed import Member, profiles_of
-from sensoradd._utils import MAX_MAGNITUDE, Bools, Floats
+from sensoradd._utils import Bools, Floats
 from sensoradd.live._buffer import Row
+from sensoradd.live._reader import RowReader
 from sensoradd.live._sensor import ActiveSensor
 from sensoradd.models._rows import RowScorer
 from sensoradd.models._streams import MAX_BATCH, Stream
+
+
+@dataclass(eq=False, slots=True)
+class ActiveRow(Row):
+    """A row as the active sensors scored it.
+
+    Attributes
+    ----------
+    log_ratios, kept
+        Each sensor's score, and how many of the sensors were in use.
+    pair
+        The fused scores without and with the candidate, once that is warm.
+    """
+
+    log_ratios: Floats
+    kept: int
+    pair: tuple[float, float] | None
 
 
 @dataclass(eq=False)
@@ -41,7 +55,7 @@ class ActiveSensors:
     def switch_on(self, name: str, keys: tuple[Hashable, ...], model: Stream) -> None:
         """Add a sensor at the end."""
         unread = ((),) * len(keys)
-        sensor = ActiveSensor(name, keys, self.next_serial, model, unread, unread, self.rows)
+        sensor = ActiveSensor(name, keys, unread, self.next_serial, model, unread, self.rows)
         self.sensors.append(sensor)
         self.values = np.hstack([self.values, np.full((len(self.y), len(keys)), np.nan)])
         self.next_serial += 1
@@ -53,20 +67,6 @@ class ActiveSensors:
         self.values = self.values[:, : self.spans[-1].start].copy()
         self._arrange()
 
-    def read(self, x: Mapping[Any, Any], row: Any, remember: bool) -> Floats:
-        """Return a row's cells side by side. New categories are kept only if `remember`."""
-        values = self._read_familiar(x)
-        if values is None:
-            values = self._read_familiar({k: cell for k, cell in x.items() if cell is not pd.NA})
-        if values is not None:
-            return values
-        parts = [sensor.read(x, row) for sensor in self.sensors]
-        if remember:
-            for sensor, (_, categories) in zip(self.sensors, parts, strict=True):
-                sensor.categories = categories
-            self._arrange()
-        return np.concatenate([values for values, _ in parts])
-
     def log_ratios(self, values: Floats) -> Floats:
         """Return each sensor's log-likelihood ratio for a row; NaN where it abstains."""
         log_ratios = self._row_scorer.log_ratios(values)
@@ -74,7 +74,7 @@ class ActiveSensors:
             log_ratios[i] = self.sensors[i].log_ratio(values[self.spans[i]])
         return log_ratios
 
-    def align(self, row: Row) -> tuple[Floats, Floats]:
+    def align(self, row: ActiveRow) -> tuple[Floats, Floats]:
         """Return a row's readings and scores for the sensors that are on now."""
         if row.serials == self.serials:
             return row.values, row.log_ratios
@@ -107,39 +107,13 @@ class ActiveSensors:
         profiles = profiles_of(latest, partial=self.rows > len(order))
         return Member(sensor.name, latest.schema, copy.deepcopy(sensor.fitted), profiles=profiles)
 
-    def _read_familiar(self, x: Mapping[Any, Any]) -> Floats | None:
-        """Convert a row at speed, or return None if it holds anything new or suspect."""
-        try:
-            values = self._read_numbers(x)
-            for place, key, codes in self._coded:
-                cell = x.get(key)
-                values[place] = np.nan if cell is None or cell != cell else codes[cell]
-        except (KeyError, OverflowError, TypeError, ValueError):
-            return None
-        return None if np.count_nonzero(np.abs(values) > MAX_MAGNITUDE) else values
-
-    def _read_numbers(self, x: Mapping[Any, Any]) -> Floats:
-        if self._pick is not None and type(x) is dict:
-            try:  # A full row of numbers goes three times as fast this way.
-                return np.frombuffer(struct.pack(f"{len(self._numeric_keys)}d", *self._pick(x)))
-            except (KeyError, struct.error):
-                pass
-        return np.fromiter(map(x.get, self._numeric_keys), float, len(self._numeric_keys))
-
     def _arrange(self) -> None:
         """Work out where each sensor's cells lie in a row, and how to convert them."""
         self.names = tuple(sensor.name for sensor in self.sensors)
         self.serials = tuple(sensor.serial for sensor in self.sensors)
         self._starts = [0, *accumulate(len(sensor.keys) for sensor in self.sensors)]
         self.spans = [slice(*pair) for pair in pairwise(self._starts)]
-        columns = [pair for s in self.sensors for pair in zip(s.keys, s.categories, strict=True)]
-        self._numeric_keys = [key if kind is None else None for key, kind in columns]
-        self._coded = [
-            (place, key, {category: code for code, category in enumerate(kind)})
-            for place, (key, kind) in enumerate(columns)
-            if kind is not None
-        ]
-        self._pick = None if self._coded or len(columns) < 2 else itemgetter(*self._numeric_keys)
+        self.reader = RowReader(self.sensors)
         self._refresh()
 
     def _refresh(self) -> None:

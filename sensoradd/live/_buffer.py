@@ -3,8 +3,8 @@
 import heapq
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic, TypeVar
 
 from sensoradd._utils import Floats
 
@@ -27,29 +27,28 @@ class Row:
 
     Attributes
     ----------
-    serials, values, log_ratios
-        The sensors that were on, their readings side by side, and their scores.
-    kept, score
-        How many of them were in use, and the fused score of those.
-    pair
-        The fused scores without and with the candidate, once that is warm.
+    serials, values
+        The sensors that were read, by number, and their readings side by side.
+    score
+        The fused score of the sensors in use.
     number
         The row's place in the stream, from 0.
     """
 
     serials: tuple[int, ...]
     values: Floats
-    log_ratios: Floats
-    kept: int
     score: float
-    pair: tuple[float, float] | None
+    _: KW_ONLY
     number: int = 0
     id: Any = None
     y: bool = False
 
 
+_Row = TypeVar("_Row", bound=Row)
+
+
 @dataclass(eq=False)
-class LabelBuffer:
+class LabelBuffer(Generic[_Row]):
     """A buffer that holds rows until their labels come, and releases them in row order.
 
     A label that never comes must not hold up the rest. So a labelled row waits for earlier ones
@@ -66,13 +65,13 @@ class LabelBuffer:
     unmatched: int = 0
     turn: int = 0
     delay: float = 0.0
-    pending: dict[Hashable, Row] = field(default_factory=dict)
-    labelled: list[tuple[int, Row]] = field(default_factory=list)
+    pending: dict[Hashable, _Row] = field(default_factory=dict)
+    labelled: list[tuple[int, _Row]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.pending = OrderedDict(self.pending)  # A plain dict is slow to find its oldest.
 
-    def enter(self, row: Row, id: Hashable | None) -> None:
+    def enter(self, row: _Row, id: Hashable | None) -> None:
         """Give a row its number and, if it has an id, keep it for its label."""
         if id in self.pending:  # Predicted again, as on a retry.
             row.number = self.pending[id].number
@@ -85,13 +84,13 @@ class LabelBuffer:
                 del self.pending[next(iter(self.pending))]
                 self.expired += 1
 
-    def label(self, row: Row, y: bool) -> None:
+    def label(self, row: _Row, y: bool) -> None:
         """Queue a row, now that its label is known."""
         row.y = y
         self.delay = max(self.rows - row.number, self.delay * _DELAY_DECAY)
         heapq.heappush(self.labelled, (row.number, row))
 
-    def release(self) -> Iterator[Row]:
+    def release(self) -> Iterator[_Row]:
         """Yield the labelled rows whose turn has come."""
         wait = min(max(_WAIT_FACTOR * self.delay, _LEAST_WAIT), self.max_pending)
         while self.labelled and self.labelled[0][0] <= max(self.turn, self.rows - wait):

@@ -2,17 +2,18 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 from river import base
 
 from sensoradd._archive import PathLike
-from sensoradd._utils import Lock, SensorWarning, brief, emit, synchronized
-from sensoradd._utils.checks import check_count, check_flag, check_number, check_part, plain
+from sensoradd._utils import Lock, SensorWarning, emit, synchronized
+from sensoradd._utils.checks import check_count, check_flag, check_number, check_part
 from sensoradd.fusion import Mean, Stack
 from sensoradd.live import _inputs, _saved
+from sensoradd.live._base import StreamController
 from sensoradd.live._buffer import MAX_PENDING
 from sensoradd.live._monitor import default_detector
 from sensoradd.live._outcome import describe_state, describe_trials
@@ -26,11 +27,8 @@ from sensoradd.rules._base import check_rule
 
 logger = logging.getLogger(__name__)
 
-_NAMED_IDS = 100
-"""Python remembers every distinct warning for good, so later unknown ids go unnamed."""
 
-
-class LiveController(base.Classifier):
+class LiveController(StreamController[State]):
     """A river classifier that switches sensors on one at a time, and keeps those that prove a gain.
 
     For each row, read the sensors in `wanted`, predict, and learn when the label comes. After the
@@ -167,58 +165,6 @@ class LiveController(base.Classifier):
     def drifts(self) -> tuple[int, ...]:
         """The row counts at which PEM was found to have fallen; the latest 1,000."""
         return tuple(self._state.drifts)
-
-    @synchronized
-    def predict_proba_one(  # type: ignore[override]
-        self, x: dict[Any, Any], id: Hashable | None = None
-    ) -> dict[Any, float]:
-        """Map the two labels to their probabilities; until a negative has come, it is False.
-
-        They come from the sensors in use or, until one is kept, from the candidate. An absent
-        column abstains. With an `id`, the row and its scores are held for its label; without
-        one, nothing changes.
-        """
-        _inputs.check_id(id)
-        row = self._state.score(_inputs.read_row(x), id, id is not None)
-        if id is not None:
-            self._state.buffer.enter(row, id)
-        p = self._state.probability(row)
-        positive = True if self.pos_label is None else self.pos_label
-        negative = not positive if self._state.negative is None else self._state.negative
-        return {negative: 1 - p, positive: p}
-
-    @synchronized
-    def learn_one(self, x: dict[Any, Any], y: Any, id: Hashable | None = None) -> None:
-        """Learn a row's label.
-
-        With an `id`, the label meets the readings and scores held since the prediction, and `x`
-        is not read; an id that is not pending gives an `unknown_id` warning. Without one, the
-        row is scored now and then learned.
-        """
-        state, buffer = self._state, self._state.buffer
-        _inputs.check_id(id)
-        positive = _inputs.read_label(y, self.pos_label, state.negative)
-        if id is None:
-            row = state.score(_inputs.read_row(x), None, True)
-            buffer.enter(row, None)
-        elif id in buffer.pending:
-            row = buffer.pending.pop(id)
-        else:
-            buffer.unmatched += 1
-            which = f"the id {brief(id)}" if buffer.unmatched <= _NAMED_IDS else "yet another id"
-            message = (
-                f"A label for {which} was ignored: that row was never predicted, has a label "
-                "already, or has expired. Pass the same id to predict_proba_one, or raise "
-                "max_pending."
-            )
-            emit([SensorWarning("unknown_id", message)])
-            return
-        if not positive:
-            state.negative = plain(y)
-        buffer.label(row, positive)
-        for due in buffer.release():
-            for event in list(state.learn(due)):
-                self._announce(event)
 
     @synchronized
     def propose(self, name: str, columns: Any, *, cost: float = 1) -> None:

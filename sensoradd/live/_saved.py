@@ -8,8 +8,8 @@ from typing import Any
 from sensoradd._archive import PathLike, UnstorableError, damaged
 from sensoradd._data import Moments
 from sensoradd.live import _format
-from sensoradd.live._active import ActiveSensors
-from sensoradd.live._buffer import LabelBuffer, Row
+from sensoradd.live._active import ActiveRow, ActiveSensors
+from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Block, Candidate, Recent
 from sensoradd.live._format import FORMAT, Data
 from sensoradd.live._monitor import DriftMonitor
@@ -71,8 +71,8 @@ def restore(run: Data, config: Config) -> State:
         "sensors": lambda sensors: [ActiveSensor(**built(sensor)) for sensor in sensors],
         "offers": lambda offers: {offer["name"]: Offer(**offer) for offer in offers},
         "trials": lambda trials: [Trial(**trial) for trial in trials],
-        "pending": lambda rows: {row["id"]: Row(**row) for row in rows},
-        "labelled": lambda rows: sorted((row["number"], Row(**row)) for row in rows),
+        "pending": lambda rows: {row["id"]: ActiveRow(**row) for row in rows},
+        "labelled": lambda rows: sorted((row["number"], ActiveRow(**row)) for row in rows),
         "search": lambda search: Search(**built(search)),
         "buffer": lambda buffer: LabelBuffer(config.max_pending, **built(buffer)),
         "monitor": lambda monitor: DriftMonitor(config.detector, **built(monitor)),

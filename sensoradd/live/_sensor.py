@@ -1,47 +1,40 @@
 """One sensor that is switched on, and its model."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sensoradd._data import Categories, Cells, Readings, Schema, column_name
+from sensoradd._data import Categories, Readings, Schema
 from sensoradd._utils import Bools, Floats
+from sensoradd.live._reader import SensorColumns
 from sensoradd.models._learner import Abstainer
 from sensoradd.models._rows import term_table
 from sensoradd.models._streams import Stream, batch_size
 
 
 @dataclass(eq=False)
-class ActiveSensor:
+class ActiveSensor(SensorColumns):
     """A sensor that is switched on, with its model.
 
     Attributes
     ----------
     serial
         A number that tells it from the same sensor at an earlier trial.
-    categories, known
-        Each column's categories as met so far, and as the model last saw them. A column of numbers
-        has None, and one that has had no reading yet has an empty tuple.
+    known
+        Each column's categories as the model last saw them.
     trained_at
         The count of labelled rows at which the model was last trained.
     counts
         The rows of each class that the model has been trained on.
     """
 
-    name: str
-    keys: tuple[Hashable, ...]
     serial: int
     model: Stream
-    categories: tuple[Categories, ...]
     known: tuple[Categories, ...]
     trained_at: int
     counts: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
-        self.columns = tuple(map(column_name, self.keys))
         self.trained_schema = Schema(self.columns, self.known)
         self.fitted = self.model.fitted() if all(self.counts) else Abstainer()
         self.terms = term_table(self.fitted, self.trained_schema)
@@ -74,26 +67,3 @@ class ActiveSensor:
             for value, categories in zip(values.tolist(), self.known, strict=True)
         ]
         return float(self.fitted.log_ratios(Readings(self.trained_schema, np.array([cells]).T))[0])
-
-    def read(self, x: Mapping[Any, Any], row: Any) -> tuple[Floats, tuple[Categories, ...]]:
-        """Check and convert its cells of one row, slowly; return them with their categories."""
-        kinds = dict(zip(self.columns, self.categories, strict=True))
-        typed = {name: kind for name, kind in kinds.items() if kind != ()}
-        columns = {
-            name: np.fromiter([x.get(key)], object)
-            for name, key in zip(kinds, self.keys, strict=True)
-        }
-        cells = Cells(f"Sensor {self.name!r}", columns, 1, pd.Index([row], tupleize_cols=False))
-        for name, categories in typed.items():
-            cell = columns[name][0]
-            if categories and isinstance(cell, float) and cell % 1 > 0:
-                cells.refuse(
-                    name,
-                    0,
-                    f"is a number, but the column began with the text {categories[0]!r}. Pass "
-                    "None for a missing reading, and text for every category.",
-                )
-        readings = cells.read(Schema(tuple(typed), tuple(typed.values())))
-        kinds.update(zip(readings.schema.columns, readings.schema.categories, strict=True))
-        found = dict(zip(readings.schema.columns, readings.values[:, 0], strict=True))
-        return np.array([found.get(name, np.nan) for name in kinds]), tuple(kinds.values())

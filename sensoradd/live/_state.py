@@ -12,8 +12,8 @@ from sensoradd._data import Moments
 from sensoradd._engine.deployed import Predictor
 from sensoradd._utils import SensorWarning, listing
 from sensoradd.fusion._online import OnlineFusion
-from sensoradd.live._active import ActiveSensors
-from sensoradd.live._buffer import LabelBuffer, Row
+from sensoradd.live._active import ActiveRow, ActiveSensors
+from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Candidate
 from sensoradd.live._monitor import DriftMonitor
 from sensoradd.live._search import Search, Trial
@@ -69,7 +69,7 @@ class State:
 
     config: Config
     search: Search
-    buffer: LabelBuffer
+    buffer: LabelBuffer[ActiveRow]
     fusion: OnlineFusion
     monitor: DriftMonitor
     active: ActiveSensors = field(default_factory=ActiveSensors)
@@ -81,8 +81,8 @@ class State:
     @classmethod
     def start(cls, config: Config, search: Search) -> "State":
         """Return a new run, with the required sensors and the first candidate switched on."""
-        buffer, fusion = LabelBuffer(config.max_pending), config.new_fusion(len(search.required))
-        state = cls(config, search, buffer, fusion, DriftMonitor(config.detector))
+        fusion, monitor = config.new_fusion(len(search.required)), DriftMonitor(config.detector)
+        state = cls(config, search, LabelBuffer(config.max_pending), fusion, monitor)
         for name in search.required:
             state._switch_on(name)
         state.try_next()
@@ -113,9 +113,9 @@ class State:
                 fusion = self.config.new_fusion(self.fusion.size + 1)
                 self.candidate = Candidate(self.buffer.rows, fusion)
 
-    def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> Row:
+    def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> ActiveRow:
         """Read and score a row. Unless `remember`, nothing changes."""
-        values = self.active.read(x, self.buffer.rows if id is None else id, remember)
+        values = self.active.reader.read(x, self.buffer.rows if id is None else id, remember)
         log_ratios, share = self.active.log_ratios(values), self.fusion.share
         candidate, pair = self.candidate, None
         if remember and candidate and candidate.rows >= self.config.warmup:
@@ -123,9 +123,9 @@ class State:
             with_it = candidate.fusion.trial_score(log_ratios, share, without)
             pair = (without, with_it if candidate.covered >= self.config.warmup else math.nan)
         score = self.fusion.score(log_ratios, share)
-        return Row(self.active.serials, values, log_ratios, self.fusion.size, score, pair)
+        return ActiveRow(self.active.serials, values, score, log_ratios, self.fusion.size, pair)
 
-    def probability(self, row: Row) -> float:
+    def probability(self, row: ActiveRow) -> float:
         """Return a row's probability from the sensors in use or, if none, from the candidate."""
         fusion, score, share = self.fusion, row.score, self.fusion.share
         if not fusion.size and self.candidate:
@@ -136,7 +136,16 @@ class State:
             return share
         return fusion.probability(score, share)
 
-    def learn(self, row: Row) -> Iterator[Trial | SensorWarning | int]:
+    def enter(self, row: ActiveRow, id: Hashable | None) -> tuple[()]:
+        """Count a row, and hold it if it has an id. Nothing comes of that alone."""
+        self.buffer.enter(row, id)
+        return ()
+
+    def label(self, row: ActiveRow, y: bool) -> None:
+        """Queue a row for its turn."""
+        self.buffer.label(row, y)
+
+    def learn(self, row: ActiveRow) -> Iterator[Trial | SensorWarning | int]:
         """Learn a labelled row. Yields a finished trial, a warning, or the row count of a drift."""
         values, log_ratios = self.active.align(row)
         self.active.learn(values, row.y)
@@ -159,7 +168,9 @@ class State:
         model = copy.deepcopy(self.config.model)
         self.active.switch_on(name, self.search.offers[name].keys, model)
 
-    def _update_trial(self, candidate: Candidate, row: Row) -> Iterator[Trial | SensorWarning]:
+    def _update_trial(
+        self, candidate: Candidate, row: ActiveRow
+    ) -> Iterator[Trial | SensorWarning]:
         """Add a labelled row to the open trial, and end the trial if it has a verdict."""
         config, scored = self.config, not math.isnan(row.log_ratios[-1])
         candidate.rows += 1

@@ -1,0 +1,108 @@
+"""The loop that both controllers of a stream run: predict a row, and learn when its label comes."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, Generic, Protocol, TypeVar
+
+from river import base
+
+from sensoradd._utils import Lock, SensorWarning, brief, emit, plain, synchronized
+from sensoradd.live import _inputs
+from sensoradd.live._buffer import LabelBuffer
+
+_NAMED_IDS = 100
+"""Python remembers every distinct warning for good, so later unknown ids go unnamed."""
+
+
+class StreamState(Protocol):
+    """What the loop asks of a run. `negative` is the negative label, once one has come."""
+
+    buffer: LabelBuffer[Any]
+    negative: Any
+
+    def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> Any:
+        """Read and score a row. Unless `remember`, nothing changes."""
+
+    def probability(self, row: Any) -> float:
+        """Return a scored row's probability of being positive."""
+
+    def enter(self, row: Any, id: Hashable | None) -> Iterable[Any]:
+        """Count a scored row, and hold it if it has an id. Return what the caller must be told."""
+
+    def label(self, row: Any, y: bool) -> None:
+        """Take a row's label, as soon as it comes."""
+
+    def learn(self, row: Any) -> Iterator[Any]:
+        """Learn a labelled row in its turn, and yield what the caller must be told."""
+
+
+_State = TypeVar("_State", bound=StreamState)
+
+
+class StreamController(base.Classifier, Generic[_State]):
+    """A river classifier that says which sensors to read, and matches late labels to their rows."""
+
+    pos_label: Any
+    _lock: Lock
+    _state: _State
+
+    @synchronized
+    def predict_proba_one(  # type: ignore[override]
+        self, x: dict[Any, Any], id: Hashable | None = None
+    ) -> dict[Any, float]:
+        """Map the two labels to their probabilities; until a negative has come, it is False.
+
+        An absent column abstains. With an `id`, the row and its scores are held for its label;
+        without one, nothing changes.
+        """
+        state = self._state
+        _inputs.check_id(id)
+        row = state.score(_inputs.read_row(x), id, id is not None)
+        p = state.probability(row)
+        for event in () if id is None else state.enter(row, id):
+            self._announce(event)
+        positive = True if self.pos_label is None else self.pos_label
+        negative = not positive if state.negative is None else state.negative
+        return {negative: 1 - p, positive: p}
+
+    @synchronized
+    def learn_one(self, x: dict[Any, Any], y: Any, id: Hashable | None = None) -> None:
+        """Learn a row's label.
+
+        With an `id`, the label meets the readings and scores held since the prediction, and `x`
+        is not read; an id that is not pending gives an `unknown_id` warning. Without one, the
+        row is scored now and then learned.
+        """
+        state, buffer = self._state, self._state.buffer
+        _inputs.check_id(id)
+        positive = _inputs.read_label(y, self.pos_label, state.negative)
+        if id is None:
+            row = state.score(_inputs.read_row(x), None, True)
+            events = state.enter(row, None)
+        elif id in buffer.pending:
+            row, events = buffer.pending.pop(id), ()
+        else:
+            buffer.unmatched += 1
+            emit([_unknown_id(id, buffer.unmatched)])
+            return
+        if not positive:
+            state.negative = plain(y)
+        state.label(row, positive)
+        for event in events:
+            self._announce(event)
+        for due in buffer.release():
+            for event in list(state.learn(due)):
+                self._announce(event)
+
+    @abstractmethod
+    def _announce(self, event: Any) -> None:
+        """Tell the caller of something that a row brought about."""
+
+
+def _unknown_id(id: Hashable, unmatched: int) -> SensorWarning:
+    which = f"the id {brief(id)}" if unmatched <= _NAMED_IDS else "yet another id"
+    return SensorWarning(
+        "unknown_id",
+        f"A label for {which} was ignored: that row was never predicted, has a label already, or "
+        "has expired. Pass the same id to predict_proba_one, or raise max_pending.",
+    )
