@@ -171,6 +171,15 @@ def test_the_timeline_has_a_bar_for_each_trial(live, ax):
     assert {"base", "required", MATHS, MARKUP} <= set(drawn_texts(ax))
 
 
+def test_the_timeline_ends_a_sensor_where_it_was_retired(ax):
+    controller, rng = LiveController({"a": ["a"]}, warmup=100), np.random.default_rng(0)
+    for row in range(1000):
+        controller.learn_one({"a": rng.normal(2 * (row % 2))}, row % 2)
+    controller.retire("a")
+    (in_use,) = report.plot_timeline(controller.result(), ax).collections[0].get_segments()
+    assert in_use[:, 0].tolist() == [controller.history["end"].item(), 1000]
+
+
 def test_without_axes_a_plot_opens_its_own_figure():
     mine = plt.figure().subplots()
     try:

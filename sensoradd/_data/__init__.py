@@ -1,7 +1,7 @@
 """The caller's data in the engine's terms: readings, the task, labels, folds and moments."""
 
 from sensoradd._data.calibration import LINEAR_LOG_ODDS, MIN_SLOPE, Calibration, Softmax
-from sensoradd._data.cells import Cells, as_number, column_name, looks_numeric
+from sensoradd._data.cells import Cells, as_number, column_name, is_blank, looks_numeric
 from sensoradd._data.encoding import FEWEST_OF_A_CLASS, TASKS, as_binary
 from sensoradd._data.folds import Folds, Layout, Split, rebalanced, stratified_splits
 from sensoradd._data.frames import (

@@ -170,7 +170,7 @@ class Cells:
             numbers[filled] = cells[filled]
             return numbers
         for i in filled.tolist():
-            number = as_number(cells[i])
+            number = np.nan if is_blank(cells[i]) else as_number(cells[i])
             if number is None:
                 advice = NUMBER_ADVICE if looks_numeric([cells[i]]) else _WORD_ADVICE
                 self.refuse(name, i, f"is not a number. {advice}")
@@ -331,6 +331,11 @@ def _is_categorical(cells: Any) -> bool:
     counts = pd.Series(observed).value_counts()
     numeric = np.array([as_number(text) is not None for text in counts.index])
     return bool(2 * counts[numeric].sum() < len(observed) and 2 * numeric.sum() <= len(numeric))
+
+
+def is_blank(cell: Any) -> bool:
+    """Tell whether a cell is text with nothing in it, as a reader of CSV gives for a gap."""
+    return isinstance(cell, str) and not cell.strip()
 
 
 def as_number(cell: Any) -> float | None:

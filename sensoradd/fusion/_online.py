@@ -44,9 +44,9 @@ class OnlineFusion(ABC):
         self._refresh()
         return True
 
-    def without_last(self) -> Self:
-        """Return the fusion that the same rows give without the last sensor."""
-        moments = self.moments.select(np.arange(self.size - 1))
+    def without(self, sensor: int) -> Self:
+        """Return the fusion that the rows in its moments give without the sensor at this place."""
+        moments = self.moments.select(np.delete(np.arange(self.size), sensor))
         return replace(self, moments=moments, log_ratios=[], y=[])
 
     @abstractmethod

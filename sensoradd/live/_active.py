@@ -1,7 +1,7 @@
 """The active sensors, which are read, scored and trained side by side."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
@@ -36,7 +36,7 @@ class ActiveRow(Row):
 
 @dataclass(eq=False)
 class ActiveSensors:
-    """The sensors that are switched on. Only the last is ever switched off.
+    """The sensors that are switched on.
 
     `next_serial` counts the sensors ever switched on, and `rows` the labelled rows. `values` and
     `y` hold the latest rows, which some models have yet to learn. They are written over from the
@@ -61,11 +61,30 @@ class ActiveSensors:
         self.next_serial += 1
         self._arrange()
 
-    def switch_off(self) -> None:
-        """Remove the last sensor."""
-        del self.sensors[-1]
-        self.values = self.values[:, : self.spans[-1].start].copy()
+    def switch_off(self, i: int, held: Iterable[ActiveRow] = ()) -> None:
+        """Remove a sensor. One that was in use must also leave the rows that are `held`."""
+        serial, span = self.serials[i], self.spans[i]
+        for row in held:
+            if serial in row.serials:
+                row.serials = tuple(other for other in row.serials if other != serial)
+                row.values, row.log_ratios = (
+                    np.delete(row.values, span),
+                    np.delete(row.log_ratios, i),
+                )
+            row.kept, row.score, row.pair = 0, 0.0, None  # They tell of sets that are no more.
+        del self.sensors[i]
+        self.values = np.delete(self.values, span, axis=1)
         self._arrange()
+
+    def set_trial(self, on_trial: bool) -> None:
+        """Say whether the last sensor is on trial."""
+        self.sensors[-1].on_trial = on_trial
+        self._refresh()
+
+    @property
+    def latest(self) -> Floats:
+        """The readings of the latest labelled rows, in order."""
+        return self.values[np.arange(max(self.rows - len(self.y), 0), self.rows) % len(self.y)]
 
     def log_ratios(self, values: Floats) -> Floats:
         """Return each sensor's log-likelihood ratio for a row; NaN where it abstains."""
@@ -102,9 +121,9 @@ class ActiveSensors:
 
     def member(self, i: int) -> Member:
         """Return a frozen copy of a sensor's model, with profiles of its latest readings."""
-        sensor, order = self.sensors[i], np.arange(max(self.rows - len(self.y), 0), self.rows)
-        latest = Readings(sensor.trained_schema, self.values[order % len(self.y), self.spans[i]].T)
-        profiles = profiles_of(latest, partial=self.rows > len(order))
+        sensor = self.sensors[i]
+        latest = Readings(sensor.trained_schema, self.latest[:, self.spans[i]].T)
+        profiles = profiles_of(latest, partial=self.rows > len(latest))
         return Member(sensor.name, latest.schema, copy.deepcopy(sensor.fitted), profiles=profiles)
 
     def _arrange(self) -> None:

@@ -71,6 +71,11 @@ class LabelBuffer(Generic[_Row]):
     def __post_init__(self) -> None:
         self.pending = OrderedDict(self.pending)  # A plain dict is slow to find its oldest.
 
+    @property
+    def held(self) -> list[_Row]:
+        """The rows that await their label or their turn."""
+        return [*self.pending.values(), *(row for _, row in self.labelled)]
+
     def enter(self, row: _Row, id: Hashable | None) -> None:
         """Give a row its number and, if it has an id, keep it for its label."""
         if id in self.pending:  # Predicted again, as on a retry.

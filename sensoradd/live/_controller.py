@@ -9,7 +9,7 @@ import pandas as pd
 from river import base
 
 from sensoradd._archive import PathLike
-from sensoradd._utils import Lock, SensorWarning, emit, synchronized
+from sensoradd._utils import Lock, SensorWarning, brief, emit, listing, nearest, synchronized
 from sensoradd._utils.checks import check_count, check_flag, check_number, check_part
 from sensoradd.fusion import Mean, Stack
 from sensoradd.live import _inputs, _saved
@@ -62,7 +62,8 @@ class LiveController(StreamController[State]):
     detector
         A river drift detector, fed the PEM of each block of rows. Page-Hinkley by default.
     auto_reopen
-        Whether a drift also calls `reopen()`, which spends money.
+        Whether a drift also calls `reopen()`, which spends money. That search goes on past a
+        plateau, until the PEM is regained.
     on_trial, on_drift
         Called with each finished `Trial`, and with the row count at each drift.
     seed
@@ -158,8 +159,8 @@ class LiveController(StreamController[State]):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each finished trial: the fields of `Trial`, `keep_cost` and `kept`."""
-        return describe_trials(self._state.search.trials)
+        """A row for each finished trial: the fields of `Trial`, `keep_cost`, `kept`, `retired`."""
+        return describe_trials(self._state.search)
 
     @property
     def drifts(self) -> tuple[int, ...]:
@@ -171,13 +172,25 @@ class LiveController(StreamController[State]):
         """Offer one more sensor, to be tried after the others.
 
         After a stop it is tried at once, unless a `Budget` refuses it, and the rule judges afresh.
+        A retired sensor may be proposed again, on the terms that it had.
         """
         offer, search = Offer.of(name, columns, cost), self._state.search
-        if name in search.offers:
+        retired = name in dict(search.retired) and name not in (*self.wanted, *search.queue)
+        if search.offers.get(name, offer) != offer or (name in search.offers and not retired):
             raise ValueError(f"Sensor {name!r} is on offer already. Use another name.")
         search.offers[name] = offer
         search.queue.insert(0 if self.stopped else len(search.queue), name)
         self._state.try_next()
+
+    @synchronized
+    def retire(self, name: str) -> None:
+        """Switch off a sensor in use, until it is proposed again. No other is tried for it."""
+        if name not in (kept := self._state.kept):
+            raise ValueError(
+                f"Only a sensor in use can be retired, and {brief(name)} is not one. In use: "
+                f"{listing(kept) or 'none'}.{nearest(name, kept)}"
+            )
+        self._state.retire(name)
 
     @synchronized
     def reopen(self) -> None:

@@ -100,6 +100,8 @@ class Candidate:
         Each block's PEM. A block in which it gave no score is an outage, and left out.
     recent
         The rows as scored with the candidate.
+    alone, marks
+        The open block, and each closed one's PEM, as ranked by the candidate alone.
     """
 
     start: int
@@ -112,9 +114,11 @@ class Candidate:
     without: list[float] = field(default_factory=list)
     with_it: list[float] = field(default_factory=list)
     recent: Recent = field(default_factory=Recent)
+    alone: Block = field(default_factory=Block)
+    marks: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.baseline = self.fusion.without_last()
+        self.baseline = self.fusion.without(-1)
 
     def add(self, y: bool, pair: tuple[float, float], scored: bool) -> bool:
         """Add a row's scores without and with the candidate; tell whether a block has closed."""
@@ -127,6 +131,11 @@ class Candidate:
             self.with_it.append(with_it)
         self.judged, self.scored = self.judged + rows, False
         return True
+
+    def add_alone(self, y: bool, log_ratio: float) -> None:
+        """Add a row on which the candidate gave a score of its own."""
+        if self.alone.add(y, (log_ratio,)):
+            self.marks += self.alone.close()[1]
 
     def gain(self) -> tuple[float, float, float, float]:
         """Return the mean gain in PEM, its standard error and its bounds; NaN if too early."""

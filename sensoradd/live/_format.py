@@ -55,14 +55,15 @@ MONITOR = {"recent": RECENT, "pems": [float], "block": BLOCK}
 
 # What a search by trials adds.
 OFFER = {"name": str, "keys": tuple, "cost": float}
-TRIAL = _each(float, "pem score gain stderr coverage spent low high cost") | {"stop": bool}
+TRIAL = _each(float, "pem score gain stderr coverage spent low high cost mark") | {"stop": bool}
 TRIAL |= _each(int, "start end blocks") | _each(str, "sensor verdict") | {"reason": str | None}
 SEARCH: Data = {"offers": [OFFER], "required": (str, ...), "queue": [str], "trials": [TRIAL]}
-SEARCH |= {"earlier": int, "reason": str | None}
-CANDIDATE = _each(int, "start rows covered judged") | _each([float], "without with_it")
-CANDIDATE |= {"fusion": FUSION, "scored": bool, "block": BLOCK, "recent": RECENT}
+SEARCH |= {"earlier": int, "reason": str | None, "retired": [tuple], "to_regain": float | None}
+CANDIDATE = _each(int, "start rows covered judged") | _each([float], "without with_it marks")
+CANDIDATE |= {"fusion": FUSION, "scored": bool, "block": BLOCK, "alone": BLOCK, "recent": RECENT}
 
-RUN = {"settings": dict, "code": [str], "negative": object, "drifts": [int], "stuck": [str]}
+RUN = {"settings": dict, "code": [str], "negative": object, "drifts": [int]}
+RUN |= _each([str], "stuck dead")
 RUN |= {"buffer": BUFFER, "active": ACTIVE, "fusion": FUSION, "monitor": MONITOR}
 RUN |= {"search": SEARCH, "candidate": dict | None}
 
@@ -144,10 +145,17 @@ def _search_invariants(run: Data) -> Iterator[tuple[str, bool]]:
     names = [sensor["name"] for sensor in run["active"]["sensors"]]
     kept = [trial["sensor"] for trial in search["trials"] if trial["verdict"] == "keep"]
     on_or_next, offered = names + search["queue"], {offer["name"] for offer in search["offers"]}
-    yield "search", [*search["required"], *kept] == (names[:-1] if candidate else names)
+    in_use = [*search["required"], *kept]
+    for name, row in search["retired"]:
+        yield "search", name in in_use and isinstance(row, int)
+        in_use.remove(name)
+    yield "search", in_use == (names[:-1] if candidate else names)
+    yield "dead", set(in_use).issuperset(run["dead"])
     yield "search", len(offered.intersection(on_or_next)) == len(on_or_next)
     yield "search", search["earlier"] <= len(search["trials"]) and offered.issuperset(run["stuck"])
     yield "candidate", not candidate or len(candidate["without"]) == len(candidate["with_it"])
+    for side in candidate["alone"].values() if candidate else ():
+        yield "block", all(len(row) == 1 for row in side)
 
 
 def _has_width(moments: Data, width: int) -> bool:

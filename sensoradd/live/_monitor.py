@@ -1,9 +1,12 @@
 """The drift monitor, which detects a fall in the PEM of the sensors in use."""
 
 import copy
+import math
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
+
+from river import base
 
 from sensoradd.live._evidence import FEWEST_BLOCKS, Block, Recent
 
@@ -12,6 +15,9 @@ _MOST_BLOCKS = 2_000
 
 _ROWS_AFTER_DRIFT = 250
 """Rows that the estimate keeps at a drift: about as many as a sudden one takes to detect."""
+
+_PAIRS = 10
+"""A block stands for so many pairs of a positive and a negative row, as it has 10 of each."""
 
 _PAGE_HINKLEY: dict[str, Any] = {"min_instances": 10, "delta": 0.05, "threshold": 2.5}
 """The default detector's settings, in blocks and PEM, scaled to a block's noise of about 0.15."""
@@ -34,6 +40,7 @@ class DriftMonitor:
     """A monitor that feeds a copy of a river drift detector with the PEM of each block of rows.
 
     The copy's state is always that of a fresh `template` fed with `pems`, so it needs no saving.
+    A detector of errors, such as DDM, is fed a 1 for each misranked pair of rows instead.
     """
 
     template: Any
@@ -45,22 +52,44 @@ class DriftMonitor:
         template = self.template
         self._detector = template.clone() if hasattr(template, "clone") else copy.deepcopy(template)
         for pem in self.pems:
-            self._detector.update(pem)
+            self._detects(pem)
 
-    def add(self, id: Any, y: bool, score: float) -> bool:
-        """Add a labelled row, and tell whether PEM has fallen."""
+    @property
+    def level(self) -> float:
+        """The PEM in the earlier half of the blocks, which a fall has yet to reach; or NaN."""
+        return fmean(self.pems[: len(self.pems) // 2 + 1]) if self.pems else math.nan
+
+    def add(self, id: Any, y: bool, score: float) -> float | None:
+        """Add a labelled row. If PEM has fallen, return the level that it had."""
         self.recent.add(id, y, score)
         if not self.block.add(y, (score,)):
-            return False
+            return None
         self.pems += self.block.close()[1]
-        self._detector.update(self.pems[-1])
-        if self._detector.drift_detected:
-            fallen = fmean(self.pems[-FEWEST_BLOCKS:]) < fmean(self.pems)
+        if self._detects(self.pems[-1]):
+            fallen, level = fmean(self.pems[-FEWEST_BLOCKS:]) < fmean(self.pems), self.level
             self.recent.keep(_ROWS_AFTER_DRIFT)
             self.pems = []
             self.__post_init__()
-            return fallen
+            return level if fallen else None
         if len(self.pems) >= _MOST_BLOCKS:  # The earliest stay, or a slow fall would never show.
             del self.pems[_MOST_BLOCKS // 4 : -_MOST_BLOCKS // 4]
             self.__post_init__()
+        return None
+
+    def _detects(self, pem: float) -> bool:
+        """Feed the detector one block, and tell whether it fired."""
+        binary = isinstance(self._detector, base.BinaryDriftDetector)
+        for value in _as_bits(pem, self._detector) if binary else [pem]:
+            self._detector.update(value)
+            if self._detector.drift_detected:
+                return True
         return False
+
+
+def _as_bits(pem: float, detector: Any) -> list[bool]:
+    """Return a block's share of misranked pairs, which is 1 - AUC, as evenly spread errors."""
+    from river.drift.binary import FHDDM
+
+    errors = round(_PAIRS * (1 - pem) / 2)
+    counts_hits = isinstance(detector, FHDDM)  # It fires when its ones grow rarer.
+    return [(pair * errors % _PAIRS < errors) != counts_hits for pair in range(_PAIRS)]

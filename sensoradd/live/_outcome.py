@@ -13,8 +13,8 @@ from sensoradd._engine.diagnostics import is_serial
 from sensoradd._engine.nested import FEWEST_ROWS, Nested
 from sensoradd._utils import Bools, Floats, SensorWarning, rarer_count
 from sensoradd.estimate import Estimate
-from sensoradd.live._search import Trial
-from sensoradd.live._state import State, drift_warning, stuck_warning
+from sensoradd.live._search import Search, Trial
+from sensoradd.live._state import State, drift_warning, spare_warning, stuck_warning
 from sensoradd.measures import pem
 from sensoradd.measures._tasks import evaluator_of
 from sensoradd.result import Result, Snapshot
@@ -23,12 +23,15 @@ _STRETCHES = 10
 """Where labels come in runs, the estimate's error counts this many stretches instead of rows."""
 
 
-def describe_trials(trials: list[Trial]) -> pd.DataFrame:
-    """Return a row for each finished trial."""
+def describe_trials(search: Search) -> pd.DataFrame:
+    """Return a row for each finished trial, with the row count at which its sensor was retired."""
+    trials = search.trials
     index = pd.RangeIndex(1, len(trials) + 1, name="step")
     history = pd.DataFrame(map(asdict, trials), index, [field.name for field in fields(Trial)])
     history["reason"] = pd.Series([trial.reason for trial in trials], index, dtype=object)
-    return history.assign(keep_cost=1.0, kept=history["verdict"] == "keep")
+    retired = pd.Series(list(map(search.retirement, trials)), index, dtype=float)
+    kept = (history["verdict"] == "keep") & retired.isna()
+    return history.assign(keep_cost=1.0, kept=kept, retired=retired)
 
 
 def describe_state(state: State, pos_label: Any) -> Result:
@@ -48,7 +51,7 @@ def describe_state(state: State, pos_label: Any) -> Result:
         measure="pem",
         spent=math.fsum(search.costs() + running),
         keep_cost=float(len(state.kept)),
-        history=describe_trials(search.trials),
+        history=describe_trials(search),
         frontier=_frontier(state, score),
         ranking=ranking.sort_values(ascending=False, kind="stable"),
         warnings=tuple(_diagnose(state, estimate, serial)),
@@ -65,11 +68,15 @@ def _estimate(y: Bools, scores: Floats, serial: bool) -> Estimate | None:
 
 
 def _frontier(state: State, score: float) -> pd.DataFrame:
-    """List the sets that have been in use, each scored as today's less the gains proven since."""
-    gains, kept = [trial.gain for trial in state.search.trials if trial.kept], state.kept
+    """List the sets that have been in use, each scored as today's less the gains proven since.
+
+    Once a sensor has been retired, the gains no longer lead to today's set, which stands alone.
+    """
+    search, kept = state.search, state.kept
+    gains = [trial.gain for trial in search.trials if trial.kept and not search.retired]
     rows = [
         (kept[:size], size, float(size), score - math.fsum(gains[i:]), size == len(kept))
-        for i, size in enumerate(range(len(state.search.required), len(kept) + 1))
+        for i, size in enumerate(range(len(kept) - len(gains), len(kept) + 1))
         if size
     ]
     return pd.DataFrame(rows, columns=["sensors", "size", "cost", "score", "chosen"])
@@ -93,6 +100,7 @@ def _diagnose(state: State, estimate: Estimate | None, serial: bool) -> Iterator
         )
     for name in state.stuck:
         yield stuck_warning(name, state.search.offers[name].keys)
+    yield from map(spare_warning, state.dead)
     expired, waiting = state.buffer.expired, len(state.buffer.labelled)
     if expired or waiting > len(state.monitor.recent.y):
         yield SensorWarning(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Categories, Cells, Schema, column_name
+from sensoradd._data import Categories, Cells, Schema, column_name, is_blank
 from sensoradd._utils import MAX_MAGNITUDE, Floats
 
 
@@ -65,7 +65,8 @@ class RowReader:
         """Return a row's cells side by side. New categories are kept only if `remember`."""
         values = self._read_familiar(x)
         if values is None:
-            x = {key: cell for key in self._keys if not _is_blank(cell := x.get(key))}
+            cells = ((key, x.get(key)) for key in self._keys)
+            x = {key: cell for key, cell in cells if not (cell is pd.NA or is_blank(cell))}
             values = self._read_familiar(x)
         if values is not None:
             return values
@@ -106,7 +107,3 @@ class RowReader:
             if kind is not None
         ]
         self._pick = None if self._coded or len(columns) < 2 else itemgetter(*self._keys)
-
-
-def _is_blank(cell: Any) -> bool:
-    return cell is pd.NA or (isinstance(cell, str) and not cell.strip())

@@ -65,6 +65,7 @@ def restore(run: Data, config: Config) -> State:
     makers: Data = {
         "moments": lambda moments: Moments(**moments),
         "block": lambda block: Block(**block),
+        "alone": lambda block: Block(**block),
         "recent": lambda recent: Recent(**recent),
         "fusion": lambda fusion: replace(config.fusion, **built(fusion)),
         "model": lambda model: replace(config.model, **built(model)),  # type: ignore[type-var]

@@ -20,6 +20,9 @@ from sensoradd.trace import Trace
 DEFAULT_RULE = rules.Decline(patience=3) | rules.Plateau(window=3, min_gain=0)
 """Three clear losses in a row, or three trials in a row without a keep."""
 
+_NEAR_ENOUGH = 0.05
+"""A lost PEM counts as regained within this much, which is about the error of a trial's score."""
+
 
 @dataclass(frozen=True)
 class Trial(Step):
@@ -40,6 +43,8 @@ class Trial(Step):
         How many blocks of rows the verdict rests on.
     cost
         What the trial cost.
+    mark
+        The PEM of the candidate alone, on this trial's rows.
     """
 
     verdict: str
@@ -49,6 +54,7 @@ class Trial(Step):
     end: int
     blocks: int
     cost: float
+    mark: float = math.nan
 
     @property
     def kept(self) -> bool:
@@ -83,6 +89,8 @@ class Search:
 
     `queue` holds the sensors yet to be switched on, and `earlier` counts the trials from before the
     search was last reopened. `reason` says why no trial is running, and is None while one is.
+    `retired` pairs each sensor that left use with the row count then. While there is a PEM
+    `to_regain`, neither a plateau nor a decline ends the search.
     """
 
     offers: dict[str, Offer]
@@ -91,6 +99,8 @@ class Search:
     trials: list[Trial] = field(default_factory=list)
     earlier: int = 0
     reason: str | None = None
+    retired: list[tuple[str, int]] = field(default_factory=list)
+    to_regain: float | None = None
 
     def obstacle(self, rule: Rule) -> str | None:
         """Return the reason not to switch the next sensor on, if there is one."""
@@ -120,16 +130,38 @@ class Search:
             end=end,
             blocks=len(candidate.with_it),
             cost=self.offers[name].cost,
+            mark=mean_pem(candidate.marks),
         )
         after = replace(self, trials=[*self.trials, trial])
-        self.reason = rules.verdict(rule, after.trace()) or after.obstacle(rule)
+        reason = rules.verdict(rule, after.trace())
+        short = self.to_regain is not None and not trial.score >= self.to_regain - _NEAR_ENOUGH
+        goes_on = short and reason in ("plateau", "decline")
+        self.reason = (None if goes_on else reason) or after.obstacle(rule)
+        self.to_regain = self.to_regain if short and self.reason is None else None
         self.trials.append(replace(trial, stop=self.reason is not None, reason=self.reason))
         return self.trials[-1]
 
-    def reopen(self, switched_on: tuple[str, ...]) -> None:
-        """Queue every sensor that is off, and let the rule forget the verdicts so far."""
-        self.queue = [name for name in self.offers if name not in switched_on]
+    def reopen(self, switched_on: tuple[str, ...], to_regain: float = math.nan) -> None:
+        """Queue every sensor that is off and not retired, and let the rule forget its verdicts.
+
+        A search that is out to regain a PEM keeps its place, or it might never get far.
+        """
+        barred = {*switched_on, *(name for name, _ in self.retired)}.difference(self.queue)
+        ahead = [] if self.to_regain is None else self.queue
+        self.queue = [name for name in dict.fromkeys([*ahead, *self.offers]) if name not in barred]
         self.earlier = len(self.trials)
+        if not math.isnan(to_regain):
+            self.to_regain = max(to_regain, self.to_regain or -1)
+
+    def retire(self, name: str, row: int) -> None:
+        """Record that a sensor has left use. The verdicts so far were about another set."""
+        self.retired.append((name, row))
+        self.earlier = len(self.trials)
+
+    def retirement(self, trial: Trial) -> float:
+        """Return the row count at which the sensor that a trial kept was retired, or NaN."""
+        rows = (row for name, row in self.retired if name == trial.sensor and row >= trial.end)
+        return next(rows, math.nan) if trial.kept else math.nan
 
     def costs(self) -> list[float]:
         """Return the cost of each required sensor, and then of each finished trial."""
@@ -155,4 +187,5 @@ class Search:
         scores[: max(before - 1, 0)] = math.nan
         scores[before:][np.isnan([trial.score for trial in trials])] = math.nan
         candidates = len(costs) + len(self.queue)
-        return Trace(scores.tolist(), costs, deviations=list(errors), candidates=candidates)
+        marks = [math.nan] * before + [trial.mark for trial in trials]
+        return Trace(scores.tolist(), costs, marks, list(errors), candidates=candidates)

@@ -26,6 +26,8 @@ class ActiveSensor(SensorColumns):
         The count of labelled rows at which the model was last trained.
     counts
         The rows of each class that the model has been trained on.
+    on_trial
+        Whether it is the candidate. No file holds this: it matters only to a river model.
     """
 
     serial: int
@@ -33,6 +35,7 @@ class ActiveSensor(SensorColumns):
     known: tuple[Categories, ...]
     trained_at: int
     counts: tuple[int, int] = (0, 0)
+    on_trial: bool = False
 
     def __post_init__(self) -> None:
         self.trained_schema = Schema(self.columns, self.known)
@@ -41,8 +44,15 @@ class ActiveSensor(SensorColumns):
 
     @property
     def batch_size(self) -> int:
-        """How many rows make up its next batch."""
-        return batch_size(sum(self.counts) if all(self.counts) else 0, self.model.half_life)
+        """How many rows make up its next batch.
+
+        On trial a river model learns by batch too. If it learned every row, it could echo the
+        latest labels, and where those come in runs any sensor would seem to rank them.
+        """
+        half_life = self.model.half_life
+        held_still = self.on_trial and half_life == 0
+        rows = sum(self.counts) if all(self.counts) else 0
+        return batch_size(rows, None if held_still else half_life)
 
     def readings(self, values: Floats) -> Readings:
         """Return its cells, of shape (columns, rows), as readings."""

@@ -15,6 +15,7 @@ from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._active import ActiveRow, ActiveSensors
 from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Candidate
+from sensoradd.live._health import CHECK_EVERY, dead_warning, find_dead, is_alive
 from sensoradd.live._monitor import DriftMonitor
 from sensoradd.live._search import Search, Trial
 from sensoradd.models._streams import Stream
@@ -65,6 +66,8 @@ class State:
         The negative label, once one has come.
     stuck
         The sensors that did not vary during their latest warm-up.
+    dead
+        The sensors in use that have gone silent or frozen.
     """
 
     config: Config
@@ -77,6 +80,7 @@ class State:
     drifts: list[int] = field(default_factory=list)
     negative: Any = None
     stuck: list[str] = field(default_factory=list)
+    dead: list[str] = field(default_factory=list)
 
     @classmethod
     def start(cls, config: Config, search: Search) -> "State":
@@ -99,10 +103,20 @@ class State:
         tried = (trial.sensor for trial in self.search.trials)
         return tuple(dict.fromkeys([*self.search.required, *tried, *self.active.names]))
 
-    def reopen(self) -> None:
+    def reopen(self, to_regain: float = math.nan) -> None:
         """Search again among the sensors that are off."""
-        self.search.reopen(self.active.names)
+        self.search.reopen(self.active.names, to_regain)
         self.try_next()
+
+    def retire(self, name: str) -> None:
+        """Switch off a sensor in use. An open trial starts its blocks again, against the rest."""
+        i = self.kept.index(name)
+        self.active.switch_off(i, self.buffer.held)
+        self.fusion, self.monitor = self.fusion.without(i), DriftMonitor(self.config.detector)
+        self.dead = [other for other in self.dead if other != name]
+        self.search.retire(name, self.buffer.rows)
+        if old := self.candidate:
+            self.candidate = Candidate(old.start, old.fusion.without(i), old.rows, old.covered)
 
     def try_next(self) -> None:
         """Start the next trial, unless one is running or the rule refuses to pay for it."""
@@ -110,6 +124,7 @@ class State:
             self.search.reason = self.search.obstacle(self.config.rule)
             if self.search.reason is None:
                 self._switch_on(self.search.queue.pop(0))
+                self.active.set_trial(True)
                 fusion = self.config.new_fusion(self.fusion.size + 1)
                 self.candidate = Candidate(self.buffer.rows, fusion)
 
@@ -150,11 +165,10 @@ class State:
         values, log_ratios = self.active.align(row)
         self.active.learn(values, row.y)
         self.fusion.learn(log_ratios, row.y)
-        if row.kept == self.fusion.size and self.monitor.add(row.id, row.y, row.score):
-            self.drifts = [*self.drifts, self.buffer.rows][-_MOST_DRIFTS:]
-            if self.config.reopen:
-                self.reopen()
-            yield self.buffer.rows
+        if row.kept == self.fusion.size:
+            yield from self._watch_score(row)
+        if self.active.rows % CHECK_EVERY == 0:
+            yield from self._watch_readings()
         if self.candidate and row.serials == self.active.serials:
             yield from self._update_trial(self.candidate, row)
 
@@ -168,6 +182,24 @@ class State:
         model = copy.deepcopy(self.config.model)
         self.active.switch_on(name, self.search.offers[name].keys, model)
 
+    def _watch_score(self, row: ActiveRow) -> Iterator[int]:
+        """Yield the row count if PEM has fallen."""
+        level = self.monitor.add(row.id, row.y, row.score)
+        if level is not None:
+            self.drifts = [*self.drifts, self.buffer.rows][-_MOST_DRIFTS:]
+            if self.config.reopen:
+                self.reopen(level)
+            yield self.buffer.rows
+
+    def _watch_readings(self) -> Iterator[SensorWarning]:
+        """Warn of each sensor in use that has died, and look for a spare."""
+        latest, spans = self.active.latest, dict(zip(self.kept, self.active.spans, strict=False))
+        self.dead = [n for n in self.dead if not is_alive(latest[-CHECK_EVERY - 1 :, spans[n]])]
+        if died := [name for name in find_dead(latest, spans.items()) if name not in self.dead]:
+            self.dead += died
+            self.reopen(self.monitor.level if self.config.reopen else math.nan)
+            yield from map(spare_warning, died)
+
     def _update_trial(
         self, candidate: Candidate, row: ActiveRow
     ) -> Iterator[Trial | SensorWarning]:
@@ -177,7 +209,7 @@ class State:
         candidate.covered += scored or not np.isnan(row.values[self.active.spans[-1]]).all()
         burnt_in = candidate.covered > config.warmup // _BURN_IN_DIVISOR
         if burnt_in and candidate.fusion.learn(row.log_ratios, row.y):
-            candidate.baseline = candidate.fusion.without_last()
+            candidate.baseline = candidate.fusion.without(-1)
         yield from self._diagnose(candidate)
         if row.pair is None:
             return
@@ -185,6 +217,8 @@ class State:
         if math.isnan(with_it):  # Gaps have kept it from warming up, but the cap draws nearer.
             with_it, scored = without, False
         candidate.recent.add(row.id, row.y, with_it)
+        if scored:
+            candidate.add_alone(row.y, float(row.log_ratios[-1]))
         closed = candidate.add(row.y, (without, with_it), scored)
         if closed and (verdict := candidate.verdict(config.min_gain, config.max_rows)):
             yield self._conclude(candidate, verdict)
@@ -213,9 +247,12 @@ class State:
         self.candidate = None
         if trial.kept:
             self.fusion = candidate.fusion
+            self.active.set_trial(False)
+            for replaced in [other for other in self.dead if other not in self.search.required]:
+                self.retire(replaced)
             self.monitor = DriftMonitor(config.detector, candidate.recent, candidate.with_it)
         else:
-            self.active.switch_off()
+            self.active.switch_off(-1)
         if not trial.stop:
             self.try_next()
         return trial
@@ -227,6 +264,15 @@ def stuck_warning(name: str, keys: Iterable[Hashable]) -> SensorWarning:
         "stuck_sensor",
         f"Sensor {name!r} gave no readings, or always the same, during its warm-up. Check that it "
         f"works, and that rows hold {listing(keys)} whenever `wanted` names it.",
+    )
+
+
+def spare_warning(name: str) -> SensorWarning:
+    """Return the warning about a sensor in use that has died."""
+    return dead_warning(
+        name,
+        "Spares are tried, as far as the rule allows. It is read until one of them is kept, or "
+        f"for good if it is required: call retire({name!r}) to switch it off now.",
     )
 
 

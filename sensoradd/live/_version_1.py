@@ -1,5 +1,6 @@
 """The reader of version 1, which stored the working objects of its release field by field."""
 
+import math
 from typing import Any
 
 from sensoradd._archive import Part
@@ -36,6 +37,8 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
     run.setdefault("stuck", [])  # The earliest files lack it.
     search, buffer = run["search"], run["buffer"]
     search["offers"] = [{"name": name, **offer} for name, offer in search["offers"].items()]
+    search["trials"] = [trial | {"mark": math.nan} for trial in search["trials"]]
+    run["dead"], search["retired"], search["to_regain"] = [], [], None
     buffer["pending"] = list(buffer["pending"].values())
     buffer["labelled"] = [row for _, row in buffer["labelled"]]
     del buffer["max_pending"], run["fusion"]["half_life"]
@@ -45,5 +48,6 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
         del sensor["model"]["half_life"]
     if candidate := run["candidate"]:
         candidate |= candidate.pop("evidence")
+        candidate |= {"alone": {"negatives": [], "positives": []}, "marks": []}
         del candidate["fusion"]["half_life"]
     return run

@@ -154,7 +154,7 @@ def plot_timeline(result: Result, ax: "Axes | None" = None) -> "Axes":
     ax, trials = axes(ax), result.history
     required = [name for name in result.sensors if name not in trials["sensor"].to_numpy()]
     lanes, last = trials.index.to_numpy(), max(trials["end"], default=1)
-    first_lane, edge = 1 - len(required), 1.05 * last
+    first_lane, edge = 1 - len(required), 1.05 * max([last, *trials["retired"].dropna()])
     named = len(required) + len(trials) <= _MOST_LANES
 
     for verdict, (label, colour) in _VERDICTS.items():
@@ -162,10 +162,11 @@ def plot_timeline(result: Result, ax: "Axes | None" = None) -> "Axes":
         if len(alike):
             lengths = alike["end"] - alike["start"]
             ax.barh(alike.index, lengths, 0.6, alike["start"], fc=colour, ec=colour, label=label)
-    kept = trials[trials["kept"]]
+    kept = trials[trials["verdict"] == "keep"]
     in_use = [*range(first_lane, 1), *kept.index]
     since = [0] * len(required) + [*kept["end"]]
-    ax.hlines(in_use, since, edge, GREEN, lw=1.5 if named else 0.3, label="In use")
+    until = [edge] * len(required) + [*kept["retired"].fillna(edge)]
+    ax.hlines(in_use, since, until, GREEN, lw=1.5 if named else 0.3, label="In use")
     if result.reason is not None and len(trials):
         ax.axvline(last, color="black", lw=1, ls="--", label=f"Stop: {short(result.reason)}")
 

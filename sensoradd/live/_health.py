@@ -1,0 +1,68 @@
+"""Tells a sensor that has died from one that is only sparse or steady, by its own latest rows."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from sensoradd._engine.deployed.profile import runs
+from sensoradd._utils import Bools, Floats, SensorWarning
+
+CHECK_EVERY = 25
+"""Rows between two looks at the sensors in use."""
+
+_LEAST_RUN = 50
+"""No shorter silence, or run of one reading, is a death."""
+
+_GAP_FACTOR = 3
+"""A silence must be this many times the longest before it."""
+
+_FEWEST_EARLIER = 100
+"""Fewer rows than this say too little of a sensor's habits."""
+
+_MOST_REPEATS = 0.05
+"""A sensor that used to repeat its reading more often than this may well be just steady."""
+
+_Key = TypeVar("_Key")
+
+
+def find_dead(values: Floats, spans: Iterable[tuple[_Key, slice]]) -> Sequence[_Key]:
+    """Return the sensors that have gone silent or frozen. `values` is (rows, columns), in order."""
+    if len(values) < _LEAST_RUN:
+        return []
+    idle = (np.isnan(values[-1]) | (values[-1] == values[-2])).tolist()
+    return [key for key, span in spans if all(idle[span]) and _is_dead(values[:, span])]
+
+
+def is_alive(values: Floats) -> bool:
+    """Tell whether any of a sensor's rows, after the first, holds a reading that is new."""
+    silent, repeated = _idle_rows(values)
+    return not (silent | repeated)[1:].all()
+
+
+def dead_warning(name: str, next_move: str) -> SensorWarning:
+    """Return the warning about a sensor that has died."""
+    return SensorWarning(
+        "dead_sensor",
+        f"Sensor {name!r} has stopped giving readings, or is frozen at one. Check it. {next_move}",
+    )
+
+
+def _is_dead(values: Floats) -> bool:
+    silent, repeated = _idle_rows(values)
+    if silent[-1]:
+        is_gap, lengths = runs(silent)
+        known = len(values) - lengths[-1] >= _FEWEST_EARLIER
+        longest = lengths[:-1][is_gap[:-1]].max(initial=0 if known else _LEAST_RUN)
+        return bool(lengths[-1] >= max(_LEAST_RUN, _GAP_FACTOR * longest))
+    run = runs(repeated)[1][-1]
+    earlier = repeated[:-run][~silent[:-run]]
+    lively = len(earlier) >= _FEWEST_EARLIER and earlier.mean() <= _MOST_REPEATS
+    return bool(repeated[-1] and run >= _LEAST_RUN and lively)
+
+
+def _idle_rows(values: Floats) -> tuple[Bools, Bools]:
+    """Return which rows have no reading, and which repeat the row before."""
+    gaps = np.isnan(values)
+    same = ((values[1:] == values[:-1]) | gaps[1:]).all(axis=1)
+    return np.asarray(gaps.all(axis=1)), np.concatenate([[False], same])

@@ -1,0 +1,159 @@
+"""A live run when things go wrong: sensors that die or are retired, and streams that mislead."""
+
+import numpy as np
+import pytest
+from river import drift, evaluate, linear_model, optim
+
+from sensoradd import LiveController, SensorWarning, measures, models, rules
+from tests.test_live import feed, make
+
+
+def codes(controller):
+    return [warning.code for warning in controller.result().warnings]
+
+
+@pytest.mark.parametrize(("seed", "run", "delay"), [(0, 30, 20), (1, 60, 100), (2, 15, None)])
+def test_a_fast_river_model_does_not_lend_noise_the_runs_of_its_labels(seed, run, delay):
+    rng = np.random.default_rng(seed)
+    y = np.cumsum(rng.random(3000) < 1 / run) % 2 == 1
+    model = linear_model.LogisticRegression(optim.SGD(0.1), intercept_lr=0.5)
+    controller = make("a", model=model, warmup=300, max_rows=2000)
+    stream = [({"a": rng.normal(1)}, bool(label)) for label in y]
+    evaluate.progressive_val_score(stream, controller, measures.PEM(), delay=delay)
+    assert controller.history["verdict"].tolist() in (["drop"], ["inconclusive"])
+
+
+def with_a_twin(**options):
+    """Keep `a`, and drop `twin`, which reads the same."""
+    controller, rng = make(["a", "twin"], **options), np.random.default_rng(0)
+
+    def play(rows, a=lambda reading: reading):
+        for _ in range(rows):
+            y = bool(rng.random() < 0.5)
+            reading = rng.normal(1.5 * y)
+            controller.learn_one({"a": a(reading), "twin": reading}, y)
+
+    play(800)
+    assert (controller.stopped, controller.wanted) == (True, ("a",))
+    return controller, play
+
+
+@pytest.mark.parametrize("left", [None, "", 0.5])
+def test_a_dead_sensor_is_named_and_a_spare_replaces_it(left):
+    controller, play = with_a_twin()
+    with pytest.warns(SensorWarning, match="dead_sensor.*'a'"):
+        play(75, lambda _: left)
+    assert controller.wanted == ("a", "twin")
+    assert "dead_sensor" in codes(controller)
+    play(800, lambda _: left)
+    assert controller.wanted == controller.result().sensors == ("twin",)
+    assert controller.history["kept"].tolist() == [False, False, True]
+    assert controller.result().score > 0.6
+
+
+def test_a_sensor_that_comes_back_counts_again():
+    controller, play = with_a_twin()
+    play(75, lambda _: None)
+    play(1500)
+    assert (controller.wanted, codes(controller)) == (("a",), [])
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [lambda row, rng: rng.normal() if rng.random() < 0.05 else None, lambda row, _: row // 200],
+    ids=["sparse", "steady"],
+)
+def test_a_sparse_or_steady_sensor_is_not_dead(reading):
+    controller, rng = make("a", required="a"), np.random.default_rng(0)
+    for row in range(2000):
+        controller.learn_one({"a": reading(row, rng)}, row % 2)
+        assert not controller._state.dead
+
+
+def test_sensors_far_down_the_list_are_reached_after_a_drift():
+    names = ["a", *(f"n{i}" for i in range(8)), "far", "n8", "further", *"vwxyz"]
+    controller = make(names, auto_reopen=True, model=models.Ramp(300), max_rows=400)
+    quiet = dict.fromkeys(names, 0)
+    assert feed(controller, quiet | {"a": 2}, rows=2500).acquired == tuple(names[:4])
+    feed(controller, quiet | {"far": 1.4, "further": 1.4}, rows=9000, seed=1)
+    assert {"far", "further"} <= set(controller.result().sensors)
+    assert "z" not in controller.acquired  # Once PEM is regained, the rule stops the search.
+
+
+def test_least_mark_judges_each_sensor_alone():
+    lifts = {"a": 1.5, "b": 1.0, "weak": 0, "never": 2}
+    controller = feed(make(lifts, rule=rules.LeastMark()), lifts)
+    assert (controller.acquired, controller.result().reason) == (("a", "b", "weak"), "plateau")
+    assert controller.history["mark"].tolist() == pytest.approx([0.71, 0.52, 0], abs=0.2)
+
+
+@pytest.mark.parametrize("name", drift.binary.__all__)
+def test_a_detector_of_errors_fires_at_a_drift(name):
+    controller = make("a", required="a", detector=getattr(drift.binary, name)())
+    feed(feed(controller, {"a": 1.5}, rows=2000), {"a": -1.5}, rows=1000, seed=1)
+    assert any(2000 < row <= 3000 for row in controller.drifts)
+
+
+def test_blank_text_is_a_gap_as_in_a_csv_file():
+    rng, texts, numbers = np.random.default_rng(0), *(make("a", required="a") for _ in range(2))
+    for row in range(300):
+        reading = None if row % 5 == 0 else rng.normal(row % 2)
+        numbers.learn_one({"a": reading}, row % 2)
+        texts.learn_one({"a": "" if reading is None else repr(reading)}, row % 2)
+    for model in (texts, texts.result().model):
+        for text, number in (("0.9", 0.9), (" ", None)):
+            expected = numbers.predict_proba_one({"a": number})[True]
+            assert model.predict_proba_one({"a": text})[True] == pytest.approx(expected)
+
+
+def late(controller, lifts, start, end):
+    """Predict rows whose labels come 20 rows later."""
+    rng = np.random.default_rng(start)
+    for row in range(start, end):
+        x = {name: rng.normal(lifts[name] * (row % 2)) for name in controller.wanted}
+        yield controller.predict_proba_one(x, id=row)[True]
+        if row >= 20:
+            controller.learn_one({}, row % 2, id=row - 20)
+
+
+def test_retiring_leaves_the_run_that_never_had_the_sensor():
+    both, alone = make("ab", required=["a", "b"]), make("b", required="b")
+    rng = np.random.default_rng(0)
+    for row in range(1044):
+        x = {"a": rng.normal(row % 2), "b": rng.normal(row % 2)}
+        for controller in (both, alone):
+            controller.predict_proba_one(x, id=row)
+            if row >= 20:
+                controller.learn_one({}, row % 2, id=row - 20)
+        if row == 531:  # Both fusions have just taken in a batch.
+            both.retire("a")
+    assert both.wanted == both.result().model.sensors == ("b",)
+    assert both.predict_proba_one(x) == pytest.approx(alone.predict_proba_one(x))
+
+
+def test_retiring_in_mid_trial_is_saved_and_lasts_until_a_proposal(tmp_path):
+    lifts = {"a": 1.5, "b": 1.5, "c": 1.5}
+    controller, row = make(lifts), 0
+    while len(controller.history) < 2:
+        list(late(controller, lifts, row, row := row + 30))
+    controller.retire("a")
+    controller.save(tmp_path / "run")
+    resumed = LiveController.load(tmp_path / "run")
+    assert list(late(resumed, lifts, row, 2000)) == list(late(controller, lifts, row, 2000))
+    resumed.reopen()
+    assert resumed.wanted == ("b", "c")
+    assert resumed.history["retired"].fillna(0).tolist() == [row, 0, 0]
+    assert resumed.result().frontier["sensors"].tolist() == [("b", "c")]
+    resumed.propose("a", ["a"])
+    list(late(resumed, lifts, 2000, 4000))
+    resumed.save(tmp_path / "run")
+    assert LiveController.load(tmp_path / "run").result().sensors == ("b", "c", "a")
+
+
+@pytest.mark.parametrize("name", ["b", "A", None])
+def test_only_a_sensor_in_use_can_be_retired(name):
+    controller = make("ab", required="a")
+    with pytest.raises(ValueError, match="In use: 'a'"):
+        controller.retire(name)
+    controller.retire("a")
+    assert (controller.wanted, controller.result().sensors) == (("b",), ())
