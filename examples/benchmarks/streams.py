@@ -15,7 +15,7 @@ import suite
 from river import datasets, forest, linear_model, preprocessing, tree
 from river.datasets import synth
 
-from sensoradd import LiveController, SensorWarning, measures
+from sensoradd import LiveController, SensorWarning, measures, split_sensors
 
 TABLES = ["elec2", "weather", "hydraulic", "room_occupancy", "ozone", "wall_robot", "tennessee"]
 GENERATORS = ["Agrawal", "SEA", "Hyperplane"]
@@ -40,8 +40,7 @@ class Stream:
 
     @property
     def sensors(self) -> dict[str, list[str]]:
-        names = self.X.columns.str.partition(".").get_level_values(0)
-        return {name: list(self.X.columns[names == name]) for name in names.unique()}
+        return {sensor.name: list(sensor.data) for sensor in split_sensors(self.X)}
 
     def replay(self, model, delay: int = 0) -> np.ndarray:
         """Return the probability of each row, whose label comes `delay` rows later.
