@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # For type checkers and editors, which cannot follow `__getat
     from sensoradd.estimator import SensorRegressor as SensorRegressor
     from sensoradd.estimator import SensorSelector as SensorSelector
     from sensoradd.estimator import scorer as scorer
+    from sensoradd.live import AdaptiveController as AdaptiveController
     from sensoradd.live import LiveController as LiveController
     from sensoradd.ordering import prior_order as prior_order
     from sensoradd.result import Result as Result
@@ -47,7 +48,7 @@ _HOMES = {
     "controller": ["Controller"],
     "estimate": ["Estimate"],
     "estimator": ["SensorRegressor", "SensorSelector", "scorer"],
-    "live": ["LiveController"],
+    "live": ["AdaptiveController", "LiveController"],
     "ordering": ["prior_order"],
     "result": ["Result", "Step"],
     "sensor": ["Sensor", "split_sensors"],

@@ -19,6 +19,7 @@ from sensoradd._engine import (
     Outcome,
     Predictor,
     Step,
+    Usage,
     check_names,
     evaluator_of,
     per_class,
@@ -50,6 +51,7 @@ class Snapshot(NamedTuple):
     predictor: Predictor
     nested: Nested
     measure: Measure | str
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -123,6 +125,15 @@ class Result:
     def stability(self) -> pd.Series:
         """The share of the estimate's outer folds in which each sensor was kept."""
         return pd.Series(self._outcome.nested.stability, name="stability", dtype=float)
+
+    @property
+    def usage(self) -> Usage | None:
+        """An `AdaptiveController`'s account of its spending and its score; None for other runs.
+
+        It has `rows`, `readings`, `budget`, `share` and `part_time`; and `sensors_pem`,
+        `last_label_pem` and `pem`, which say how much of the score is whose.
+        """
+        return self._outcome.usage if isinstance(self._outcome, Snapshot) else None
 
     @cached_property
     def model(self) -> FusedModel:
@@ -263,9 +274,11 @@ class Result:
         classes = self.per_class if has_several_classes(self) else None
         by_class = {} if classes is None else {"per_class": _records(classes.reset_index())}
         weighted = {"weighted": True} if is_weighted(self) else {}
+        usage = {"usage": _json_safe(vars(self.usage))} if self.usage else {}
         return (
             by_class
             | weighted
+            | usage
             | {
                 "verdict": self.verdict,
                 "sensors": list(self.sensors),
@@ -370,11 +383,20 @@ def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
     if wait or outcome is None or "nested" in vars(outcome):
         estimate = f"{measure} {result.estimate}" if result.estimate else "too few rows or groups"
     title = "Best set" if verdict == "do_not_buy" else "Keep"
+    progress, score = ("Stopped", result.reason or "not yet"), f"{result.score:.3f} on {rows}"
+    if usage := result.usage:
+        title, counts = "In use", f"{len(result.sensors)} of {len(usage.readings)}"
+        cap = f"within a budget of {usage.budget:.1%}"
+        progress = "Spent", f"{usage.share:.1%} of the cost of reading everything, {cap}"
+        score += (
+            f" by the sensors alone; {usage.last_label_pem:z.3f} by the last label alone; "
+            f"{usage.pem:z.3f} as predicted"
+        )
     return [
         *([("Verdict", _VERDICTS[verdict])] if verdict in _VERDICTS else []),
         (title, f"{', '.join(result.sensors) or 'nothing'} ({counts})"),
-        ("Stopped", result.reason or "not yet"),
-        ("Score", f"{measure} {result.score:.3f} on {rows}"),
+        progress,
+        ("Score", f"{measure} {score}"),
         ("Estimate", estimate),
         *(("Warning", str(warning)) for warning in result.warnings),
     ]
@@ -385,12 +407,13 @@ def _as_text(summary: list[tuple[str, str]]) -> str:
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    rows = table.to_dict("records")
-    return [{key: _json_safe(value) for key, value in row.items()} for row in rows]
+    return list(map(_json_safe, table.to_dict("records")))
 
 
 def _json_safe(value: Any) -> Any:
     value = plain(value)
+    if isinstance(value, dict | pd.Series):
+        return {key: _json_safe(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return [_json_safe(item) for item in value]
     if pd.isna(value) or value in (math.inf, -math.inf):

@@ -20,6 +20,7 @@ from sensoradd._engine.run import Run, Step, step_until_stop
 from sensoradd._engine.source import Source
 from sensoradd._engine.subsets import SubsetEvaluator
 from sensoradd._engine.table import Table, check_names
+from sensoradd._engine.usage import Usage
 from sensoradd.fusion._joint.fusion import JointFuser
 from sensoradd.fusion._mean import Votes
 from sensoradd.fusion._refit import predict, refined, start_tally

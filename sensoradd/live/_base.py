@@ -1,7 +1,7 @@
 """The loop that both controllers of a stream run: predict a row, and learn when its label comes."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from river import base
@@ -32,8 +32,8 @@ class StreamState(Protocol):
     def label(self, row: Any, y: bool) -> None:
         """Take a row's label, as soon as it comes."""
 
-    def learn(self, row: Any) -> Iterator[Any]:
-        """Learn a labelled row in its turn, and yield what the caller must be told."""
+    def learn(self, row: Any) -> Iterable[Any]:
+        """Learn a labelled row in its turn, and return what the caller must be told."""
 
 
 _State = TypeVar("_State", bound=StreamState)

@@ -17,6 +17,7 @@ from sensoradd.live._base import StreamController
 from sensoradd.live._buffer import MAX_PENDING
 from sensoradd.live._monitor import default_detector
 from sensoradd.live._outcome import describe_state, describe_trials
+from sensoradd.live._schema import reading
 from sensoradd.live._search import DEFAULT_RULE, Offer, Trial
 from sensoradd.live._state import Config, State, drift_warning
 from sensoradd.models import Ramp
@@ -116,7 +117,7 @@ class LiveController(StreamController[State]):
                 check_part(name, callback, ["__call__"], "print")
         required = () if required is None else required
         names = [required] if isinstance(required, str) else list(required)
-        search = _inputs.read_search(sensors, names, {} if costs is None else costs)
+        search = _inputs.read_search(_inputs.read_offers(sensors, costs), names)
         stream = untrained(Ramp() if model is None else model, seed or 0, pos_label)
         online = _inputs.read_fusion(fusion, stream.half_life)
         config = Config(
@@ -235,7 +236,7 @@ class LiveController(StreamController[State]):
                     f"The run in {path} had its own {name}, which is code, and so was not saved. "
                     f"Pass it again: LiveController.load(path, {name}=...)."
                 )
-        with _saved.reading(path):
+        with reading(path):
             controller = cls(**settings | given)
             controller._state = _saved.restore(run, controller._state.config)
         return controller

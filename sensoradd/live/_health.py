@@ -1,12 +1,12 @@
 """Tells a sensor that has died from one that is only sparse or steady, by its own latest rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from sensoradd._engine.deployed.profile import runs
-from sensoradd._utils import Bools, Floats, SensorWarning
+from sensoradd._utils import Bools, Floats, SensorWarning, listing
 
 CHECK_EVERY = 25
 """Rows between two looks at the sensors in use."""
@@ -23,6 +23,9 @@ _FEWEST_EARLIER = 100
 _MOST_REPEATS = 0.05
 """A sensor that used to repeat its reading more often than this may well be just steady."""
 
+_LAPSE = 5
+"""Idle readings in a row after which a spare is passed over."""
+
 _Key = TypeVar("_Key")
 
 
@@ -31,13 +34,23 @@ def find_dead(values: Floats, spans: Iterable[tuple[_Key, slice]]) -> Sequence[_
     if len(values) < _LEAST_RUN:
         return []
     idle = (np.isnan(values[-1]) | (values[-1] == values[-2])).tolist()
-    return [key for key, span in spans if all(idle[span]) and _is_dead(values[:, span])]
+    return [key for key, span in spans if all(idle[span]) and is_dead(values[:, span])]
 
 
 def is_alive(values: Floats) -> bool:
     """Tell whether any of a sensor's rows, after the first, holds a reading that is new."""
     silent, repeated = _idle_rows(values)
     return not (silent | repeated)[1:].all()
+
+
+def has_lapsed(values: Floats) -> bool:
+    """Tell whether a sensor's last few rows are all silent, or all repeat where most rows do not.
+
+    That is too little to call it dead, but enough not to take it into use now.
+    """
+    silent, repeated = _idle_rows(values)
+    frozen = repeated[-_LAPSE:].all() and repeated.mean() < 0.5
+    return bool(len(values) > _LAPSE and (silent[-_LAPSE:].all() or frozen))
 
 
 def dead_warning(name: str, next_move: str) -> SensorWarning:
@@ -48,7 +61,21 @@ def dead_warning(name: str, next_move: str) -> SensorWarning:
     )
 
 
-def _is_dead(values: Floats) -> bool:
+def stuck_warning(
+    name: str, keys: Iterable[Hashable], when: str = "during its warm-up"
+) -> SensorWarning:
+    """Return the warning about a sensor whose readings have not varied."""
+    return SensorWarning(
+        "stuck_sensor",
+        f"Sensor {name!r} gave no readings, or always the same, {when}. Check that it works, and "
+        f"that rows hold {listing(keys)} whenever `wanted` names it.",
+    )
+
+
+def is_dead(values: Floats) -> bool:
+    """Tell whether a sensor's rows, in order, end in a silence or a freeze that is unlike it."""
+    if len(values) < _LEAST_RUN:
+        return False
     silent, repeated = _idle_rows(values)
     if silent[-1]:
         is_gap, lengths = runs(silent)

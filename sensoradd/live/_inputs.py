@@ -1,6 +1,6 @@
 """Checks on what a caller hands to a live controller."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -17,20 +17,24 @@ _FUSION_HALF_LIFE = 2_000.0
 """In rows. The fusion always forgets, because its scores improve as the models learn."""
 
 
-def read_search(sensors: Any, required: list[str], costs: Any) -> Search:
-    """Return the search before any sensor is switched on."""
+def read_offers(sensors: Any, costs: Any) -> dict[str, Offer]:
+    """Return the sensors on offer, by name. One that `costs` leaves out costs 1."""
     if not isinstance(sensors, Mapping):
         raise TypeError(
             f'sensors must map names to columns, as in {{"pump": ["flow", "heat"]}}; got '
             f"{brief(sensors)}."
         )
+    costs = {} if costs is None else costs
     if not isinstance(costs, Mapping):
         raise TypeError(f"costs must map sensor names to numbers, got {brief(costs)}.")
     offers = {name: Offer.of(name, keys, costs.get(name, 1)) for name, keys in sensors.items()}
-    for what, names in (("A required sensor", required), ("A name in costs", costs)):
-        for name in names:
-            if not isinstance(name, str) or name not in offers:
-                check_choice(what, name, offers)
+    _check_names("A name in costs", costs, offers)
+    return offers
+
+
+def read_search(offers: dict[str, Offer], required: list[str]) -> Search:
+    """Return the search before any sensor is switched on."""
+    _check_names("A required sensor", required, offers)
     in_use = tuple(name for name in offers if name in required)
     return Search(offers, in_use, [name for name in offers if name not in required])
 
@@ -77,3 +81,9 @@ def read_label(y: Any, pos_label: Any, negative: Any) -> bool:
             "but y must be binary. Check pos_label, or pass a comparison such as y == value."
         )
     return bool(y == positive)
+
+
+def _check_names(what: str, names: Iterable[Any], offers: dict[str, Offer]) -> None:
+    for name in names:
+        if not isinstance(name, str) or name not in offers:
+            check_choice(what, name, offers)

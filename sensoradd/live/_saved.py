@@ -1,18 +1,22 @@
-"""The one place that turns a live run's objects into the data of its file, and back."""
+"""The one place that turns a `LiveController`'s objects into the data of its file, and back."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from sensoradd._archive import PathLike, UnstorableError, damaged
+from sensoradd._archive import PathLike, UnstorableError
 from sensoradd._data import Moments
 from sensoradd.live import _format
 from sensoradd.live._active import ActiveRow, ActiveSensors
-from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Block, Candidate, Recent
-from sensoradd.live._format import FORMAT, Data
-from sensoradd.live._monitor import DriftMonitor
+from sensoradd.live._format import FORMAT
+from sensoradd.live._schema import (
+    Data,
+    describe_buffer,
+    plain,
+    reading,
+    restore_buffer,
+    restore_monitor,
+)
 from sensoradd.live._search import Offer, Search, Trial
 from sensoradd.live._sensor import ActiveSensor
 from sensoradd.live._state import Config, State
@@ -46,15 +50,6 @@ def read(path: PathLike) -> tuple[Data, Data]:
         return run["settings"] | {"model": model and _MODELS[model[0]](model[1])}, run
 
 
-@contextmanager
-def reading(path: PathLike) -> Iterator[None]:
-    """Report an error that comes of a file's content as damage to that file."""
-    try:
-        yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise damaged(str(path), f"it holds no consistent live run ({error!s:.200})") from error
-
-
 def restore(run: Data, config: Config) -> State:
     """Return the state that a file's checked content describes."""
 
@@ -72,11 +67,9 @@ def restore(run: Data, config: Config) -> State:
         "sensors": lambda sensors: [ActiveSensor(**built(sensor)) for sensor in sensors],
         "offers": lambda offers: {offer["name"]: Offer(**offer) for offer in offers},
         "trials": lambda trials: [Trial(**trial) for trial in trials],
-        "pending": lambda rows: {row["id"]: ActiveRow(**row) for row in rows},
-        "labelled": lambda rows: sorted((row["number"], ActiveRow(**row)) for row in rows),
         "search": lambda search: Search(**built(search)),
-        "buffer": lambda buffer: LabelBuffer(config.max_pending, **built(buffer)),
-        "monitor": lambda monitor: DriftMonitor(config.detector, **built(monitor)),
+        "buffer": lambda buffer: restore_buffer(buffer, config.max_pending, ActiveRow),
+        "monitor": lambda monitor: restore_monitor(monitor, config.detector),
         "active": lambda active: ActiveSensors(**built(active)),
         "candidate": lambda candidate: candidate and Candidate(**built(candidate)),
     }
@@ -87,26 +80,17 @@ def restore(run: Data, config: Config) -> State:
 
 def _describe(state: State, settings: Data, code: list[str]) -> Data:
     """Return the content of the file."""
-    search, buffer = state.search, state.buffer
+    search = state.search
     model = _format.MODELS[_format.model_name(settings)]
-    offers = _plain(search.offers.values(), [_format.OFFER])
-    sensors = [_plain(s, _format.SENSOR | {"model": model}) for s in state.active.sensors]
-    pending = _plain(buffer.pending.values(), [_format.ROW])
-    labelled = _plain((row for _, row in buffer.labelled), [_format.ROW])
+    offers = plain(search.offers.values(), [_format.OFFER])
+    sensors = [plain(s, _format.SENSOR | {"model": model}) for s in state.active.sensors]
     sections = {
-        "buffer": _plain(buffer, _format.BUFFER, pending=pending, labelled=labelled),
-        "active": _plain(state.active, _format.ACTIVE, sensors=sensors),
-        "search": _plain(search, _format.SEARCH, offers=offers),
-        "candidate": state.candidate and _plain(state.candidate, _format.CANDIDATE),
+        "buffer": describe_buffer(state.buffer, _format.ROW),
+        "active": plain(state.active, _format.ACTIVE, sensors=sensors),
+        "search": plain(search, _format.SEARCH, offers=offers),
+        "candidate": state.candidate and plain(state.candidate, _format.CANDIDATE),
     }
-    return _plain(state, _format.RUN, settings=settings, code=code, **sections)
-
-
-def _plain(value: Any, kind: Any, **given: Any) -> Any:
-    """Return `value` as the schema's `kind`. A key not `given` is read from the like attribute."""
-    if isinstance(kind, dict):
-        return {k: given[k] if k in given else _plain(getattr(value, k), kind[k]) for k in kind}
-    return [_plain(item, kind[0]) for item in value] if isinstance(kind, list) else value
+    return plain(state, _format.RUN, settings=settings, code=code, **sections)
 
 
 def _is_data(value: Any) -> bool:

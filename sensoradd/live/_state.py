@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from sensoradd._data import Moments
 from sensoradd._engine.deployed import Predictor
-from sensoradd._utils import SensorWarning, listing
+from sensoradd._utils import SensorWarning
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._active import ActiveRow, ActiveSensors
 from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Candidate
-from sensoradd.live._health import CHECK_EVERY, dead_warning, find_dead, is_alive
+from sensoradd.live._health import CHECK_EVERY, dead_warning, find_dead, is_alive, stuck_warning
 from sensoradd.live._monitor import DriftMonitor
 from sensoradd.live._search import Search, Trial
 from sensoradd.models._streams import Stream
@@ -256,15 +256,6 @@ class State:
         if not trial.stop:
             self.try_next()
         return trial
-
-
-def stuck_warning(name: str, keys: Iterable[Hashable]) -> SensorWarning:
-    """Return the warning about a candidate whose readings did not vary during its warm-up."""
-    return SensorWarning(
-        "stuck_sensor",
-        f"Sensor {name!r} gave no readings, or always the same, during its warm-up. Check that it "
-        f"works, and that rows hold {listing(keys)} whenever `wanted` names it.",
-    )
 
 
 def spare_warning(name: str) -> SensorWarning:

@@ -72,6 +72,19 @@ class Trees:
             means[rows] = self._mean(ends)
         return means
 
+    def predict_one(self, cells: Sequence[float]) -> float:
+        """Return a single tree's value for one row, which stops at a node whose cell is NaN.
+
+        For one row, plain lists are many times faster than arrays.
+        """
+        nodes = self._nodes
+        feature, threshold, left, right, value = nodes[0]
+        for _ in nodes:  # No path is longer than the tree.
+            if left < 0 or (cell := cells[feature]) != cell:
+                break
+            feature, threshold, left, right, value = nodes[left if cell <= threshold else right]
+        return value
+
     def without_each(self, table: Floats, owner: Ints, count: int) -> Floats:
         """Predict as if each of `count` owners' features were lost in turn; shape (count, rows).
 
@@ -114,6 +127,11 @@ class Trees:
         return ends, levels
 
     @cached_property
+    def _nodes(self) -> list[tuple[int, float, int, int, float]]:
+        arrays = self.feature, self.threshold, self.left, self.right, self.value
+        return list(zip(*(array.tolist() for array in arrays), strict=True))
+
+    @cached_property
     def _roots(self) -> Ints:
         children = np.concatenate([self.left, self.right])
         return np.flatnonzero(~np.isin(np.arange(len(self.left)), children, kind="table"))
@@ -128,13 +146,14 @@ def extra_trees(
     *,
     pure: bool = False,
     greedy: bool = False,
+    limits: dict[str, int] | None = None,
 ) -> Trees:
     """Grow extremely randomised trees on a `table` of standardised features, with no gaps.
 
     The `target` may have a column for each of several outputs. If `pure`, a leaf may have one row.
     If `greedy`, each cut is the best in a random share of the features, which is slower but finds a
-    sharp threshold. The trees are grown one by one: a forest's own checks take longer than a small
-    tree does.
+    sharp threshold. `limits` are scikit-learn's, such as `max_depth`. The trees are grown one by
+    one: a forest's own checks take longer than a small tree does.
 
     References
     ----------
@@ -154,7 +173,7 @@ def extra_trees(
     settings = {"min_samples_leaf": 1 if pure else _LEAST_LEAF_ROWS, "max_features": cuts}
     random = np.random.RandomState(seed)
     with config_context(skip_parameter_validation=True):
-        growers = (kind(**settings, random_state=random) for _ in range(count))
+        growers = (kind(**settings | (limits or {}), random_state=random) for _ in range(count))
         fitted = [grower.fit(X, y, weights, check_input=False) for grower in growers]
     trees = Trees.of(fitted, slice(None) if y.ndim > 1 else 0)
     return replace(trees, feature=order[np.maximum(trees.feature, 0)])

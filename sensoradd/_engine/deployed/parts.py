@@ -32,6 +32,7 @@ from sensoradd.fusion._published.voting import (
     WeightedFuser,
 )
 from sensoradd.fusion._stack import StackFuser
+from sensoradd.fusion._window import Standardiser, WindowFuser
 from sensoradd.models._basis import Basis
 from sensoradd.models._gaussian import FittedGaussian
 from sensoradd.models._learner import Abstainer, GivenProbabilities
@@ -66,6 +67,8 @@ PARTS: dict[str, Part] = {
     "blend": Part(BlendFuser, "task weights members softmax"),
     "joint-regressors": Part(Regressors, "task splines weights intercept trees corrections"),
     "joint-spline": Part(Spline, "column basis line complete"),
+    "window": Part(WindowFuser, "standardiser weights intercepts trees share blend"),
+    "window-standardiser": Part(Standardiser, "column level centre scale"),
     "majority": Part(MajorityFuser),
     "bayes": Part(BayesFuser),
     "weighted": Part(WeightedFuser, "weights"),

@@ -1,0 +1,157 @@
+"""`AdaptiveController` on simulated fleets whose truth is known, and its time beside river's.
+
+Usage: python examples/benchmarks/fleets.py [--parts death speed] [--seeds 20]
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+import pandas as pd
+from live import show, wander
+from streams import RIVALS, Stream
+from timing import timed
+
+from sensoradd import AdaptiveController, SensorWarning, measures
+
+FIRST_SEED = 100
+"""Smaller seeds were used in tuning."""
+
+SENSORS, ROWS, CHANGE = 20, 8_000, 4_000
+SHARE = 0.3
+
+
+def fleet(rng, shifts: list[float], sensors: int = SENSORS, share: float = SHARE) -> Stream:
+    """Return unit normal sensors `s0`, `s1`..., of which the first move by `shifts` on positives."""
+    y = rng.random(ROWS) < share
+    X = rng.normal(size=(ROWS, sensors))
+    X[:, : len(shifts)] += y[:, None] * shifts
+    return Stream(pd.DataFrame(X).add_prefix("s"), y)
+
+
+def play(stream: Stream, delay: int = 0, **settings):
+    controller = AdaptiveController(stream.sensors, **settings)
+    return controller, stream.replay(controller, delay)
+
+
+def in_use_from(controller, sensor: str) -> float:
+    """Return the row from which a sensor has been in use without a break, or infinity."""
+    spells = controller.history.query("kept and sensor == @sensor")
+    return min(spells["start"], default=np.inf)
+
+
+def death(rngs) -> None:
+    """The best sensor dies at row 4,000. `s1` is a noisier copy of it, which was of no use."""
+    table = []
+    for kind, delay in [("Silent", 0), ("Frozen", 0), ("Silent", 500)]:
+        rows = []
+        for rng in rngs():
+            stream = fleet(rng, [2, 0, 0.8])
+            stream.X["s1"] = stream.X["s0"] + 0.5 * stream.X["s1"]
+            stream.X.loc[CHANGE:, "s0"] = np.nan if kind == "Silent" else 1.0
+            controller, _ = play(stream, delay)
+            left = controller.history.query("sensor == 's0' and reason == 'dead'")["end"]
+            rows.append(max(min(left, default=np.inf), in_use_from(controller, "s1")) - CHANGE)
+        times = {"Median rows to replace": np.median(rows), "Most": max(rows)}
+        table.append({"Death": kind, "Labels late by": delay} | times)
+    show("A dead sensor", table)
+
+
+def takeover(rngs) -> None:
+    """At row 4,000 the signal moves from `s0` and `s1` to the last two sensors."""
+    table = []
+    for sensors, budget, shift in [(20, 0.5, 1.2), (20, 0.2, 1.2), (50, 0.5, 1.2), (20, 0.5, 0.7)]:
+        gaps = []
+        for rng in rngs():
+            stream = fleet(rng, [shift, shift], sensors)
+            X, late = stream.X, slice(CHANGE + 1_500, CHANGE + 2_000)
+            X.loc[CHANGE:] = X.loc[CHANGE:].to_numpy()[:, ::-1]
+            y, p = stream.y[late], play(stream, budget=budget)[1][late]
+            gaps.append(measures.pem(y, X.iloc[late, -2:].sum(axis=1)) - measures.pem(y, p))
+        table.append(
+            {"Sensors": sensors, "Budget": budget, "Shift": shift}
+            | {"Mean gap": f"{np.mean(gaps):.3f}", "Largest": f"{max(gaps):.3f}"}
+            | {"Runs within 0.03": f"{np.less(gaps, 0.03).sum()} of {len(gaps)}"}
+        )
+    show("PEM lost to the best possible ranking, 1,500 to 2,000 rows after a takeover", table)
+
+
+def twin(rngs) -> None:
+    """`s0` costs 10. `s1` costs 1, and is noise until at row 4,000 it becomes a twin of `s0`."""
+    rows = []
+    for rng in rngs():
+        stream = fleet(rng, [1.5])
+        twinned = stream.X["s0"] + 0.1 * stream.X["s1"]
+        stream.X.loc[CHANGE:, "s1"] = twinned
+        history = play(stream, costs={"s0": 10})[0].history.query("sensor == 's0'")
+        rows.append(np.inf if history["kept"].any() else history["end"].max() - CHANGE)
+    displaced = {"Runs displaced": f"{np.isfinite(rows).sum()} of {len(rows)}"}
+    show("A cheap twin", [displaced | {"Median rows": np.median(rows), "Most": max(rows)}])
+
+
+def thrift(rngs) -> None:
+    """Few of 20 sensors tell anything, so most of a budget of 0.5 would buy nothing."""
+    table = []
+    for case, shifts, share, memory in [
+        ("Two useful", [1.2, 1.2], SHARE, 0),
+        ("Two useful, 3% positives", [1.2, 1.2], 0.03, 0),
+        ("Noise", [], SHARE, 0),
+        ("Slow noise, labels in runs", [], SHARE, 0.99),
+    ]:
+        results = []
+        for rng in rngs():
+            stream = fleet(rng, shifts, share=share)
+            if memory:
+                X = pd.DataFrame(wander(rng, (ROWS, SENSORS), memory)).add_prefix("s")
+                stream = Stream(X, wander(rng, (ROWS,), memory) > 0.5)
+            results.append(play(stream)[0].result())
+        useful = {f"s{i}" for i in range(len(shifts))}
+        figures = {
+            "Spent": [r.usage.share for r in results],
+            "Useful in use": [len(useful.intersection(r.sensors)) for r in results],
+            "Useless in use": [len(set(r.sensors) - useful) for r in results],
+            "Sensors' PEM": [r.usage.sensors_pem for r in results],
+            "Last label's": [r.usage.last_label_pem for r in results],
+            "`no_signal`": [r.verdict == "do_not_buy" for r in results],
+        }
+        table.append({"Fleet": case} | {k: f"{np.mean(v):z.2f}" for k, v in figures.items()})
+    show("Means at the end of the stream", table)
+
+
+def speed(rngs) -> None:
+    """Time a prediction and its label among 50 sensors, with all refits, and no making of rows."""
+    table = []
+    for case, shifts in [("5 useful", [0.8] * 5), ("All 50 useful", [0.3] * 50)]:
+        stream = fleet(next(rngs()), shifts, 50)
+        rows = list(zip(stream.X.to_dict("records"), stream.y.tolist(), strict=True))
+
+        def work(model, rows=rows):
+            ours = hasattr(model, "wanted")
+            for id, (x, y) in enumerate(rows):
+                named = {"id": id} if ours and model.wanted is not None else {}
+                model.predict_proba_one(x, **named)
+                model.learn_one(x, y, **named)
+
+        ours, _ = timed(lambda stream=stream: work(AdaptiveController(stream.sensors)))
+        peer, _ = timed(lambda: work(RIVALS["forest"](0)))
+        times = {"Ours": ours, "river's forest": peer}
+        times = {name: f"{seconds / ROWS * 1e6:.0f} µs" for name, seconds in times.items()}
+        table.append({"Fleet": case} | times | {"Ratio": f"{ours / peer:.2f}"})
+    show("Time for one row", table)
+
+
+PARTS = {part.__name__: part for part in (death, takeover, twin, thrift, speed)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
+    parser.add_argument("--seeds", type=int, default=20)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", SensorWarning)
+    for part in args.parts:
+        PARTS[part](lambda: map(np.random.default_rng, range(FIRST_SEED, FIRST_SEED + args.seeds)))
+
+
+if __name__ == "__main__":
+    main()

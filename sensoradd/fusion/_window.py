@@ -1,0 +1,132 @@
+"""The model of a stream's latest rows: two linear discriminants and a forest, blended."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sensoradd._data import Categories
+from sensoradd._utils import MAX_LOG_RATIO, Floats, Ints
+from sensoradd.models._trees import Trees
+from sensoradd.protocols import Panel
+
+_MOST_Z = 4.0
+"""A z-score is clipped here, so that one gross reading cannot rule its row."""
+
+_MEAN_DISTANCE = 0.8
+"""The mean of |z| for normal readings, which centres that feature."""
+
+_TAIL = 0.01
+"""The share of readings at each end that is winsorised before their mean and spread are taken."""
+
+_MOST_LEVELS = 8
+"""Only a column's commonest categories get an indicator. The trees can still tell the others."""
+
+
+@dataclass(frozen=True, eq=False)
+class Standardiser:
+    """Turns cells into z-scores, with 0 for a gap. Each array has an entry for each z-score.
+
+    A z-score is that of the cell in `column` or, unless `level` is NaN, that of the indicator
+    that the cell is this category. Those of the cells come first.
+    """
+
+    column: Ints
+    level: Floats
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, table: Floats, columns: Ints, categories: list[Categories]) -> "Standardiser":
+        """Fit to some `columns` of a table of shape (rows, cells), which has a row at least."""
+        indicators = [(i, code) for i in columns if categories[i] for code in _common(table[:, i])]
+        column = np.array([*columns, *(i for i, _ in indicators)], dtype=np.intp)
+        level = np.array([math.nan] * len(columns) + [code for _, code in indicators])
+        return cls(column, level, *_winsorised_moments(_encoded(table, column, level)))
+
+    def __call__(self, cells: Floats) -> Floats:
+        """Return the z-scores of one row, or of a table."""
+        z = (_encoded(cells, self.column, self.level) - self.centre) / self.scale
+        z[z != z] = 0
+        return np.minimum(np.maximum(z, -_MOST_Z, out=z), _MOST_Z, out=z)
+
+
+def expand(z: Floats) -> Floats:
+    """Return the z-scores and then their centred distances from 0, which are 0 for a gap."""
+    return np.concatenate([z, np.abs(z) - _MEAN_DISTANCE * (z != 0)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowFuser:
+    """Three experts on the kept sensors' cells, which lie side by side, and their blend.
+
+    Attributes
+    ----------
+    weights, intercepts
+        A row each for the slow and the fast linear discriminant, which give log-likelihood ratios.
+    trees
+        Regression trees on the slow one's residuals. Feature -1 is a sensor that has left.
+    share
+        The share of positives.
+    blend
+        The weights of the slow, the fast and the trees' probability. They sum to 1.
+    """
+
+    standardiser: Standardiser
+    weights: Floats
+    intercepts: Floats
+    trees: tuple[Trees, ...]
+    share: float
+    blend: tuple[float, ...]
+
+    def experts(self, cells: Floats) -> tuple[float, float, float]:
+        """Return the three probabilities for one row."""
+        log_ratios = self.weights @ expand(self.standardiser(cells)) + self.intercepts
+        slow, fast = (with_evidence(self.share, ratio) for ratio in log_ratios.tolist())
+        row = [*cells.tolist(), math.nan]
+        residual = sum([tree.predict_one(row) for tree in self.trees]) / (len(self.trees) or 1)
+        return slow, fast, min(max(slow + residual, 0.0), 1.0)
+
+    def predict(self, panel: Panel) -> Floats:
+        table = np.vstack([member.readings.values for member in panel.members]).T
+        return np.asarray(np.reshape([self.experts(row) for row in table], (-1, 3)) @ self.blend)
+
+
+def with_evidence(prior: float, log_ratio: float) -> float:
+    """Return the posterior probability by Bayes' rule. For one row, this beats arrays by far."""
+    ratio = math.exp(min(max(log_ratio, -MAX_LOG_RATIO), MAX_LOG_RATIO))
+    return prior * ratio / (prior * ratio + 1 - prior)
+
+
+def _common(codes: Floats) -> list[int]:
+    """Return the commonest categories of a column."""
+    counts = np.bincount(codes[codes == codes].astype(np.intp))
+    return [int(c) for c in np.argsort(-counts, kind="stable")[:_MOST_LEVELS] if counts[c]]
+
+
+def _encoded(cells: Floats, column: Ints, level: Floats) -> Floats:
+    """Return the numbers and indicators that are to be standardised."""
+    picked = cells.take(column, axis=-1)
+    if not len(level) or level[-1] != level[-1]:
+        return picked
+    return np.where(np.isnan(level) | np.isnan(picked), picked, picked == level)
+
+
+def _winsorised_moments(table: Floats) -> tuple[Floats, Floats]:
+    """Return each column's mean and standard deviation. That of a constant one is infinite.
+
+    A column that is constant but for its tails, such as a rare flag, is not winsorised.
+    """
+    ordered = np.sort(table, axis=0)  # Gaps go last.
+    known, columns = ordered == ordered, np.arange(table.shape[1])
+    counts = np.maximum(known.sum(axis=0), 1)
+    tail = np.ceil(_TAIL * counts).astype(np.intp) * (counts > 2)
+    tail[ordered[tail, columns] == ordered[counts - 1 - tail, columns]] = 0
+    low, high = ordered[tail, columns], ordered[counts - 1 - tail, columns]
+    span = np.where(high > low, high - low, np.inf)
+    unit = np.where(known, np.clip((ordered - low) / span, 0, 1), 0)  # Tiny units would underflow.
+    mean = unit.sum(axis=0) / counts
+    spread = np.sqrt(np.maximum(np.square(unit).sum(axis=0) / counts - mean**2, 0))
+    varies = high > low
+    centre = np.where(varies, low + mean * np.where(varies, span, 0), 0)
+    return centre, span * np.where(varies, spread, 1)

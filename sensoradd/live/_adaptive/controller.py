@@ -1,0 +1,154 @@
+"""Keep choosing which sensors to read on a running stream, within a budget."""
+
+import inspect
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from sensoradd._archive import PathLike
+from sensoradd._utils import Lock, SensorWarning, emit, synchronized
+from sensoradd._utils.checks import check_count, check_flag, check_number
+from sensoradd.live import _inputs
+from sensoradd.live._adaptive import saved
+from sensoradd.live._adaptive.budget import Budget
+from sensoradd.live._adaptive.outcome import (
+    describe_spells,
+    describe_state,
+    least_budget,
+    unaffordable,
+)
+from sensoradd.live._adaptive.state import State
+from sensoradd.live._adaptive.window import Layout
+from sensoradd.live._base import StreamController
+from sensoradd.live._buffer import MAX_PENDING
+from sensoradd.live._reader import SensorColumns
+from sensoradd.live._schema import reading
+from sensoradd.result import Result
+
+logger = logging.getLogger(__name__)
+
+_MOST_COLUMNS = 5_000
+"""Columns in all sensors together. The window of so many takes 140 MB, as does a saved run."""
+
+
+class AdaptiveController(StreamController[State]):
+    """A river classifier that keeps choosing which installed sensors are worth their readings.
+
+    For each row, read the sensors in `wanted`, predict, and learn when the label comes. Now and
+    then a row is an audit, which wants every sensor, and the audits decide which sensors the other
+    rows read. Where labels are late or lost, pass an `id`: without one, a row is counted and paid
+    for only when it is learned. Calls from several threads take turns.
+
+    Parameters
+    ----------
+    sensors
+        Maps each sensor's name to its columns. Their order does not matter.
+    budget
+        The share of the cost of reading everything that may be spent. It is a hard cap on all that
+        has been spent so far, at every row.
+    costs
+        Maps names to the cost of one reading. The default is 1.
+    last_label
+        Whether predictions may also use the latest label that has come.
+    pos_label
+        The positive label. Needed unless the labels are booleans, 0/1 or -1/1.
+    max_pending
+        How many rows may await their labels, up to a million. Past it the oldest expires.
+
+    Examples
+    --------
+    >>> import random
+    >>> rng = random.Random(0)
+    >>> controller = AdaptiveController({name: [name] for name in "abcdef"})
+    >>> for _ in range(2000):
+    ...     y = rng.random() < 0.3
+    ...     x = {name: rng.gauss(2 * y * (name == "c"), 1) for name in controller.wanted}
+    ...     controller.learn_one(x, y)
+    >>> result = controller.result()
+    >>> result.sensors, result.usage.share <= 0.5
+    (('c',), True)
+    """
+
+    def __init__(
+        self,
+        sensors: Mapping[str, Any],
+        *,
+        budget: float = 0.5,
+        costs: Mapping[str, float] | None = None,
+        last_label: bool = True,
+        pos_label: Any = None,
+        max_pending: int = 10_000,
+    ) -> None:
+        check_number("budget, a share of the cost of reading everything,", budget, 0, 1)
+        check_flag("last_label", last_label)
+        check_count("max_pending", max_pending, 1, MAX_PENDING)
+        offers = _inputs.read_offers(sensors, costs).values()
+        width = sum(len(offer.keys) for offer in offers)
+        check_number("The number of columns in all sensors", width, 1, _MOST_COLUMNS)
+        account = Budget(float(budget), [offer.cost for offer in offers])
+        if not account.affordable:
+            cheapest = min(offers, key=lambda offer: offer.cost)
+            raise ValueError(
+                f"budget={budget} pays for no sensor, not even the cheapest, {cheapest.name!r}. "
+                f"Raise it to at least {least_budget(cheapest.cost, account.costs)}."
+            )
+
+        # river reads the settings back under their own names, to clone and to print.
+        self.sensors = {offer.name: list(offer.keys) for offer in offers}
+        self.budget, self.costs = budget, dict(costs) if costs else None
+        self.last_label, self.pos_label, self.max_pending = last_label, pos_label, max_pending
+
+        layout = Layout([SensorColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers])
+        self._lock = Lock()
+        self._state = State.start(bool(last_label), layout, account, max_pending)
+        emit(unaffordable(self._state))
+
+    @property
+    @synchronized
+    def wanted(self) -> tuple[str, ...]:
+        """The sensors to read for the next row. It changes only when a row is counted."""
+        return self._state.layout.plan(self._state.wanted).names
+
+    @property
+    @synchronized
+    def history(self) -> pd.DataFrame:
+        """A row for each spell in which a sensor was in use; the latest 1,000 that have ended.
+
+        Its columns are `sensor`; the row counts `start` and `end`; the `reason` why it left, which
+        is "dead", "no_signal", "redundant" or "too_dear"; the `successors` that joined then; its
+        `cost`; and whether it is still `kept`.
+        """
+        return describe_spells(self._state)
+
+    @synchronized
+    def result(self) -> Result:
+        """Return the sensors in use, with their score and `usage`. It is valid at any row."""
+        result = describe_state(self._state, self.pos_label)
+        emit(result.warnings)
+        return result
+
+    @synchronized
+    def save(self, path: PathLike) -> None:
+        """Write the whole run, atomically and as plain data."""
+        names = inspect.signature(AdaptiveController).parameters
+        saved.save(path, {name: getattr(self, name) for name in names}, self._state)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "AdaptiveController":
+        """Resume a saved run at the row where it was saved."""
+        run = saved.read(path)
+        with reading(path):
+            controller = cls(**run["settings"])
+            controller._state = saved.restore(run, controller._state)
+        return controller
+
+    def _announce(self, event: SensorWarning) -> None:
+        logger.info("%s", event)
+        emit([event])
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        columns = ["empty_server_form_handler", "popup_window", "https", "long_url", "is_popular"]
+        yield {"sensors": {column: [column] for column in columns}}

@@ -1,0 +1,210 @@
+"""The latest labelled rows, and the experts that are refitted on them and blended."""
+
+import math
+from dataclasses import dataclass, replace
+from operator import mul
+
+import numpy as np
+
+from sensoradd._data import Moments
+from sensoradd._data.moments import ridge_lda
+from sensoradd._utils import MAX_LOG_RATIO, Bools, Floats, Ints, expit, logit
+from sensoradd.fusion._nonnegative import solve_nonnegative
+from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
+from sensoradd.live._adaptive.window import Layout, Plan, Window
+from sensoradd.models._trees import Trees, extra_trees
+
+WINDOW = 3_000
+"""The labelled rows that are kept. Older ones would weigh under an eighth."""
+
+SENSOR_EXPERTS, EXPERTS = 3, 5
+"""The sensors' three experts come first, then the last label alone, and then it with theirs."""
+
+_SLOW, _FAST = 1_000.0, 50.0
+"""The discriminants' half-lives, in labelled rows: one for a steady stream, one for a drifting."""
+
+_BLEND_HALF_LIFE = 150.0
+"""The blend follows the experts' errors with this half-life, in labelled rows."""
+
+_HALF_LIVES = 5
+"""A fit ignores rows older than so many half-lives, which together would weigh 3%."""
+
+_BEFORE_DRIFT = 0.2
+"""Rows from before a drift keep this weight, in case the alert was false."""
+
+_RIDGE_ROWS = 5.0
+"""The discriminants' ridge is this over the effective sample size."""
+
+_TREES, _TREE_ROWS = 15, 1_000
+"""The forest's size, and the rows drawn for each tree. The newest tree pushes out the oldest."""
+
+_TREE_LIMITS = {"max_depth": 6, "min_samples_leaf": 5}
+"""Deep enough for a rule on three columns, each between two bounds."""
+
+_SCALING_ROWS = 500
+"""Means and spreads are taken from this many rows, spread over the window."""
+
+_SENSORS_LEAST_WEIGHT = 0.02
+"""The sensors keep this weight beside the last label, to rank the rows that it ties."""
+
+_LEAST_SHARE = 1e-3
+"""No class is taken to be rarer than this, which is three rows of the window."""
+
+_SUREST = float(expit(2 * MAX_LOG_RATIO))
+"""A probability is held this far from 0 and 1, so that its log-odds are finite."""
+
+
+@dataclass(eq=False)
+class Learner:
+    """What has been learned from the latest labelled rows.
+
+    Attributes
+    ----------
+    window, y
+        The rows, and at the same places their labels.
+    last, forecasts
+        What stood at each row's prediction: the last label (-1 for none), and each expert's
+        probability followed by that of their blend.
+    fuser
+        The model of the kept sensors, if there are any.
+    share, after
+        The share of positives: in all rows; and after a negative and a positive last label.
+    blend
+        The weight of each expert in a prediction.
+    drift_at
+        The count of labelled rows at which the latest drift is taken to have begun.
+    """
+
+    window: Window
+    y: Bools
+    last: Ints
+    forecasts: Floats
+    fuser: WindowFuser | None = None
+    share: float = 0.5
+    after: tuple[float, ...] = (0.5, 0.5)
+    blend: tuple[float, ...] = (1 / EXPERTS,) * EXPERTS
+    drift_at: int = 0
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "Learner":
+        """Return a learner that has met no row."""
+        y, last = np.zeros(WINDOW, dtype=bool), np.zeros(WINDOW, dtype=np.intp)
+        return cls(Window.empty(WINDOW, layout), y, last, np.zeros((WINDOW, EXPERTS + 1)))
+
+    def forecast(self, cells: Floats, last: int) -> tuple[float, tuple[float, ...]]:
+        """Return the log-likelihood ratio of the kept sensors' cells, and the row's forecasts."""
+        share, score = self.share, 0.0
+        sensors: tuple[float, ...] = (share,) * SENSOR_EXPERTS
+        if self.fuser and not np.isnan(cells).all():
+            sensors = self.fuser.experts(cells)
+            p = min(max(sum(map(mul, sensors, self.fuser.blend)), 1 - _SUREST), _SUREST)
+            score = math.log(p / (1 - p) * (1 - share) / share)
+        prior = share if last < 0 else self.after[last]
+        experts = (*sensors, prior, with_evidence(prior, score))
+        return score, (*experts, min(sum(map(mul, experts, self.blend)), 1.0))
+
+    def add(self, plan: Plan, cells: Floats, y: bool, last: int, p: tuple[float, ...]) -> None:
+        """Take a labelled row, with the last label and the forecasts of its prediction."""
+        place = self.window.add(plan, cells)
+        self.y[place], self.last[place], self.forecasts[place] = y, last, p
+
+    def weights(self, half_life: float = _SLOW) -> tuple[Ints, Floats]:
+        """Return the places of the latest rows, oldest first, and their weights by age."""
+        places = self.window.latest(_HALF_LIVES * half_life)
+        weights = np.exp2(np.arange(1 - len(places), 1) / half_life)
+        weights[: max(len(places) - self.window.rows + self.drift_at, 0)] *= _BEFORE_DRIFT
+        return places, weights
+
+    def remodel(self, layout: Layout, old: Plan, new: Plan, columns: Ints) -> None:
+        """Model these `columns` of the `new` sensors. Trees stay, less the sensors that left."""
+        if not len(columns):
+            self.fuser = None
+            return
+        places, kinds = self.window.latest(), layout.categories
+        places = places[self.window.count_read(new)[places] == len(new.names)]
+        table = self.window.cells(places[:: -math.ceil(len(places) / _SCALING_ROWS)], new.columns)
+        own = np.searchsorted(new.columns, columns)
+        standardiser = Standardiser.of(table, own, [kinds[i] for i in new.columns])
+        trees = self.fuser.trees if self.fuser else ()
+        if old.names != new.names:
+            position = {column: i for i, column in enumerate(new.columns.tolist())}
+            moved = np.array([*(position.get(column, -1) for column in old.columns.tolist()), -1])
+            trees = tuple(replace(tree, feature=moved[tree.feature]) for tree in trees)
+        weights = np.zeros((2, 2 * len(standardiser.column)))
+        blend = self.fuser.blend if self.fuser else (1 / SENSOR_EXPERTS,) * SENSOR_EXPERTS
+        self.fuser = WindowFuser(standardiser, weights, np.zeros(2), trees, self.share, blend)
+        self.refit(new, slow_too=True)
+
+    def refit(self, kept: Plan, slow_too: bool) -> None:
+        """Refit the fast discriminant; and if `slow_too` the slow one, and a tree on its errors."""
+        if (fuser := self.fuser) is None:
+            return
+        weights, intercepts, trees = fuser.weights.copy(), fuser.intercepts.copy(), fuser.trees
+        for i, half_life in enumerate([_SLOW, _FAST]):
+            if not (i or slow_too):
+                continue
+            places, ages = self.weights(half_life)
+            read = self.window.count_read(kept)[places] > 0
+            y, ages = self.y[places[read]], ages[read]
+            if min(ages @ y, ages @ ~y) == 0:
+                continue
+            features = expand(fuser.standardiser(self.window.cells(places[read], kept.columns)))
+            weights[i], intercepts[i] = _discriminant(features, y, ages)
+            if not i:
+                residuals = y - expit(features @ weights[i] + intercepts[i] + logit(self.share))
+                tree = _grow(fuser.standardiser, features, residuals, ages, self.window.rows)
+                trees = (*trees, tree)[-_TREES:]
+        self.fuser = replace(fuser, weights=weights, intercepts=intercepts, trees=trees)
+
+    def reblend(self, last_label: bool) -> None:
+        """Work out the share of positives, what the last label foretells, and the blends."""
+        places, weights = self.weights()
+        y, bounds = self.y[places], (_LEAST_SHARE, 1 - _LEAST_SHARE)
+        self.share = float(np.clip(weights @ y / weights.sum(), *bounds))
+        sides = weights * (self.last[places] == [[0], [1]])
+        guess = (self.share + np.arange(2)) / 2  # It counts as one row, and leans to a repeat.
+        self.after = tuple(np.clip((sides @ y + guess) / (sides.sum(axis=1) + 1), *bounds).tolist())
+
+        places, weights = self.weights(_BLEND_HALF_LIFE)
+        errors = self.forecasts[places, :EXPERTS] - self.y[places, None]
+        products = errors.T * weights @ errors
+        sensors = _convex_weights(products[:SENSOR_EXPERTS, :SENSOR_EXPERTS])
+        blend = np.pad(sensors, (0, EXPERTS - SENSOR_EXPERTS))
+        if last_label:
+            blend += (1 - _SENSORS_LEAST_WEIGHT) * (_convex_weights(products) - blend)
+        self.blend = tuple(blend.tolist())
+        if self.fuser:
+            self.fuser = replace(self.fuser, share=self.share, blend=tuple(sensors.tolist()))
+
+
+def _discriminant(features: Floats, y: Bools, weights: Floats) -> tuple[Floats, float]:
+    """Return the slopes and intercept of ridge LDA on weighted rows of both classes."""
+    classes = np.array([~y, y]) * weights
+    moments = Moments(classes.sum(axis=1), classes @ features, features.T * weights @ features)
+    covariance, means = moments.covariance(), moments.means
+    slopes, midpoint = ridge_lda(covariance, means, moments.size, ridge_rows=_RIDGE_ROWS)
+    return slopes, -float(slopes @ midpoint)
+
+
+def _grow(scaler: Standardiser, z: Floats, target: Floats, weights: Floats, seed: int) -> Trees:
+    """Grow a tree on a weighted bootstrap sample of rows that begin with the cells' z-scores.
+
+    It is returned in the cells' own units, which do not change when the z-scores do.
+    """
+    rng = np.random.default_rng(seed)
+    counts = rng.multinomial(min(len(z), _TREE_ROWS), weights / weights.sum()).astype(float)
+    rows, width = np.flatnonzero(counts), np.isnan(scaler.level).sum()
+    sample = z[rows, :width], target[rows]
+    tree = extra_trees(*sample, 1, seed % 2**32, counts[rows], greedy=True, limits=_TREE_LIMITS)
+    scale = np.where(tree.left < 0, 0, scaler.scale[tree.feature])
+    threshold = scaler.centre[tree.feature] + tree.threshold * scale
+    return replace(tree, feature=scaler.column[tree.feature], threshold=threshold)
+
+
+def _convex_weights(products: Floats) -> Floats:
+    """Return the weights, summing to 1, of least squared error, given the errors' products.
+
+    Each expert is charged one more wrong row, which spreads the weight among near equals.
+    """
+    weights = solve_nonnegative(products + np.eye(len(products)), np.ones(len(products)))
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,129 @@
+"""An adaptive run, written up as a history and a result."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sensoradd._data import Binary, Readings, Schema
+from sensoradd._engine import Usage
+from sensoradd._engine.deployed import Member, Predictor, profiles_of
+from sensoradd._engine.nested import Nested
+from sensoradd._utils import SensorWarning, listing
+from sensoradd.live._adaptive.learner import WINDOW
+from sensoradd.live._adaptive.state import EARLY_ROWS, State
+from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
+from sensoradd.measures import pem
+from sensoradd.models._learner import Abstainer
+from sensoradd.result import Result, Snapshot
+
+_COLUMNS = ["sensor", "start", "end", "reason", "successors", "cost", "kept"]
+
+
+def describe_spells(state: State) -> pd.DataFrame:
+    """Return a row for each stretch of the stream in which a sensor was in use."""
+    names, costs = [sensor.name for sensor in state.layout.sensors], state.budget.costs
+    rows = [
+        (
+            names[spell.sensor],
+            spell.start,
+            spell.end,
+            spell.reason,
+            tuple(names[i] for i in spell.successors),
+            costs[spell.sensor],
+            spell.end is None,
+        )
+        for spell in state.spells
+    ]
+    history = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="spell"), _COLUMNS, object)
+    return history.astype({"sensor": str, "start": int, "end": float, "cost": float, "kept": bool})
+
+
+def describe_state(state: State, pos_label: Any) -> Result:
+    """Return the `Result`. Its score, estimate, ranking and model are the sensors' alone."""
+    latest, budget = Summary.of(state.monitor.recent, WINDOW), state.budget
+    usage, kept = _usage(state, latest), state.layout.plan(state.kept).names
+    cost = math.fsum(budget.costs[i] for i in state.kept)
+    frontier = [(kept, len(kept), cost, latest.score, True)] if kept else []
+    learner, members = state.learner, tuple(_member(state, i) for i in state.kept)
+    predictor = Predictor(members, learner.fuser, learner.share, Binary(pos_label=pos_label))
+    return Result(
+        sensors=kept,
+        acquired=tuple(usage.readings.index[usage.readings > 0]),
+        reason=None,
+        score=latest.score,
+        measure="pem",
+        spent=budget.spent,
+        keep_cost=cost,
+        history=describe_spells(state),
+        frontier=pd.DataFrame(frontier, columns=["sensors", "size", "cost", "score", "chosen"]),
+        ranking=latest.ranking,
+        warnings=tuple(_diagnose(state, latest)),
+        _outcome=Snapshot(predictor, Nested(latest.estimate, {}), pem, usage),
+    )
+
+
+def unaffordable(state: State) -> list[SensorWarning]:
+    """Return the warning about the sensors that are never read, if there are any."""
+    budget, read = state.budget, state.layout.plan(state.budget.affordable).read
+    if read.all():
+        return []
+    names = [state.layout.sensors[i].name for i in np.flatnonzero(~read)]
+    message = (
+        f"Sensor {listing(names)} costs more than a row's whole budget, so it is never read, and "
+        "what it would add is unknown. To have all sensors considered, raise budget to "
+        f"{least_budget(max(budget.costs), budget.costs)}."
+    )
+    return [SensorWarning("unaffordable", message)]
+
+
+def least_budget(cost: float, costs: Any) -> str:
+    """Write the budget, rounded up, that pays for one reading of this `cost` on every row."""
+    share = cost / math.fsum(costs)
+    scale = 10 ** (2 - math.floor(math.log10(share)))
+    return f"{math.ceil(round(share * scale, 9)) / scale:g}"
+
+
+def _usage(state: State, latest: Summary) -> Usage:
+    budget, learner, rows = state.budget, state.learner, state.budget.rows
+    places = learner.window.latest(len(latest.y))
+    last = np.where(learner.last[places] < 0, 0.5, learner.last[places])
+    names = pd.Index([sensor.name for sensor in state.layout.sensors], name="sensor")
+    return Usage(
+        rows=rows,
+        budget=budget.share,
+        share=budget.spent / (rows * math.fsum(budget.costs) or 1),
+        readings=pd.Series(budget.readings, names, name="readings"),
+        part_time=next((names[i] for i in state.kept if i not in state.steady), None),
+        sensors_pem=latest.score,
+        last_label_pem=pem(latest.y, last),
+        pem=pem(latest.y, learner.forecasts[places, -1]),
+    )
+
+
+def _member(state: State, i: int) -> Member:
+    """Return a kept sensor's columns, with profiles of its latest readings."""
+    sensor, window = state.layout.sensors[i], state.learner.window
+    schema = Schema(sensor.columns, sensor.categories)
+    readings = Readings(schema, window.readings(i, state.layout.spans[i]).T)
+    profiles = profiles_of(readings, partial=window.rows > len(readings))
+    return Member(sensor.name, schema, Abstainer(), profiles=profiles)
+
+
+def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
+    """Yield the warnings that hold for the run as it stands."""
+    estimate = latest.estimate if state.learner.window.rows >= EARLY_ROWS else None
+    if estimate and (estimate.low <= 0 or not state.kept):
+        yield no_signal_warning()
+    if latest.serial:
+        yield SensorWarning(
+            "serial_labels",
+            "Labels come in long runs. The last label then predicts much by itself, and any "
+            "sensor that changes slowly can echo it. Compare usage.pem with usage.last_label_pem "
+            "to see what the readings buy.",
+        )
+    yield from unaffordable(state)
+    yield from state.watch.warnings(state.layout)
+    yield from buffer_warnings(state.buffer, len(latest.y))

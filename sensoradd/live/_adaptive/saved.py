@@ -1,0 +1,96 @@
+"""The schema of an adaptive run's file, and the one place that writes and reads it.
+
+docs/live-format.md describes the file.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+
+from sensoradd._archive import Format, PathLike
+from sensoradd._engine.deployed.parts import PARTS
+from sensoradd.live import _schema
+from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS, Learner
+from sensoradd.live._adaptive.state import BlendedRow, Spell, State
+from sensoradd.live._adaptive.watch import Watch
+from sensoradd.live._adaptive.window import Layout, Window
+from sensoradd.live._schema import Data, each, plain
+
+FORMAT = Format("live-adaptive", 1, PARTS)
+
+ROW = _schema.ROW | {"last": Integral, "forecasts": (float, ...)}
+BUDGET = {"readings": [int], "rows": int, "interval": float, "audit_due": bool}
+WINDOW = {"values": "float64 2", "read": "bool 2", "rows": int}
+LEARNER: Data = {"window": WINDOW, "y": "bool 1", "last": "int64 1", "forecasts": "float64 2"}
+LEARNER |= {"fuser": PARTS["window"].type | None, "share": float, "drift_at": int}
+LEARNER |= each((float, ...), "after blend")
+SPELL = each(int, "sensor start") | {"end": int | None, "reason": str | None}
+SPELL |= {"successors": (int, ...)}
+FIELDS = each((int, ...), "kept steady wanted") | {"due": bool, "negative": object}
+FIELDS |= {"last": Integral, "last_number": int}
+RUN = FIELDS | {"settings": dict, "categories": [(tuple | None, ...)], "spells": [SPELL]}
+RUN |= {"budget": BUDGET, "learner": LEARNER}
+RUN |= {"buffer": _schema.buffer_of(ROW), "monitor": _schema.MONITOR}
+RUN |= {"watch": {"window": WINDOW, "dead": [int]}}
+
+
+def save(path: PathLike, settings: Data, state: State) -> None:
+    """Write a controller's settings and state."""
+    categories = [sensor.categories for sensor in state.layout.sensors]
+    buffer = _schema.describe_buffer(state.buffer, ROW)
+    FORMAT.save(path, plain(state, RUN, settings=settings, categories=categories, buffer=buffer))
+
+
+def read(path: PathLike) -> Data:
+    """Return a file's content, which is of the schema's types."""
+    run: Data = FORMAT.load(path)
+    with _schema.reading(path):
+        _schema.check(run, RUN, "run")
+    return run
+
+
+def restore(run: Data, fresh: State) -> State:
+    """Return the state that a file describes, given the `fresh` one of its settings."""
+    sensors = zip(fresh.layout.sensors, run["categories"], strict=True)
+    state = replace(
+        fresh,
+        layout=Layout([replace(sensor, categories=categories) for sensor, categories in sensors]),
+        budget=replace(fresh.budget, **run["budget"]),
+        buffer=_schema.restore_buffer(run["buffer"], fresh.buffer.max_pending, BlendedRow),
+        watch=Watch(Window(**run["watch"]["window"]), run["watch"]["dead"]),
+        learner=Learner(**run["learner"] | {"window": Window(**run["learner"]["window"])}),
+        monitor=_schema.restore_monitor(run["monitor"], fresh.monitor.template),
+        spells=[Spell(**spell) for spell in run["spells"]],
+        **{key: run[key] for key in FIELDS},
+    )
+    _schema.require([*_schema.invariants(run), *_invariants(state, fresh)])
+    width = len(state.layout.plan(state.kept).columns)
+    state.learner.forecast(np.zeros(width), state.last)  # A misshapen model fails here.
+    return state
+
+
+def _invariants(state: State, fresh: State) -> Iterator[tuple[str, bool]]:
+    """Yield the name of each section, with whether a condition on it holds."""
+    layout, learner, budget = state.layout, state.learner, state.budget
+    for own, new in (learner, fresh.learner), (state.watch, fresh.watch):
+        for a, b in (own, new), (own.window, new.window):
+            arrays = [key for key, value in vars(b).items() if isinstance(value, np.ndarray)]
+            yield "window", all(vars(a)[key].shape == vars(b)[key].shape for key in arrays)
+    yield "budget", len(budget.readings) == len(layout.sensors) and budget.interval >= 1
+    yield "budget", budget.credit >= 0 and budget.rows == state.buffer.rows
+    yield "learner", (len(learner.after), len(learner.blend)) == (2, EXPERTS)
+    yield "learner", 0 < learner.share < 1 and (learner.fuser is None) == (not state.kept)
+    yield "learner", not learner.fuser or len(learner.fuser.blend) == SENSOR_EXPERTS
+    yield "learner", len(state.monitor.recent.y) <= learner.window.rows
+    yield "kept", set(state.steady) <= set(state.kept) and budget.fits(state.steady)
+    yield "kept", sorted(s.sensor for s in state.spells if s.end is None) == list(state.kept)
+    yield "wanted", state.wanted in (state.kept, state.steady, budget.affordable)
+    named = [i for spell in state.spells for i in (spell.sensor, *spell.successors)]
+    yield "spells", set(budget.affordable).issuperset([*named, *state.watch.dead])
+    for sensor in layout.sensors:
+        yield "categories", len(sensor.categories) == len(sensor.keys)
+    for row in state.buffer.held:
+        yield "row", len(row.values) == len(layout.plan(row.serials).columns)
+        yield "row", len(row.forecasts) == EXPERTS + 1 and row.last in (-1, 0, 1)

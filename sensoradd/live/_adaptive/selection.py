@@ -1,0 +1,135 @@
+"""Forward selection within a budget, on the audits: the rows where every sensor was read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sensoradd._utils import Bools, Floats, Ints, kish
+from sensoradd.fusion._window import expand
+from sensoradd.live._adaptive.budget import Budget
+
+_RIDGE = 5.0
+"""In rows. It keeps a feature that others nearly explain from gaining by what is left of it."""
+
+_BAR = 1.4
+"""On noise a gain is chi-squared. To count, it must pass 1 + this times log(2 * features)."""
+
+_INCUMBENCY = 3.0
+"""The gain of a sensor in use counts so many times, or luck would keep swapping near equals."""
+
+_LEAST_RETURN = 0.03
+"""The share of the labels' variance that must be explained for the cost of reading everything."""
+
+_CROSSED, _PRODUCT_WEIGHT = 2, 0.5
+"""Products with the first two picks find interactions. They are many, so their gains count half."""
+
+_MOST_PICKS = 100
+"""The most features in a selection, and the most columns in a model. It bounds their time."""
+
+
+class Audits(NamedTuple):
+    """Labelled rows with weights. `z` is (rows, z-scores), each of a `column` of a `sensor`."""
+
+    z: Floats
+    y: Bools
+    weights: Floats
+    column: Ints
+    sensor: Ints
+
+
+class Choice(NamedTuple):
+    """The sensors in order of choice, the columns to model, and why any other sensor is out."""
+
+    sensors: list[int]
+    columns: Ints
+    reasons: list[str]
+
+
+def choose(audits: Audits, budget: Budget, kept: Bools, dead: Bools) -> Choice:
+    """Pick features by gain per cost, while they gain clearly and the budget lasts.
+
+    A sensor is paid for once, so its other features are then free. `kept` and `dead` are masks.
+    """
+    fit, costs = _Stepwise(audits), np.divide(budget.costs, math.fsum(budget.costs) or 1)
+    alone, bar = fit.gains(), 1 + _BAR * math.log(2 * len(fit.origin))
+    favour, sensors, picks = np.where(kept, _INCUMBENCY, 1.0), list[int](), list[int]()
+
+    def by_sensor(gains: Floats) -> Floats:
+        """Return the gain of each sensor's best feature."""
+        best = np.zeros(len(costs))
+        np.maximum.at(best, audits.sensor[fit.origin[: len(gains)]], gains)
+        return best * favour
+
+    while len(picks) < _MOST_PICKS:
+        gains, room = fit.gains(), budget.fits(sensors)
+        best = by_sensor(gains)
+        best[sensors] /= favour[sensors]
+        worthy = (best > bar) & (best > _LEAST_RETURN * costs * fit.total) & ~dead
+        worthy &= room | (costs == 0)
+        if not worthy.any():
+            break
+        sensor = int(np.argmax(worthy * best / (costs + np.finfo(float).eps)))
+        feature = int(np.argmax(gains * (audits.sensor[fit.origin] == sensor)))
+        fit.add(feature)
+        picks.append(fit.origin[feature])
+        if sensor not in sensors:
+            sensors.append(sensor)
+            costs[sensor] = 0
+            if len(sensors) <= _CROSSED:
+                fit.offer(audits.z * audits.z[:, picks[-1:]], _PRODUCT_WEIGHT)
+
+    causes = [dead, by_sensor(fit.gains()) > bar, by_sensor(alone) > bar]
+    reasons = np.select(causes, ["dead", "too_dear", "redundant"], "no_signal")
+    ranked = np.array([*picks, *fit.origin[np.argsort(-alone, kind="stable")]])
+    own = audits.column[ranked[np.isin(audits.sensor[ranked], sensors)]]
+    columns = sorted(list(dict.fromkeys(own.tolist()))[:_MOST_PICKS])
+    return Choice(sensors, np.array(columns, dtype=np.intp), reasons.tolist())
+
+
+class _Stepwise:
+    """Forward stepwise least squares, by Gram-Schmidt: a step is one pass over the features.
+
+    `origin` gives the z-score from which each feature was made.
+    """
+
+    def __init__(self, audits: Audits) -> None:
+        self._rows, self._width = kish(audits.weights), audits.z.shape[1]
+        self._roots = np.sqrt(audits.weights * self._rows / audits.weights.sum())
+        self._basis = (self._roots / np.linalg.norm(self._roots))[None]
+        self._residual = self._unexplained(audits.y * self._roots)
+        self._total = float(self._residual @ self._residual)
+        self._features, self.origin = np.empty((0, len(audits.y))), np.empty(0, dtype=np.intp)
+        self._squares = self._weights = np.empty(0)
+        self.offer(expand(audits.z), 1)
+
+    @property
+    def total(self) -> float:
+        """The labels' sum of squares, in units of the noise."""
+        left = self._residual @ self._residual + self._total / self._rows  # No fit is perfect.
+        return float(self._total / left * max(self._rows - len(self._basis), 1))
+
+    def offer(self, features: Floats, weight: float) -> None:
+        """Add candidates, of shape (rows, features), whose gains count by `weight`."""
+        new = features.T * self._roots
+        squares = np.einsum("ij,ij->i", new, new) - np.square(new @ self._basis.T).sum(axis=1)
+        self._features = np.vstack([self._features, new])
+        self._squares = np.concatenate([self._squares, squares])
+        self._weights = np.concatenate([self._weights, np.full(len(new), weight)])
+        self.origin = np.concatenate([self.origin, np.arange(len(new)) % self._width])
+
+    def gains(self) -> Floats:
+        """Return the squared error that each candidate would save, in units of the noise."""
+        saved = np.square(self._features @ self._residual) / (self._squares + _RIDGE)
+        return np.asarray(saved * self._weights * (self.total / self._total))
+
+    def add(self, feature: int) -> None:
+        """Take a candidate into the fit."""
+        direction = self._unexplained(self._features[feature])
+        direction /= np.linalg.norm(direction)
+        self._basis = np.vstack([self._basis, direction])
+        self._residual = self._residual - direction * (direction @ self._residual)
+        self._squares -= np.square(self._features @ direction)
+
+    def _unexplained(self, vector: Floats) -> Floats:
+        return vector - self._basis @ vector @ self._basis

@@ -1,0 +1,203 @@
+"""All that an adaptive run knows, and what one row does to it."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sensoradd._utils import Bools, SensorWarning, rarer_count
+from sensoradd.fusion._window import Standardiser
+from sensoradd.live._adaptive.budget import Budget
+from sensoradd.live._adaptive.learner import Learner
+from sensoradd.live._adaptive.selection import Audits, Choice, choose
+from sensoradd.live._adaptive.watch import Watch
+from sensoradd.live._adaptive.window import Layout
+from sensoradd.live._buffer import LabelBuffer, Row
+from sensoradd.live._monitor import DriftMonitor, default_detector
+
+_FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
+"""Labels between two fits of the fast expert and the blend, of the slow ones, and of the set."""
+
+EARLY_ROWS, _FIRST_ROWS = 200, 40
+"""Up to these counts of labels, all of that comes 5 and 25 times as often."""
+
+_MOST_AUDITS = 1_000
+"""The set is chosen on at most so many of the latest audits."""
+
+_FEWEST_OF_A_CLASS, _ENOUGH_OF_A_CLASS = 3, 50
+"""The audits of each class that are needed to choose at all, and to let audits grow rarer."""
+
+_ROWS_SINCE_DRIFT = 200
+"""When a fall in PEM is detected, about this many rows have come since its cause."""
+
+_MOST_SPELLS = 1_000
+"""Finished spells that are remembered, so that memory is bounded."""
+
+
+@dataclass(eq=False, slots=True)
+class BlendedRow(Row):
+    """A row, with the last label that was known then (-1 for none) and the learner's forecasts."""
+
+    last: int
+    forecasts: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Spell:
+    """A stretch of rows in which a sensor was in use, with why it ended and who joined then."""
+
+    sensor: int
+    start: int
+    end: int | None = None
+    reason: str | None = None
+    successors: tuple[int, ...] = ()
+
+
+@dataclass(eq=False)
+class State:
+    """The state of an adaptive run. Sensors go by their positions.
+
+    The set, and so `wanted`, changes only when a row is counted. A label that comes between the
+    caller's readings and their prediction cannot then change what the row should have held.
+
+    Attributes
+    ----------
+    last_label
+        Whether predictions may use the last label.
+    kept, steady, wanted
+        The sensors in use, those of them that every row pays for, and those to read next.
+    due
+        Whether the set is to be chosen again at the next row.
+    last, last_number
+        The label of the latest row that has one, or -1, and that row's number.
+    negative
+        The negative label, once one has come.
+    """
+
+    last_label: bool
+    layout: Layout
+    budget: Budget
+    buffer: LabelBuffer[BlendedRow]
+    watch: Watch
+    learner: Learner
+    monitor: DriftMonitor
+    kept: tuple[int, ...] = ()
+    steady: tuple[int, ...] = ()
+    wanted: tuple[int, ...] = ()
+    due: bool = False
+    last: int = -1
+    last_number: int = 0
+    spells: list[Spell] = field(default_factory=list)
+    negative: Any = None
+
+    @classmethod
+    def start(cls, last_label: bool, layout: Layout, budget: Budget, max_pending: int) -> "State":
+        """Return a new run, which has no sensor in use."""
+        buffer, monitor = LabelBuffer[BlendedRow](max_pending), DriftMonitor(default_detector())
+        parts = buffer, Watch.empty(layout), Learner.empty(layout), monitor
+        return cls(last_label, layout, budget, *parts, wanted=budget.plan((), ()))
+
+    def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
+        """Read the wanted cells of a row, and score it. Unless `remember`, nothing changes."""
+        held = None if id is None else self.buffer.pending.get(id)
+        sensors = held.serials if held else self.wanted
+        plan = self.layout.plan(sensors)
+        cells = values = plan.reader.read(x, self.buffer.rows if id is None else id, remember)
+        if sensors != self.kept:
+            whole = np.full(len(self.layout.owner), np.nan)
+            whole[plan.columns] = values
+            cells = whole[self.layout.plan(self.kept).columns]
+        score, forecasts = self.learner.forecast(cells, self.last)
+        return BlendedRow(sensors, values, score, self.last, forecasts)
+
+    def probability(self, row: BlendedRow) -> float:
+        """Return a scored row's probability of being positive."""
+        return row.forecasts[-1]
+
+    def enter(self, row: BlendedRow, id: Hashable | None) -> list[SensorWarning]:
+        """Count and pay for a row, and plan the next. Return any warnings about its sensors."""
+        again = id is not None and id in self.buffer.pending
+        self.buffer.enter(row, id)
+        if again:
+            return []
+        self.budget.charge(row.serials)
+        warnings = self.watch.add(self.layout, row, self.kept)
+        if died := any(i in self.kept for i in self.watch.dead):
+            self.budget.hurry()
+        if died or self.due:
+            self._choose()
+        self.wanted = self.budget.plan(self.kept, self.steady)
+        return warnings
+
+    def label(self, row: BlendedRow, y: bool) -> None:
+        """Queue a row for its turn. If it is the latest with a label, that counts at once."""
+        self.buffer.label(row, y)
+        if row.number >= self.last_number:
+            self.last, self.last_number = int(y), row.number
+
+    def learn(self, row: BlendedRow) -> tuple[()]:
+        """Learn a labelled row, and refit whatever is due. There is nothing to tell of it."""
+        learner = self.learner
+        learner.add(self.layout.plan(row.serials), row.values, row.y, row.last, row.forecasts)
+        rows = learner.window.rows
+        if self.monitor.add(row.id, row.y, row.score) is not None:
+            learner.drift_at = max(rows - _ROWS_SINCE_DRIFT, 0)
+            self.budget.hurry()
+        clock = rows * (25 if rows < _FIRST_ROWS else 5 if rows < EARLY_ROWS else 1)
+        if clock % _FAST_EVERY == 0:
+            learner.reblend(self.last_label)
+            # A choice refits everything, but may be long in coming if no more rows do.
+            choosing, waited = clock % _CHOOSE_EVERY == 0, self.due
+            if waited or not choosing:
+                learner.refit(self.layout.plan(self.kept), clock % _SLOW_EVERY == 0)
+            self.due |= choosing
+        return ()
+
+    def _choose(self) -> None:
+        """Choose the set afresh on the latest audits, and model it."""
+        self.due, layout, learner, budget = False, self.layout, self.learner, self.budget
+        audit, old = layout.plan(budget.affordable), layout.plan(self.kept)
+        places, weights = learner.weights()
+        rows = np.flatnonzero(learner.window.read.sum(axis=1)[places] == len(audit.names))
+        places, weights = places[rows[-_MOST_AUDITS:]], weights[rows[-_MOST_AUDITS:]]
+        table, y = learner.window.values[places], learner.y[places]
+        dead, evidence = self.watch.unfit(layout, self.kept), rarer_count(y)
+        if evidence >= _FEWEST_OF_A_CLASS:
+            scaler = Standardiser.of(table, audit.columns, layout.categories)
+            audits = Audits(scaler(table), y, weights, scaler.column, layout.owner[scaler.column])
+            choice = choose(audits, budget, old.read, dead)
+        else:
+            choice = self._survivors(dead)
+        kept = tuple(sorted(choice.sensors))
+        if learner.window.rows >= EARLY_ROWS and (
+            kept == self.kept or evidence < _ENOUGH_OF_A_CLASS
+        ):
+            budget.pace(calm=evidence >= _ENOUGH_OF_A_CLASS)
+        if evidence >= _FEWEST_OF_A_CLASS or kept != self.kept:
+            learner.remodel(layout, old, layout.plan(kept), choice.columns)
+        if kept != self.kept:
+            self._record(choice)
+        picks = choice.sensors
+        part_time = next((i for n, i in enumerate(picks, 1) if not budget.fits(picks[:n])), None)
+        self.kept, self.steady = kept, tuple(i for i in kept if i != part_time)
+
+    def _survivors(self, dead: Bools) -> Choice:
+        """Return the set as it stands, less the `dead`, for when the audits cannot tell more."""
+        sensors = [i for i in dict.fromkeys([*self.steady, *self.kept]) if not dead[i]]
+        fuser, columns = self.learner.fuser, self.layout.plan(self.kept).columns
+        columns = columns[np.unique(fuser.standardiser.column)] if fuser else columns
+        return Choice(sensors, columns[~dead[self.layout.owner[columns]]], ["dead"] * len(dead))
+
+    def _record(self, choice: Choice) -> None:
+        """End the spells of the sensors that leave, and begin those of the sensors that join."""
+        now, joined = self.buffer.rows, tuple(i for i in choice.sensors if i not in self.kept)
+        spells = [
+            replace(spell, end=now, reason=choice.reasons[spell.sensor], successors=joined)
+            if spell.end is None and spell.sensor not in choice.sensors
+            else spell
+            for spell in self.spells
+        ]
+        finished = sorted((s for s in spells if s.end is not None), key=lambda s: s.end or 0)
+        forgotten = set(finished[:-_MOST_SPELLS])
+        self.spells = [s for s in spells if s not in forgotten] + [Spell(i, now) for i in joined]

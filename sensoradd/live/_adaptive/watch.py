@@ -1,0 +1,92 @@
+"""Watches the readings as they come, labelled or not, for sensors that have stopped working."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sensoradd._utils import Bools, Floats, SensorWarning
+from sensoradd.live._adaptive.window import Layout, Window
+from sensoradd.live._buffer import Row
+from sensoradd.live._health import (
+    CHECK_EVERY,
+    dead_warning,
+    has_lapsed,
+    is_alive,
+    is_dead,
+    stuck_warning,
+)
+
+WATCHED_ROWS = 512
+"""The latest rows, by which a sensor's habits are judged."""
+
+_FEWEST_READINGS = 40
+"""A sensor that was read less often than this is not called stuck."""
+
+_REVIVAL_READINGS = 5
+"""A dead sensor has come back if one of its latest so many readings is new."""
+
+
+@dataclass(eq=False)
+class Watch:
+    """The latest rows, and the sensors that died while in use and have not come back."""
+
+    window: Window
+    dead: list[int] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "Watch":
+        """Return a watch that has seen no row."""
+        return cls(Window.empty(WATCHED_ROWS, layout))
+
+    def add(self, layout: Layout, row: Row, kept: tuple[int, ...]) -> list[SensorWarning]:
+        """Take a row. Warn of each `kept` sensor that dies, and once of those that never work."""
+        self.window.add(layout.plan(row.serials), row.values)
+        if self.window.rows == WATCHED_ROWS:
+            return self._stuck_warnings(layout)
+        if self.window.rows % CHECK_EVERY:
+            return []
+        self.dead = [
+            i for i in self.dead if not is_alive(self._readings(layout, i)[-_REVIVAL_READINGS:])
+        ]
+        moving = _moving(self.window.values[self.window.latest(2)], layout)
+        died = [i for i in kept if not moving[i] and is_dead(self._readings(layout, i))]
+        self.dead += died
+        return [_dead_warning(layout, i) for i in died]
+
+    def unfit(self, layout: Layout, kept: tuple[int, ...]) -> Bools:
+        """Return a mask of the dead, and of the spares whose latest readings were not new."""
+        places = self.window.latest()
+        counts = self.window.read.sum(axis=1)[places]
+        audits = places[counts == counts.max()]
+        unfit = ~_moving(self.window.values[audits[-2:]], layout)
+        unfit[list(kept)] = False
+        for i in np.flatnonzero(unfit):
+            unfit[i] = has_lapsed(self.window.values[audits, layout.spans[i]])
+        unfit[self.dead] = True
+        return unfit
+
+    def warnings(self, layout: Layout) -> list[SensorWarning]:
+        """Return a warning for each sensor that is dead or stuck now."""
+        return [_dead_warning(layout, i) for i in self.dead] + self._stuck_warnings(layout)
+
+    def _stuck_warnings(self, layout: Layout) -> list[SensorWarning]:
+        return [
+            stuck_warning(sensor.name, sensor.keys, "when it was read lately")
+            for i, sensor in enumerate(layout.sensors)
+            if len(values := self._readings(layout, i)) >= _FEWEST_READINGS
+            and not (i in self.dead or is_alive(values))
+        ]
+
+    def _readings(self, layout: Layout, sensor: int) -> Floats:
+        return self.window.readings(sensor, layout.spans[sensor])
+
+
+def _moving(rows: Floats, layout: Layout) -> Bools:
+    """Return a mask of the sensors whose first and last of these rows hold different readings."""
+    changed = np.abs(rows[-1] - rows[0]) > 0
+    return np.bincount(layout.owner[changed], minlength=len(layout.sensors)) > 0
+
+
+def _dead_warning(layout: Layout, sensor: int) -> SensorWarning:
+    advice = "It is out of use, and is read only in audits until it comes back."
+    return dead_warning(layout.sensors[sensor].name, advice)
