@@ -22,7 +22,7 @@ SHARE = 0.3
 
 
 def fleet(rng, shifts: list[float], sensors: int = SENSORS, share: float = SHARE) -> Stream:
-    """Return unit normal sensors `s0`, `s1`..., of which the first move by `shifts` on positives."""
+    """Return normal sensors `s0`, `s1`..., the first of which move by `shifts` on positives."""
     y = rng.random(ROWS) < share
     X = rng.normal(size=(ROWS, sensors))
     X[:, : len(shifts)] += y[:, None] * shifts

@@ -1,7 +1,9 @@
 """The model of a stream's latest rows: two linear discriminants and a forest, blended."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import mul
 
 import numpy as np
 
@@ -18,6 +20,9 @@ _MEAN_DISTANCE = 0.8
 
 _TAIL = 0.01
 """The share of readings at each end that is winsorised before their mean and spread are taken."""
+
+_LEAST_CHANCE = 1e-7
+"""A probability is held this far from 0 and 1, so that its log-odds are finite."""
 
 _MOST_LEVELS = 8
 """Only a column's commonest categories get an indicator. The trees can still tell the others."""
@@ -86,6 +91,11 @@ class WindowFuser:
         row = [*cells.tolist(), math.nan]
         residual = sum([tree.predict_one(row) for tree in self.trees]) / (len(self.trees) or 1)
         return slow, fast, min(max(slow + residual, 0.0), 1.0)
+
+    def log_ratio(self, experts: Sequence[float]) -> float:
+        """Return the log-likelihood ratio that the blend of these probabilities stands for."""
+        p = min(max(sum(map(mul, experts, self.blend)), _LEAST_CHANCE), 1 - _LEAST_CHANCE)
+        return math.log(p / (1 - p) * (1 - self.share) / self.share)
 
     def predict(self, panel: Panel) -> Floats:
         table = np.vstack([member.readings.values for member in panel.members]).T

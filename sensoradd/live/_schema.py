@@ -102,7 +102,8 @@ def restore_buffer(record: Data, max_pending: int, row: Callable[..., Any]) -> L
     """Return the buffer that a record describes, with rows of this class."""
     pending = {own["id"]: row(**own) for own in record["pending"]}
     labelled = sorted((own["number"], row(**own)) for own in record["labelled"])
-    return LabelBuffer(max_pending, **record | {"pending": pending, "labelled": labelled})
+    fields: Data = record | {"pending": pending, "labelled": labelled}
+    return LabelBuffer(max_pending, **fields)
 
 
 def restore_monitor(record: Data, detector: Any) -> DriftMonitor:

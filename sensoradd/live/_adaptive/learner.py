@@ -8,7 +8,7 @@ import numpy as np
 
 from sensoradd._data import Moments
 from sensoradd._data.moments import ridge_lda
-from sensoradd._utils import MAX_LOG_RATIO, Bools, Floats, Ints, expit, logit
+from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
 from sensoradd.live._adaptive.window import Layout, Plan, Window
@@ -49,9 +49,6 @@ _SENSORS_LEAST_WEIGHT = 0.02
 
 _LEAST_SHARE = 1e-3
 """No class is taken to be rarer than this, which is three rows of the window."""
-
-_SUREST = float(expit(2 * MAX_LOG_RATIO))
-"""A probability is held this far from 0 and 1, so that its log-odds are finite."""
 
 
 @dataclass(eq=False)
@@ -97,8 +94,7 @@ class Learner:
         sensors: tuple[float, ...] = (share,) * SENSOR_EXPERTS
         if self.fuser and not np.isnan(cells).all():
             sensors = self.fuser.experts(cells)
-            p = min(max(sum(map(mul, sensors, self.fuser.blend)), 1 - _SUREST), _SUREST)
-            score = math.log(p / (1 - p) * (1 - share) / share)
+            score = self.fuser.log_ratio(sensors)
         prior = share if last < 0 else self.after[last]
         experts = (*sensors, prior, with_evidence(prior, score))
         return score, (*experts, min(sum(map(mul, experts, self.blend)), 1.0))

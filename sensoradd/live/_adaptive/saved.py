@@ -13,25 +13,26 @@ from sensoradd._archive import Format, PathLike
 from sensoradd._engine.deployed.parts import PARTS
 from sensoradd.live import _schema
 from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS, Learner
-from sensoradd.live._adaptive.state import BlendedRow, Spell, State
+from sensoradd.live._adaptive.state import BlendedRow, Frozen, Spell, State
 from sensoradd.live._adaptive.watch import Watch
 from sensoradd.live._adaptive.window import Layout, Window
 from sensoradd.live._schema import Data, each, plain
 
 FORMAT = Format("live-adaptive", 1, PARTS)
 
+FUSER = PARTS["window"].type | None
 ROW = _schema.ROW | {"last": Integral, "forecasts": (float, ...)}
 BUDGET = {"readings": [int], "rows": int, "interval": float, "audit_due": bool}
 WINDOW = {"values": "float64 2", "read": "bool 2", "rows": int}
 LEARNER: Data = {"window": WINDOW, "y": "bool 1", "last": "int64 1", "forecasts": "float64 2"}
-LEARNER |= {"fuser": PARTS["window"].type | None, "share": float, "drift_at": int}
+LEARNER |= {"fuser": FUSER, "share": float, "drift_at": int}
 LEARNER |= each((float, ...), "after blend")
 SPELL = each(int, "sensor start") | {"end": int | None, "reason": str | None}
 SPELL |= {"successors": (int, ...)}
 FIELDS = each((int, ...), "kept steady wanted") | {"due": bool, "negative": object}
 FIELDS |= {"last": Integral, "last_number": int}
 RUN = FIELDS | {"settings": dict, "categories": [(tuple | None, ...)], "spells": [SPELL]}
-RUN |= {"budget": BUDGET, "learner": LEARNER}
+RUN |= {"lagged": [{"kept": (int, ...), "fuser": FUSER}], "budget": BUDGET, "learner": LEARNER}
 RUN |= {"buffer": _schema.buffer_of(ROW), "monitor": _schema.MONITOR}
 RUN |= {"watch": {"window": WINDOW, "dead": [int]}}
 
@@ -62,12 +63,14 @@ def restore(run: Data, fresh: State) -> State:
         watch=Watch(Window(**run["watch"]["window"]), run["watch"]["dead"]),
         learner=Learner(**run["learner"] | {"window": Window(**run["learner"]["window"])}),
         monitor=_schema.restore_monitor(run["monitor"], fresh.monitor.template),
+        lagged=[Frozen(**frozen) for frozen in run["lagged"]],
         spells=[Spell(**spell) for spell in run["spells"]],
         **{key: run[key] for key in FIELDS},
     )
     _schema.require([*_schema.invariants(run), *_invariants(state, fresh)])
-    width = len(state.layout.plan(state.kept).columns)
-    state.learner.forecast(np.zeros(width), state.last)  # A misshapen model fails here.
+    for kept, fuser in (state.kept, state.learner.fuser), *state.lagged:
+        if fuser:  # A misshapen model fails here.
+            fuser.log_ratio(fuser.experts(np.zeros(len(state.layout.plan(kept).columns))))
     return state
 
 
@@ -86,6 +89,7 @@ def _invariants(state: State, fresh: State) -> Iterator[tuple[str, bool]]:
     yield "learner", len(state.monitor.recent.y) <= learner.window.rows
     yield "kept", set(state.steady) <= set(state.kept) and budget.fits(state.steady)
     yield "kept", sorted(s.sensor for s in state.spells if s.end is None) == list(state.kept)
+    yield "last", state.last in (-1, 0, 1)
     yield "wanted", state.wanted in (state.kept, state.steady, budget.affordable)
     named = [i for spell in state.spells for i in (spell.sensor, *spell.successors)]
     yield "spells", set(budget.affordable).issuperset([*named, *state.watch.dead])

@@ -15,6 +15,9 @@ _RIDGE = 5.0
 _BAR = 1.4
 """On noise a gain is chi-squared. To count, it must pass 1 + this times log(2 * features)."""
 
+_STAYING_BAR = 0.6
+"""A sensor in use need pass only this share of the bar, as it was not picked from many."""
+
 _INCUMBENCY = 3.0
 """The gain of a sensor in use counts so many times, or luck would keep swapping near equals."""
 
@@ -46,40 +49,47 @@ class Choice(NamedTuple):
     reasons: list[str]
 
 
-def choose(audits: Audits, budget: Budget, kept: Bools, dead: Bools) -> Choice:
+def choose(audits: Audits, budget: Budget, kept: Bools, dead: Bools, strict: bool) -> Choice:
     """Pick features by gain per cost, while they gain clearly and the budget lasts.
 
     A sensor is paid for once, so its other features are then free. `kept` and `dead` are masks.
+    If `strict`, a gain must be clear even allowing for autocorrelation.
     """
     fit, costs = _Stepwise(audits), np.divide(budget.costs, math.fsum(budget.costs) or 1)
     alone, bar = fit.gains(), 1 + _BAR * math.log(2 * len(fit.origin))
-    favour, sensors, picks = np.where(kept, _INCUMBENCY, 1.0), list[int](), list[int]()
+    bars, favour = np.where(kept, bar * _STAYING_BAR, bar), np.where(kept, _INCUMBENCY, 1.0)
+    sensors, picks = list[int](), list[int]()
 
     def by_sensor(gains: Floats) -> Floats:
         """Return the gain of each sensor's best feature."""
         best = np.zeros(len(costs))
-        np.maximum.at(best, audits.sensor[fit.origin[: len(gains)]], gains)
-        return best * favour
+        np.maximum.at(best, audits.sensor[fit.origin], gains)
+        return best
 
+    def clear_gains() -> Floats:
+        """Return the features' gains, with 0 for any that is under its sensor's bar."""
+        gains, inflation = fit.gains(), fit.inflation() if strict else 1
+        return np.asarray(gains * (gains > bars[audits.sensor[fit.origin]] * inflation))
+
+    had_signal = by_sensor(clear_gains()) > 0
     while len(picks) < _MOST_PICKS:
-        gains, room = fit.gains(), budget.fits(sensors)
+        gains, room = clear_gains(), budget.fits(sensors)
         best = by_sensor(gains)
-        best[sensors] /= favour[sensors]
-        worthy = (best > bar) & (best > _LEAST_RETURN * costs * fit.total) & ~dead
+        worthy = (best > _LEAST_RETURN * costs * fit.total) & ~dead
         worthy &= room | (costs == 0)
         if not worthy.any():
             break
-        sensor = int(np.argmax(worthy * best / (costs + np.finfo(float).eps)))
+        sensor = int(np.argmax(worthy * favour * best / (costs + np.finfo(float).eps)))
         feature = int(np.argmax(gains * (audits.sensor[fit.origin] == sensor)))
         fit.add(feature)
         picks.append(fit.origin[feature])
         if sensor not in sensors:
             sensors.append(sensor)
-            costs[sensor] = 0
+            costs[sensor], bars[sensor], favour[sensor] = 0, bar, 1
             if len(sensors) <= _CROSSED:
                 fit.offer(audits.z * audits.z[:, picks[-1:]], _PRODUCT_WEIGHT)
 
-    causes = [dead, by_sensor(fit.gains()) > bar, by_sensor(alone) > bar]
+    causes = [dead, by_sensor(clear_gains()) > 0, had_signal]
     reasons = np.select(causes, ["dead", "too_dear", "redundant"], "no_signal")
     ranked = np.array([*picks, *fit.origin[np.argsort(-alone, kind="stable")]])
     own = audits.column[ranked[np.isin(audits.sensor[ranked], sensors)]]
@@ -100,7 +110,7 @@ class _Stepwise:
         self._residual = self._unexplained(audits.y * self._roots)
         self._total = float(self._residual @ self._residual)
         self._features, self.origin = np.empty((0, len(audits.y))), np.empty(0, dtype=np.intp)
-        self._squares = self._weights = np.empty(0)
+        self._squares = self._weights = self._memory = np.empty(0)
         self.offer(expand(audits.z), 1)
 
     @property
@@ -115,6 +125,7 @@ class _Stepwise:
         squares = np.einsum("ij,ij->i", new, new) - np.square(new @ self._basis.T).sum(axis=1)
         self._features = np.vstack([self._features, new])
         self._squares = np.concatenate([self._squares, squares])
+        self._memory = np.concatenate([self._memory, _autocorrelation(new)])
         self._weights = np.concatenate([self._weights, np.full(len(new), weight)])
         self.origin = np.concatenate([self.origin, np.arange(len(new)) % self._width])
 
@@ -122,6 +133,14 @@ class _Stepwise:
         """Return the squared error that each candidate would save, in units of the noise."""
         saved = np.square(self._features @ self._residual) / (self._squares + _RIDGE)
         return np.asarray(saved * self._weights * (self.total / self._total))
+
+    def inflation(self) -> Floats:
+        """Return the factor by which autocorrelation inflates each candidate's gain on noise.
+
+        This is Bartlett's formula for two first-order autoregressions.
+        """
+        both = np.clip(self._memory * _autocorrelation(self._residual), 0, 1 - 1 / self._rows)
+        return np.asarray((1 + both) / (1 - both))
 
     def add(self, feature: int) -> None:
         """Take a candidate into the fit."""
@@ -133,3 +152,9 @@ class _Stepwise:
 
     def _unexplained(self, vector: Floats) -> Floats:
         return vector - self._basis @ vector @ self._basis
+
+
+def _autocorrelation(series: Floats) -> Floats:
+    """Return the correlation of neighbouring entries along the last axis, about a mean of 0."""
+    products = np.vecdot(series[..., 1:], series[..., :-1])
+    return np.asarray(products / np.maximum(np.vecdot(series, series), np.finfo(float).tiny))

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sensoradd._engine.diagnostics import is_serial
 from sensoradd._utils import Bools, SensorWarning, rarer_count
-from sensoradd.fusion._window import Standardiser
+from sensoradd.fusion._window import Standardiser, WindowFuser
 from sensoradd.live._adaptive.budget import Budget
 from sensoradd.live._adaptive.learner import Learner
 from sensoradd.live._adaptive.selection import Audits, Choice, choose
@@ -15,12 +16,19 @@ from sensoradd.live._adaptive.watch import Watch
 from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._buffer import LabelBuffer, Row
 from sensoradd.live._monitor import DriftMonitor, default_detector
+from sensoradd.measures import pem
 
 _FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
 """Labels between two fits of the fast expert and the blend, of the slow ones, and of the set."""
 
 EARLY_ROWS, _FIRST_ROWS = 200, 40
 """Up to these counts of labels, all of that comes 5 and 25 times as often."""
+
+_LAG = 200
+"""Where labels come in runs, a row is scored by a model that is at least so many labels old."""
+
+_PROBATION_ROWS, _PROOF = 1_000, 0.2
+"""If lagged scores have a lower PEM than this after so many labels, selection turns strict."""
 
 _MOST_AUDITS = 1_000
 """The set is chosen on at most so many of the latest audits."""
@@ -54,6 +62,13 @@ class Spell:
     successors: tuple[int, ...] = ()
 
 
+class Frozen(NamedTuple):
+    """A set of sensors, and its model if it had any."""
+
+    kept: tuple[int, ...]
+    fuser: WindowFuser | None
+
+
 @dataclass(eq=False)
 class State:
     """The state of an adaptive run. Sensors go by their positions.
@@ -71,6 +86,10 @@ class State:
         Whether the set is to be chosen again at the next row.
     last, last_number
         The label of the latest row that has one, or -1, and that row's number.
+    lagged
+        Where labels come in runs, the set and its model as they stood at the last two marks of
+        200 labels. The older one gives a row's score, because a model that has just learned the
+        run can echo it through any sensor that changes slowly. Predictions use the newest model.
     negative
         The negative label, once one has come.
     """
@@ -89,6 +108,7 @@ class State:
     last: int = -1
     last_number: int = 0
     spells: list[Spell] = field(default_factory=list)
+    lagged: list[Frozen] = field(default_factory=list)
     negative: Any = None
 
     @classmethod
@@ -103,12 +123,14 @@ class State:
         held = None if id is None else self.buffer.pending.get(id)
         sensors = held.serials if held else self.wanted
         plan = self.layout.plan(sensors)
-        cells = values = plan.reader.read(x, self.buffer.rows if id is None else id, remember)
-        if sensors != self.kept:
-            whole = np.full(len(self.layout.owner), np.nan)
-            whole[plan.columns] = values
-            cells = whole[self.layout.plan(self.kept).columns]
+        values = plan.reader.read(x, self.buffer.rows if id is None else id, remember)
+        cells = self.layout.cells(values, sensors, self.kept)
         score, forecasts = self.learner.forecast(cells, self.last)
+        if remember and self.lagged:
+            kept, fuser = self.lagged[0]
+            cells = self.layout.cells(values, sensors, kept)
+            known = fuser and not np.isnan(cells).all()
+            score = fuser.log_ratio(fuser.experts(cells)) if fuser and known else 0.0
         return BlendedRow(sensors, values, score, self.last, forecasts)
 
     def probability(self, row: BlendedRow) -> float:
@@ -144,6 +166,10 @@ class State:
         if self.monitor.add(row.id, row.y, row.score) is not None:
             learner.drift_at = max(rows - _ROWS_SINCE_DRIFT, 0)
             self.budget.hurry()
+        if rows % _LAG == 0:
+            y, now = learner.y[learner.window.latest()], Frozen(self.kept, learner.fuser)
+            runs = not rarer_count(y) or is_serial(y)
+            self.lagged = [*(self.lagged[-1:] or [Frozen((), None)]), now] if runs else []
         clock = rows * (25 if rows < _FIRST_ROWS else 5 if rows < EARLY_ROWS else 1)
         if clock % _FAST_EVERY == 0:
             learner.reblend(self.last_label)
@@ -166,14 +192,12 @@ class State:
         if evidence >= _FEWEST_OF_A_CLASS:
             scaler = Standardiser.of(table, audit.columns, layout.categories)
             audits = Audits(scaler(table), y, weights, scaler.column, layout.owner[scaler.column])
-            choice = choose(audits, budget, old.read, dead)
+            choice = choose(audits, budget, old.read, dead, self._is_unproven())
         else:
             choice = self._survivors(dead)
         kept = tuple(sorted(choice.sensors))
-        if learner.window.rows >= EARLY_ROWS and (
-            kept == self.kept or evidence < _ENOUGH_OF_A_CLASS
-        ):
-            budget.pace(calm=evidence >= _ENOUGH_OF_A_CLASS)
+        if evidence < _ENOUGH_OF_A_CLASS or kept == self.kept:
+            budget.pace(calm=evidence >= _ENOUGH_OF_A_CLASS and learner.window.rows >= EARLY_ROWS)
         if evidence >= _FEWEST_OF_A_CLASS or kept != self.kept:
             learner.remodel(layout, old, layout.plan(kept), choice.columns)
         if kept != self.kept:
@@ -181,6 +205,13 @@ class State:
         picks = choice.sensors
         part_time = next((i for n, i in enumerate(picks, 1) if not budget.fits(picks[:n])), None)
         self.kept, self.steady = kept, tuple(i for i in kept if i != part_time)
+
+    def _is_unproven(self) -> bool:
+        """Tell whether labels come in runs, and the lagged scores have ranked them poorly."""
+        recent = self.monitor.recent
+        if not self.lagged or self.learner.window.rows < _PROBATION_ROWS:
+            return False
+        return pem(np.array(recent.y), np.array(recent.scores)) < _PROOF
 
     def _survivors(self, dead: Bools) -> Choice:
         """Return the set as it stands, less the `dead`, for when the audits cannot tell more."""

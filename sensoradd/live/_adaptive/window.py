@@ -51,6 +51,14 @@ class Layout:
             self._plans[sensors] = Plan(names, read, columns, RowReader(own))
         return self._plans[sensors]
 
+    def cells(self, values: Floats, read: tuple[int, ...], sensors: tuple[int, ...]) -> Floats:
+        """Return some sensors' cells, from the `values` of those that were `read`, or else NaN."""
+        if read == sensors:
+            return values
+        whole = np.full(len(self.owner), np.nan)
+        whole[self.plan(read).columns] = values
+        return whole[self.plan(sensors).columns]
+
 
 @dataclass(eq=False)
 class Window:
