@@ -58,7 +58,9 @@ class Standardiser:
 
 def expand(z: Floats) -> Floats:
     """Return the z-scores and then their centred distances from 0, which are 0 for a gap."""
-    return np.concatenate([z, np.abs(z) - _MEAN_DISTANCE * (z != 0)], axis=-1)
+    distance = np.abs(z)
+    np.subtract(distance, _MEAN_DISTANCE, out=distance, where=distance > 0)
+    return np.concatenate([z, distance], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

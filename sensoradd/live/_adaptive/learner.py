@@ -35,7 +35,7 @@ _BEFORE_DRIFT = 0.2
 _RIDGE_ROWS = 5.0
 """The discriminants' ridge is this over the effective sample size."""
 
-_TREES, _TREE_ROWS = 15, 1_000
+_TREES, _TREE_ROWS = 10, 500
 """The forest's size, and the rows drawn for each tree. The newest tree pushes out the oldest."""
 
 _TREE_LIMITS = {"max_depth": 6, "min_samples_leaf": 5}
@@ -117,7 +117,7 @@ class Learner:
             self.fuser = None
             return
         places, kinds = self.window.latest(), layout.categories
-        places = places[self.window.count_read(new)[places] == len(new.names)]
+        places = places[self.window.count_read(places, new) == len(new.names)]
         table = self.window.cells(places[:: -math.ceil(len(places) / _SCALING_ROWS)], new.columns)
         own = np.searchsorted(new.columns, columns)
         standardiser = Standardiser.of(table, own, [kinds[i] for i in new.columns])
@@ -140,7 +140,7 @@ class Learner:
             if not (i or slow_too):
                 continue
             places, ages = self.weights(half_life)
-            read = self.window.count_read(kept)[places] > 0
+            read = self.window.count_read(places, kept) > 0
             y, ages = self.y[places[read]], ages[read]
             if min(ages @ y, ages @ ~y) == 0:
                 continue
@@ -165,7 +165,7 @@ class Learner:
         errors = self.forecasts[places, :EXPERTS] - self.y[places, None]
         products = errors.T * weights @ errors
         sensors = _convex_weights(products[:SENSOR_EXPERTS, :SENSOR_EXPERTS])
-        blend = np.pad(sensors, (0, EXPERTS - SENSOR_EXPERTS))
+        blend = np.append(sensors, np.zeros(EXPERTS - SENSOR_EXPERTS))
         if last_label:
             blend += (1 - _SENSORS_LEAST_WEIGHT) * (_convex_weights(products) - blend)
         self.blend = tuple(blend.tolist())
@@ -176,7 +176,8 @@ class Learner:
 def _discriminant(features: Floats, y: Bools, weights: Floats) -> tuple[Floats, float]:
     """Return the slopes and intercept of ridge LDA on weighted rows of both classes."""
     classes = np.array([~y, y]) * weights
-    moments = Moments(classes.sum(axis=1), classes @ features, features.T * weights @ features)
+    rooted = features * np.sqrt(weights)[:, None]
+    moments = Moments(classes.sum(axis=1), classes @ features, rooted.T @ rooted)
     covariance, means = moments.covariance(), moments.means
     slopes, midpoint = ridge_lda(covariance, means, moments.size, ridge_rows=_RIDGE_ROWS)
     return slopes, -float(slopes @ midpoint)

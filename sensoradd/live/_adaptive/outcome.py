@@ -19,6 +19,9 @@ from sensoradd.measures import pem
 from sensoradd.models._learner import Abstainer
 from sensoradd.result import Result, Snapshot
 
+_LEAST_PEM = 0.02
+"""A smaller PEM is no signal. A result may be read at any row, so luck often passes 0."""
+
 _COLUMNS = ["sensor", "start", "end", "reason", "successors", "cost", "kept"]
 
 
@@ -115,7 +118,7 @@ def _member(state: State, i: int) -> Member:
 def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
     """Yield the warnings that hold for the run as it stands."""
     estimate = latest.estimate if state.learner.window.rows >= EARLY_ROWS else None
-    if estimate and (estimate.low <= 0 or not state.kept):
+    if estimate and (estimate.low <= _LEAST_PEM or not state.kept):
         yield no_signal_warning()
     if latest.serial:
         yield SensorWarning(

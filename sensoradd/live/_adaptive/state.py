@@ -185,7 +185,7 @@ class State:
         self.due, layout, learner, budget = False, self.layout, self.learner, self.budget
         audit, old = layout.plan(budget.affordable), layout.plan(self.kept)
         places, weights = learner.weights()
-        rows = np.flatnonzero(learner.window.read.sum(axis=1)[places] == len(audit.names))
+        rows = np.flatnonzero(learner.window.count_read(places, audit) == len(audit.names))
         places, weights = places[rows[-_MOST_AUDITS:]], weights[rows[-_MOST_AUDITS:]]
         table, y = learner.window.values[places], learner.y[places]
         dead, evidence = self.watch.unfit(layout, self.kept), rarer_count(y)

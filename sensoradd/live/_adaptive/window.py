@@ -90,9 +90,9 @@ class Window:
         """Return a table of some rows and columns."""
         return self.values.take(places[:, None] * self.values.shape[1] + columns)
 
-    def count_read(self, plan: Plan) -> Ints:
-        """Return how many of a plan's sensors were read, at each place."""
-        return np.asarray(self.read[:, plan.read].sum(axis=1))
+    def count_read(self, places: Ints, plan: Plan) -> Ints:
+        """Return how many of a plan's sensors were read, in each of these rows."""
+        return np.einsum("ij,j->i", self.read.take(places, axis=0), plan.read, dtype=np.intp)
 
     def latest(self, rows: float = math.inf) -> Ints:
         """Return the places of the latest rows, by default all, oldest first."""
