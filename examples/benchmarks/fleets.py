@@ -8,8 +8,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from live import show, wander
-from streams import RIVALS, Stream
+from live import wander
+from streams import RIVALS, Stream, show
 from timing import timed
 
 from sensoradd import AdaptiveController, SensorWarning, measures
@@ -31,7 +31,7 @@ def fleet(rng, shifts: list[float], sensors: int = SENSORS, share: float = SHARE
 
 def play(stream: Stream, delay: int = 0, **settings):
     controller = AdaptiveController(stream.sensors, **settings)
-    return controller, stream.replay(controller, delay)
+    return controller, stream.replay(controller, delay)[0]
 
 
 def in_use_from(controller, sensor: str) -> float:
@@ -77,16 +77,23 @@ def takeover(rngs) -> None:
 
 
 def twin(rngs) -> None:
-    """`s0` costs 10. `s1` costs 1, and is noise until at row 4,000 it becomes a twin of `s0`."""
-    rows = []
-    for rng in rngs():
-        stream = fleet(rng, [1.5])
-        twinned = stream.X["s0"] + 0.1 * stream.X["s1"]
-        stream.X.loc[CHANGE:, "s1"] = twinned
-        history = play(stream, costs={"s0": 10})[0].history.query("sensor == 's0'")
-        rows.append(np.inf if history["kept"].any() else history["end"].max() - CHANGE)
-    displaced = {"Runs displaced": f"{np.isfinite(rows).sum()} of {len(rows)}"}
-    show("A cheap twin", [displaced | {"Median rows": np.median(rows), "Most": max(rows)}])
+    """`s0` costs 10. `s1` costs 1, and is its twin: from the start, or else from row 2,000."""
+    table = []
+    for case, start, before in [
+        ("From the start", 0, 0),
+        ("Silent", 2_000, np.nan),
+        ("Noise", 2_000, 1),
+    ]:
+        rows = []
+        for rng in rngs():
+            stream = fleet(rng, [1.5])
+            twinned = stream.X["s0"] + 0.1 * stream.X["s1"]
+            stream.X["s1"] = twinned.where(twinned.index >= start, before * stream.X["s1"])
+            spells = play(stream, costs={"s0": 10})[0].history.query("sensor == 's0'")
+            rows.append(max(spells["end"].fillna(np.inf), default=0) - start)
+        displaced = {"The twin": case, "Displaced": f"{np.isfinite(rows).sum()} of {len(rows)}"}
+        table.append(displaced | {"Median rows": np.median(rows), "Most": max(rows)})
+    show("Rows until the dear sensor has left for good", table)
 
 
 def thrift(rngs) -> None:

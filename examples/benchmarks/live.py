@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import suite
-from river import linear_model, optim, preprocessing
+from river import linear_model, optim
 from scipy import optimize, signal, special
+from streams import RIVALS, Stream, show
 
 from sensoradd import (
     Controller,
@@ -30,11 +31,6 @@ IN_USE, SHIFT = ["a", "b", "c"], 0.55
 
 TIME_ORDERED = ["hydraulic", "room_occupancy", "ozone", "wall_robot", "tennessee", "uji_wifi"]
 PILOT = 300
-
-
-def show(title: str, rows: list[dict]) -> None:
-    cells = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
-    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in cells), sep="\n", flush=True)
 
 
 def shift_for(gain: float) -> float:
@@ -178,26 +174,17 @@ def best_alone(X: pd.DataFrame, y: pd.Series) -> list[str]:
 def replay_one(table: pd.DataFrame, **options) -> dict:
     """Take the prior order from the first rows, then predict and learn the rest in file order."""
     X, y = table.drop(columns=["label", "group"], errors="ignore"), table["label"] == 1
-    columns = {sensor.name: list(sensor.data) for sensor in split_sensors(X)}
+    stream = Stream(X, y.to_numpy())
+    columns, labels = stream.sensors, stream.y[PILOT:]
     order = best_alone(X[:PILOT], y[:PILOT]) if y[:PILOT].nunique() == 2 else list(columns)
     controller = LiveController({name: columns[name] for name in order}, **options)
-    peer = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    scores, readings = [], 0
-    for id, (row, label) in enumerate(zip(X.to_dict("records"), y, strict=True)):
-        row = {column: cell for column, cell in row.items() if cell == cell}
-        if id >= PILOT:
-            readings += len(controller.wanted)
-            x = {c: row.get(c) for name in controller.wanted for c in columns[name]}
-            ours = controller.predict_proba_one(x, id=id)[True]
-            scores.append((ours, peer.predict_proba_one(row)[True], label))
-            controller.learn_one(x, label, id=id)
-        peer.learn_one(row, label)
-    ours, peers, labels = map(np.array, zip(*scores, strict=True))
+    ours, share = stream.replay(controller, first=PILOT)
+    peers = stream.replay(RIVALS["logistic"](0))[0][PILOT:]
     return {
         "Sensors": len(columns),
         "Tried": len(controller.acquired),
         "Kept": len(controller.result().sensors),
-        "Readings saved": f"{1 - (readings / len(columns) + PILOT) / len(y):.0%}",
+        "Readings saved": f"{(1 - share) * len(labels) / len(y):.0%}",
         "PEM": f"{measures.pem(labels, ours):.2f}",
         "river's PEM": f"{measures.pem(labels, peers):.2f}",
         "Last label's PEM": f"{measures.pem(labels, y.to_numpy()[PILOT - 1 : -1]):z.2f}",

@@ -1,9 +1,10 @@
 """Replay streams in their true order, beside river's models on all sensors.
 
-Usage: python examples/benchmarks/streams.py DATA_FOLDER [--streams SEA ozone] [--delay 50]
+Usage: python examples/benchmarks/streams.py DATA_FOLDER [--streams SEA ozone] [--seed 1]
 """
 
 import argparse
+import itertools
 import warnings
 from collections import deque
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import suite
+from joblib import Parallel, delayed
 from river import datasets, forest, linear_model, preprocessing, tree
 from river.datasets import synth
 
-from sensoradd import LiveController, SensorWarning, measures, split_sensors
+from sensoradd import AdaptiveController, LiveController, SensorWarning, measures, split_sensors
 
 TABLES = ["elec2", "weather", "hydraulic", "room_occupancy", "ozone", "wall_robot", "tennessee"]
 GENERATORS = ["Agrawal", "SEA", "Hyperplane"]
@@ -30,6 +32,14 @@ RIVALS = {
     "logistic": lambda _: preprocessing.StandardScaler() | linear_model.LogisticRegression(),
 }
 
+OURS = {
+    "Budget 0.5": {"budget": 0.5},
+    "Budget 0.5, no last label": {"budget": 0.5, "last_label": False},
+    "Budget 0.3": {"budget": 0.3},
+    "Budget 0.2": {"budget": 0.2},
+}
+DELAYS = [0, 50]
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -42,25 +52,33 @@ class Stream:
     def sensors(self) -> dict[str, list[str]]:
         return {sensor.name: list(sensor.data) for sensor in split_sensors(self.X)}
 
-    def replay(self, model, delay: int = 0) -> np.ndarray:
-        """Return the probability of each row, whose label comes `delay` rows later.
+    def replay(self, model, delay: int = 0, first: int = 0) -> tuple[np.ndarray, float]:
+        """Return each row's probability, from the `first` on, and the share of readings used.
 
-        One of our controllers is shown only the sensors that it wants.
+        Labels come `delay` rows late. One of our controllers is shown only what it wants.
         """
-        sensors, ours, waiting, p = self.sensors, hasattr(model, "wanted"), deque(), []
-        for id, (row, y) in enumerate(zip(self.X.to_dict("records"), self.y.tolist(), strict=True)):
-            columns = [c for name in model.wanted for c in sensors[name]] if ours else row
-            x, named = {c: row[c] for c in columns if row[c] == row[c]}, {"id": id} if ours else {}
+        sensors, ours, waiting = self.sensors, hasattr(model, "wanted"), deque()
+        rows, p, readings = self.X[first:].to_dict("records"), [], 0
+        for id, (row, y) in enumerate(zip(rows, self.y[first:].tolist(), strict=True)):
+            wanted, named = (model.wanted, {"id": id}) if ours else (sensors, {})
+            x = {c: row[c] for name in wanted for c in sensors[name] if row[c] == row[c]}
             p.append(model.predict_proba_one(x, **named).get(True, 0.0))
+            readings += len(wanted)
             waiting.append((x, y, named))
             if len(waiting) > delay:
                 x, y, named = waiting.popleft()
                 model.learn_one(x, y, **named)
-        return np.array(p)
+        return np.array(p), readings / (len(rows) * len(sensors))
 
-    def pem(self, model, delay: int = 0) -> float:
-        """Return the PEM of a replay, over all rows from the first."""
-        return measures.pem(self.y, self.replay(model, delay))
+    def score(self, model, delay: int) -> tuple[float, float]:
+        """Return the PEM of the rows after the first label came, and the share of readings used."""
+        p, share = self.replay(model, delay)
+        return measures.pem(self.y[delay + 1 :], p[delay + 1 :]), share
+
+
+def show(title: str, rows: list[dict]) -> None:
+    cells = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
+    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in cells), sep="\n", flush=True)
 
 
 def load(folder: Path, name: str, seed: int) -> Stream:
@@ -94,21 +112,56 @@ def _generated(name: str, seed: int) -> list:
     return [row for concept in range(4) for row in make(concept).take(ROWS // 4)]
 
 
+def one_case(folder: Path, name: str, delay: int, seed: int) -> dict[str, tuple[float, float]]:
+    """Return each model's PEM and share of readings. A budget that buys no sensor has none."""
+    warnings.simplefilter("ignore", SensorWarning)
+    stream = load(folder, name, seed)
+    models = {rival: make(seed) for rival, make in RIVALS.items()}
+    models["LiveController"] = LiveController(stream.sensors)
+    for key, settings in OURS.items():
+        if settings["budget"] * len(stream.sensors) >= 1:
+            models[key] = AdaptiveController(stream.sensors, **settings)
+    return {key: stream.score(model, delay) for key, model in models.items()}
+
+
+def summarise(title: str, pems: pd.DataFrame, shares: pd.DataFrame) -> None:
+    best, table = pems[list(RIVALS)].max(axis=1), []
+    for key, own in pems.items():
+        gaps = (own - best).dropna()
+        table.append(
+            {
+                "Model": key,
+                "Readings": f"{shares[key].mean():.0%}",
+                "Mean PEM": f"{own.mean():.3f}",
+                "river's best": f"{best[gaps.index].mean():.3f}",
+                "Within 0.02 of it": f"{(gaps >= -0.02).sum()} of {len(gaps)}",
+            }
+        )
+    show(title, table)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--streams", nargs="+", default=NAMES, choices=NAMES)
-    parser.add_argument("--delay", type=int, default=0)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1, help="Seed 0 was used in tuning.")
+    parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    warnings.simplefilter("ignore", SensorWarning)
-    pems = {}
-    for name in args.streams:
-        stream = load(args.folder, name, args.seed)
-        models = {rival: make(args.seed) for rival, make in RIVALS.items()}
-        models["LiveController"] = LiveController(stream.sensors)
-        pems[name] = {key: stream.pem(model, args.delay) for key, model in models.items()}
-    print(pd.DataFrame(pems).T.round(2).to_string())
+    cases = list(itertools.product(args.streams, DELAYS))
+    jobs = (delayed(one_case)(args.folder, *case, args.seed) for case in cases)
+    found = pd.DataFrame(Parallel(args.jobs)(jobs), pd.MultiIndex.from_tuples(cases))
+    pems, shares = (found.apply(lambda column, i=i: column.str[i]) for i in range(2))
+
+    shown = pems[["forest", *list(OURS)[:2]]].copy()
+    shown.insert(0, "river's best", pems[list(RIVALS)].max(axis=1))
+    cells = shown.map("{:.2f}".format).groupby(level=0, sort=False).agg(" / ".join)
+    show(
+        "PEM with labels at once / late",
+        cells.rename_axis("Stream").reset_index().to_dict("records"),
+    )
+    summarise("All streams", pems, shares)
+    plain = ["among" not in name for name, _ in cases]
+    summarise("Without the streams that have idle sensors added", pems[plain], shares[plain])
 
 
 if __name__ == "__main__":

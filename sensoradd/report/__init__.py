@@ -9,7 +9,7 @@ from sensoradd.report._plots import (
     plot_qrecall,
     plot_regret,
     plot_steps,
-    plot_timeline,
 )
+from sensoradd.report._timeline import plot_timeline
 
 __all__ = ["plot_frontier", "plot_qrecall", "plot_regret", "plot_steps", "plot_timeline", "save"]

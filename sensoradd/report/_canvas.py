@@ -9,6 +9,9 @@ from unicodedata import category, east_asian_width
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, GREEN, RED, GREY = "#0072b2", "#009e73", "#d55e00", "#808080"
+
 SIZE = (8, 4.4)
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -19,8 +19,8 @@ from sensoradd.report._plots import (
     plot_predictions,
     plot_qrecall,
     plot_steps,
-    plot_timeline,
 )
+from sensoradd.report._timeline import plot_timeline
 from sensoradd.result import Result, outcome_of
 
 _MOST_EXPLAINED = 30
@@ -68,6 +68,7 @@ def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | No
         shared=outcome is not None and any(source.shared for source in outcome.run.sources),
         stability=result.stability.to_dict(),
         live=live,
+        departures=_words.DEPARTURES,
         history=result.history.to_dict("records"),
     )
     write_output(path, page.encode())

@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from sensoradd._engine import Usage
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
 from sensoradd.result import Result, is_weighted, outcome_of
@@ -29,6 +30,14 @@ _REASONS = {
     "target": "The search stopped on reaching its target score.",
     "exhausted": "The search ran out of sensors before its rule said stop.",
 }
+
+DEPARTURES = {
+    "dead": "Died",
+    "no_signal": "No signal",
+    "redundant": "Redundant",
+    "too_dear": "Too dear",
+}
+"""The reasons for which a sensor leaves an adaptive run's set."""
 
 _STEADY = 0.7
 """A kept sensor is in doubt if a smaller share of the estimate's folds chose it again."""
@@ -63,7 +72,7 @@ def percent(share: float) -> str:
 
 
 def is_live(result: Result) -> bool:
-    """Tell whether the result is a `LiveController`'s, whose history is one of trials."""
+    """Tell whether the result is that of a stream, whose history is one of trials or spells."""
     return outcome_of(result) is None
 
 
@@ -81,6 +90,8 @@ def is_do_not_buy(result: Result) -> bool:
 def headline(result: Result) -> str:
     """Return the decision."""
     kept, tried = len(result.sensors), len(result.acquired)
+    if result.usage and not is_do_not_buy(result):
+        return f"For now, read {kept:,} of the {count(len(result.usage.readings), 'sensor')}"
     if not tried:
         return "No decision: no sensor was tried"
     if _shortfall(result):
@@ -104,6 +115,8 @@ def findings(
     result: Result, about_alarm: dict[str, str], worth: pd.DataFrame | None
 ) -> dict[str, str]:
     """Return the paragraphs under the decision, by heading. `worth` is `Explanation.sensors`."""
+    if result.usage:
+        return _adaptive_findings(result, result.usage)
     if not result.acquired:
         refused = result.reason == "budget"
         return {"Search": "The budget allowed no sensor." if refused else "It has not begun."}
@@ -215,6 +228,23 @@ def _even_swaps(worth: pd.DataFrame | None) -> list[str]:
 def _listed(items: list[str]) -> str:
     named, rest = ", ".join(items[:_MOST_NAMED]), len(items) - _MOST_NAMED
     return f"{named} and {rest:,} more" if rest > 0 else named
+
+
+def _adaptive_findings(result: Result, usage: Usage) -> dict[str, str]:
+    spending = (
+        f"Over {count(usage.rows, 'row')}, {percent(usage.share)} of the cost of reading every "
+        f"sensor, within a budget of {percent(usage.budget)}."
+    )
+    if usage.part_time:
+        spending += f" {usage.part_time} is read only on the rows that the budget leaves room for."
+    found = {"Spending": spending, "What to expect of the sensors": _live_expectation(result)}
+    if result.estimate:
+        found["Sensors or last label?"] = (
+            f"The predictions had a PEM of {usage.pem:z.3f}. The sensors alone had "
+            f"{usage.sensors_pem:z.3f}, and repeating the last known label, which needs no "
+            f"sensor, had {usage.last_label_pem:z.3f}."
+        )
+    return found
 
 
 def _live_saving(result: Result) -> str:

@@ -1,0 +1,104 @@
+"""The timeline of a stream: a live run's trials, or an adaptive run's set."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sensoradd._engine import Usage
+from sensoradd.report._canvas import BLUE, GREEN, GREY, LITERAL, RED, axes, finish, short
+from sensoradd.report._words import DEPARTURES, check_result, is_live, percent
+from sensoradd.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_VERDICTS = {
+    "keep": ("Kept", GREEN),
+    "drop": ("Dropped", RED),
+    "inconclusive": ("Inconclusive", GREY),
+}
+
+_MARKS = {
+    "dead": ("X", RED),
+    "no_signal": ("o", GREY),
+    "redundant": ("s", BLUE),
+    "too_dear": ("D", "black"),
+}
+
+_MOST_LANES = 22
+"""With more lanes than this, the axis shows numbers instead of names."""
+
+
+def plot_timeline(result: Result, ax: "Axes | None" = None) -> "Axes":
+    """Plot a run along its stream.
+
+    Of a `LiveController` it shows each finished trial, with its verdict and its gain. Of an
+    `AdaptiveController` it shows when each sensor was in use, and why it left.
+    """
+    check_result(result)
+    if not is_live(result):
+        raise ValueError(
+            "A timeline needs the result of a LiveController or an AdaptiveController. For this "
+            "one use plot_steps."
+        )
+    ax = axes(ax)
+    return _plot_spells(result, result.usage, ax) if result.usage else _plot_trials(result, ax)
+
+
+def _plot_spells(result: Result, usage: Usage, ax: "Axes") -> "Axes":
+    spells = result.history
+    codes, names = spells["sensor"].factorize()
+    lanes, ends = codes + 1, spells["end"].fillna(usage.rows).to_numpy()
+    named = len(names) <= _MOST_LANES
+
+    if len(spells):
+        ax.barh(lanes, ends - spells["start"], 0.5, spells["start"], fc=GREEN, label="In use")
+    for reason, (marker, colour) in _MARKS.items():
+        if (alike := (spells["reason"] == reason).to_numpy()).any():
+            style = {"color": colour, "ms": 6 if named else 3, "label": DEPARTURES[reason]}
+            ax.plot(ends[alike], lanes[alike], marker, **style)
+
+    notes = [f"read on {percent(usage.readings[name] / usage.rows)} of rows" for name in names]
+    _label_lanes(ax, 1, list(names), notes, 1.02 * max(usage.rows, 1))
+    return finish(ax, "Rows of the stream", "" if named else "Sensors, by first use", ncols=5)
+
+
+def _plot_trials(result: Result, ax: "Axes") -> "Axes":
+    trials = result.history
+    required = [name for name in result.sensors if name not in trials["sensor"].to_numpy()]
+    last = max(trials["end"], default=1)
+    first_lane, edge = 1 - len(required), 1.05 * max([last, *trials["retired"].dropna()])
+    named = len(required) + len(trials) <= _MOST_LANES
+
+    for verdict, (label, colour) in _VERDICTS.items():
+        alike = trials[trials["verdict"] == verdict]
+        if len(alike):
+            lengths = alike["end"] - alike["start"]
+            ax.barh(alike.index, lengths, 0.6, alike["start"], fc=colour, ec=colour, label=label)
+    kept = trials[trials["verdict"] == "keep"]
+    in_use = [*range(first_lane, 1), *kept.index]
+    since = [0] * len(required) + [*kept["end"]]
+    until = [edge] * len(required) + [*kept["retired"].fillna(edge)]
+    ax.hlines(in_use, since, until, GREEN, lw=1.5 if named else 0.3, label="In use")
+    if result.reason is not None and len(trials):
+        ax.axvline(last, color="black", lw=1, ls="--", label=f"Stop: {short(result.reason)}")
+
+    notes = [_gain(*trial) for trial in trials[["gain", "low", "high"]].to_numpy(float)]
+    names = [*required, *trials["sensor"]]
+    _label_lanes(ax, first_lane, names, ["required"] * len(required) + notes, edge)
+    return finish(ax, "Rows of the stream", "" if named else "Trials, in order", ncols=5)
+
+
+def _label_lanes(ax: "Axes", first: int, names: list[str], notes: list[str], edge: float) -> None:
+    """Set the axes for lanes from the `first` down. If they are few, write names and notes."""
+    if len(names) <= _MOST_LANES:
+        ax.set_yticks(first + np.arange(len(names)), map(short, names), fontsize="small", **LITERAL)
+        for lane, note in enumerate(notes, first):
+            ax.text(1.01, lane, note, transform=ax.get_yaxis_transform(), va="center", size="small")
+    ax.set(xlim=(0, edge), ylim=(first + len(names) - 0.3, first - 0.7))
+    ax.locator_params(axis="x", integer=True, nbins=6)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _gain(gain: float, low: float, high: float) -> str:
+    return "too few rows" if np.isnan(gain) else f"PEM {gain:+z.2f} ({low:+z.2f} to {high:+z.2f})"
