@@ -55,8 +55,8 @@ def _plot_spells(result: Result, usage: Usage, ax: "Axes") -> "Axes":
         ax.barh(lanes, ends - spells["start"], 0.5, spells["start"], fc=GREEN, label="In use")
     for reason, (marker, colour) in _MARKS.items():
         if (alike := (spells["reason"] == reason).to_numpy()).any():
-            style = {"color": colour, "ms": 6 if named else 3, "label": DEPARTURES[reason]}
-            ax.plot(ends[alike], lanes[alike], marker, **style)
+            size, label = 6 if named else 3, DEPARTURES[reason]
+            ax.plot(ends[alike], lanes[alike], marker, color=colour, ms=size, label=label)
 
     notes = [f"read on {percent(usage.readings[name] / usage.rows)} of rows" for name in names]
     _label_lanes(ax, 1, list(names), notes, 1.02 * max(usage.rows, 1))

@@ -8,9 +8,10 @@ import numpy as np
 
 from sensoradd._data import Moments
 from sensoradd._data.moments import ridge_lda
-from sensoradd._utils import Bools, Floats, Ints, expit, logit
+from sensoradd._utils import Bools, Floats, Ints, expit, logit, rarer_count
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
+from sensoradd.live._adaptive.selection import Sample
 from sensoradd.live._adaptive.window import Layout, Plan, Window
 from sensoradd.models._trees import Trees, extra_trees
 
@@ -40,6 +41,9 @@ _TREES, _TREE_ROWS = 10, 500
 
 _TREE_LIMITS = {"max_depth": 6, "min_samples_leaf": 5}
 """Deep enough for a rule on three columns, each between two bounds."""
+
+_SAMPLE_ROWS, _FEWEST_OF_A_CLASS = 1_000, 3
+"""Selection uses at most so many of the latest rows, and needs so many of each class."""
 
 _SCALING_ROWS = 500
 """Means and spreads are taken from this many rows, spread over the window."""
@@ -110,6 +114,17 @@ class Learner:
         weights = np.exp2(np.arange(1 - len(places), 1) / half_life)
         weights[: max(len(places) - self.window.rows + self.drift_at, 0)] *= _BEFORE_DRIFT
         return places, weights
+
+    def sample(self, layout: Layout, plan: Plan) -> Sample | None:
+        """Return the latest rows that read all of a plan's sensors; None if a class is too rare."""
+        places, weights = self.weights()
+        rows = np.flatnonzero(self.window.count_read(places, plan) == len(plan.names))
+        places, weights = places[rows[-_SAMPLE_ROWS:]], weights[rows[-_SAMPLE_ROWS:]]
+        if rarer_count(y := self.y[places]) < _FEWEST_OF_A_CLASS:
+            return None
+        table = self.window.values[places]
+        scaler = Standardiser.of(table, plan.columns, layout.categories)
+        return Sample(scaler(table), y, weights, scaler.column, layout.owner[scaler.column])
 
     def remodel(self, layout: Layout, old: Plan, new: Plan, columns: Ints) -> None:
         """Model these `columns` of the `new` sensors. Trees stay, less the sensors that left."""

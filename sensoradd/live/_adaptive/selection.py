@@ -1,6 +1,7 @@
 """Forward selection within a budget, on the audits: the rows where every sensor was read."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ _MOST_PICKS = 100
 """The most features in a selection, and the most columns in a model. It bounds their time."""
 
 
-class Audits(NamedTuple):
+class Sample(NamedTuple):
     """Labelled rows with weights. `z` is (rows, z-scores), each of a `column` of a `sensor`."""
 
     z: Floats
@@ -49,50 +50,75 @@ class Choice(NamedTuple):
     reasons: list[str]
 
 
-def choose(audits: Audits, budget: Budget, kept: Bools, dead: Bools, strict: bool) -> Choice:
+class Terms(NamedTuple):
+    """The budget, masks of the sensors in use and of the dead, and whether to be `strict`.
+
+    A strict selection asks that a gain be clear even allowing for autocorrelation.
+    """
+
+    budget: Budget
+    kept: Bools
+    dead: Bools
+    strict: bool
+
+
+def choose(audits: Sample, terms: Terms, kept_rows: Callable[[], Sample | None]) -> Choice:
+    """Choose the set on the audits.
+
+    Audits are few, so before a sensor in use leaves for want of a clear gain, it is tested again on
+    `kept_rows`: all those on which the set was read. There it must pass the bar of a newcomer.
+    """
+    choice = _forward(audits, terms, proven=[])
+    leaving = set(np.flatnonzero(terms.kept & ~terms.dead).tolist()) - set(choice.sensors)
+    doubted = {i for i in leaving if choice.reasons[i] != "too_dear"}
+    if doubted and (rows := kept_rows()) is not None:
+        second = _forward(rows, terms._replace(kept=np.zeros_like(terms.kept)), proven=[])
+        if proven := doubted.intersection(second.sensors):
+            choice = _forward(audits, terms, sorted(proven))
+    return choice
+
+
+def _forward(sample: Sample, terms: Terms, proven: list[int]) -> Choice:
     """Pick features by gain per cost, while they gain clearly and the budget lasts.
 
-    A sensor is paid for once, so its other features are then free. `kept` and `dead` are masks.
-    If `strict`, a gain must be clear even allowing for autocorrelation.
+    A sensor is paid for once, so its other features are then free. One that is `proven` needs no
+    clear gain, but may be outbid.
     """
-    fit, costs = _Stepwise(audits), np.divide(budget.costs, math.fsum(budget.costs) or 1)
+    budget, fit, sensors, picks = terms.budget, _Stepwise(sample), list[int](), list[int]()
+    costs = np.divide(budget.costs, math.fsum(budget.costs) or 1)
     alone, bar = fit.gains(), 1 + _BAR * math.log(2 * len(fit.origin))
-    bars, favour = np.where(kept, bar * _STAYING_BAR, bar), np.where(kept, _INCUMBENCY, 1.0)
-    sensors, picks = list[int](), list[int]()
+    bars, favour = bar * np.where(terms.kept, _STAYING_BAR, 1), np.where(terms.kept, _INCUMBENCY, 1)
+    bars[proven] = 0
 
-    def by_sensor(gains: Floats) -> Floats:
-        """Return the gain of each sensor's best feature."""
-        best = np.zeros(len(costs))
-        np.maximum.at(best, audits.sensor[fit.origin], gains)
-        return best
+    def clear_gains() -> tuple[Floats, Floats]:
+        """Return each feature's gain, or 0 if it is under its sensor's bar; and each one's best."""
+        gains, owner, best = fit.gains(), sample.sensor[fit.origin], np.zeros(len(costs))
+        gains *= gains > bars[owner] * (fit.inflation() if terms.strict else 1)
+        np.maximum.at(best, owner, gains)
+        return gains, best
 
-    def clear_gains() -> Floats:
-        """Return the features' gains, with 0 for any that is under its sensor's bar."""
-        gains, inflation = fit.gains(), fit.inflation() if strict else 1
-        return np.asarray(gains * (gains > bars[audits.sensor[fit.origin]] * inflation))
-
-    had_signal = by_sensor(clear_gains()) > 0
+    gains, best = clear_gains()
+    had_signal = best > 0
     while len(picks) < _MOST_PICKS:
-        gains, room = clear_gains(), budget.fits(sensors)
-        best = by_sensor(gains)
-        worthy = (best > _LEAST_RETURN * costs * fit.total) & ~dead
-        worthy &= room | (costs == 0)
+        worthy = (best > _LEAST_RETURN * costs * fit.total * (bars > 0)) & ~terms.dead
+        worthy &= budget.fits(sensors) | (costs == 0)
         if not worthy.any():
             break
         sensor = int(np.argmax(worthy * favour * best / (costs + np.finfo(float).eps)))
-        feature = int(np.argmax(gains * (audits.sensor[fit.origin] == sensor)))
+        feature = int(np.argmax(gains * (sample.sensor[fit.origin] == sensor)))
         fit.add(feature)
         picks.append(fit.origin[feature])
         if sensor not in sensors:
             sensors.append(sensor)
             costs[sensor], bars[sensor], favour[sensor] = 0, bar, 1
             if len(sensors) <= _CROSSED:
-                fit.offer(audits.z * audits.z[:, picks[-1:]], _PRODUCT_WEIGHT)
+                fit.offer(sample.z * sample.z[:, picks[-1:]], _PRODUCT_WEIGHT)
+        gains, best = clear_gains()
 
-    causes = [dead, by_sensor(clear_gains()) > 0, had_signal]
+    causes = [terms.dead, best > 0, had_signal]
     reasons = np.select(causes, ["dead", "too_dear", "redundant"], "no_signal")
     ranked = np.array([*picks, *fit.origin[np.argsort(-alone, kind="stable")]])
-    own = audits.column[ranked[np.isin(audits.sensor[ranked], sensors)]]
+    own = sample.column[ranked[np.isin(sample.sensor[ranked], sensors)]]
     columns = sorted(list(dict.fromkeys(own.tolist()))[:_MOST_PICKS])
     return Choice(sensors, np.array(columns, dtype=np.intp), reasons.tolist())
 
@@ -103,15 +129,15 @@ class _Stepwise:
     `origin` gives the z-score from which each feature was made.
     """
 
-    def __init__(self, audits: Audits) -> None:
-        self._rows, self._width = kish(audits.weights), audits.z.shape[1]
-        self._roots = np.sqrt(audits.weights * self._rows / audits.weights.sum())
+    def __init__(self, sample: Sample) -> None:
+        self._rows, self._width = kish(sample.weights), sample.z.shape[1]
+        self._roots = np.sqrt(sample.weights * self._rows / sample.weights.sum())
         self._basis = (self._roots / np.linalg.norm(self._roots))[None]
-        self._residual = self._unexplained(audits.y * self._roots)
+        self._residual = self._unexplained(sample.y * self._roots)
         self._total = float(self._residual @ self._residual)
-        self._features, self.origin = np.empty((0, len(audits.y))), np.empty(0, dtype=np.intp)
+        self._features, self.origin = np.empty((0, len(sample.y))), np.empty(0, dtype=np.intp)
         self._squares = self._weights = self._memory = np.empty(0)
-        self.offer(expand(audits.z), 1)
+        self.offer(expand(sample.z), 1)
 
     @property
     def total(self) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 
 from sensoradd._engine.diagnostics import is_serial
 from sensoradd._utils import Bools, SensorWarning, rarer_count
-from sensoradd.fusion._window import Standardiser, WindowFuser
+from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import Budget
 from sensoradd.live._adaptive.learner import Learner
-from sensoradd.live._adaptive.selection import Audits, Choice, choose
+from sensoradd.live._adaptive.selection import Choice, Terms, choose
 from sensoradd.live._adaptive.watch import Watch
 from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._buffer import LabelBuffer, Row
@@ -30,11 +30,8 @@ _LAG = 200
 _PROBATION_ROWS, _PROOF = 1_000, 0.2
 """If lagged scores have a lower PEM than this after so many labels, selection turns strict."""
 
-_MOST_AUDITS = 1_000
-"""The set is chosen on at most so many of the latest audits."""
-
-_FEWEST_OF_A_CLASS, _ENOUGH_OF_A_CLASS = 3, 50
-"""The audits of each class that are needed to choose at all, and to let audits grow rarer."""
+_ENOUGH_OF_A_CLASS = 50
+"""Audits grow rarer only while the window holds so many of each class."""
 
 _ROWS_SINCE_DRIFT = 200
 """When a fall in PEM is detected, about this many rows have come since its cause."""
@@ -183,26 +180,21 @@ class State:
     def _choose(self) -> None:
         """Choose the set afresh on the latest audits, and model it."""
         self.due, layout, learner, budget = False, self.layout, self.learner, self.budget
-        audit, old = layout.plan(budget.affordable), layout.plan(self.kept)
-        places, weights = learner.weights()
-        rows = np.flatnonzero(learner.window.count_read(places, audit) == len(audit.names))
-        places, weights = places[rows[-_MOST_AUDITS:]], weights[rows[-_MOST_AUDITS:]]
-        table, y = learner.window.values[places], learner.y[places]
-        dead, evidence = self.watch.unfit(layout, self.kept), rarer_count(y)
-        if evidence >= _FEWEST_OF_A_CLASS:
-            scaler = Standardiser.of(table, audit.columns, layout.categories)
-            audits = Audits(scaler(table), y, weights, scaler.column, layout.owner[scaler.column])
-            choice = choose(audits, budget, old.read, dead, self._is_unproven())
-        else:
+        old, dead = layout.plan(self.kept), self.watch.unfit(layout, self.kept)
+        audits = learner.sample(layout, layout.plan(budget.affordable))
+        if audits is None:
             choice = self._survivors(dead)
-        kept = tuple(sorted(choice.sensors))
-        if evidence < _ENOUGH_OF_A_CLASS or kept == self.kept:
-            budget.pace(calm=evidence >= _ENOUGH_OF_A_CLASS and learner.window.rows >= EARLY_ROWS)
-        if evidence >= _FEWEST_OF_A_CLASS or kept != self.kept:
+        else:
+            terms = Terms(budget, old.read, dead, strict=self._is_unproven())
+            choice = choose(audits, terms, lambda: learner.sample(layout, old))
+        picks, kept = choice.sensors, tuple(sorted(choice.sensors))
+        enough = audits is not None and rarer_count(audits.y) >= _ENOUGH_OF_A_CLASS
+        if kept == self.kept or not enough:
+            budget.pace(calm=enough and learner.window.rows >= EARLY_ROWS)
+        if audits is not None or kept != self.kept:
             learner.remodel(layout, old, layout.plan(kept), choice.columns)
         if kept != self.kept:
             self._record(choice)
-        picks = choice.sensors
         part_time = next((i for n, i in enumerate(picks, 1) if not budget.fits(picks[:n])), None)
         self.kept, self.steady = kept, tuple(i for i in kept if i != part_time)
 
