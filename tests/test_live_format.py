@@ -29,13 +29,13 @@ def places(value, path=()):
             yield from places(item, (*path, key))
 
 
-def forged(run, place, change, path):
+def forged(run, place, change, path, format_=FORMAT):
     """Write the run with one value changed, under a valid checksum."""
     run = run.copy()
     run[place[0]] = copy.deepcopy(run[place[0]])
     parent = reduce(getitem, place[:-1], run)
     parent[place[-1]] = change(parent[place[-1]])
-    path.write_bytes(FORMAT.dumps(run))
+    path.write_bytes(format_.dumps(run))
     return path
 
 

@@ -1,6 +1,7 @@
 """The latest labelled rows, and the experts that are refitted on them and blended."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from operator import mul
 
@@ -115,15 +116,16 @@ class Learner:
         weights[: max(len(places) - self.window.rows + self.drift_at, 0)] *= _BEFORE_DRIFT
         return places, weights
 
-    def sample(self, layout: Layout, plan: Plan) -> Sample | None:
-        """Return the latest rows that read all of a plan's sensors; None if a class is too rare."""
-        places, weights = self.weights()
+    def sample(self, layout: Layout, sensors: Iterable[int]) -> Sample | None:
+        """Return the latest rows that read all of these sensors; None if a class is too rare."""
+        (places, weights), plan = self.weights(), layout.plan(tuple(sorted(sensors)))
         rows = np.flatnonzero(self.window.count_read(places, plan) == len(plan.names))
         places, weights = places[rows[-_SAMPLE_ROWS:]], weights[rows[-_SAMPLE_ROWS:]]
         if rarer_count(y := self.y[places]) < _FEWEST_OF_A_CLASS:
             return None
         table = self.window.values[places]
-        scaler = Standardiser.of(table, plan.columns, layout.categories)
+        spread = table[:: -math.ceil(len(table) / _SCALING_ROWS)]
+        scaler = Standardiser.of(spread, plan.columns, layout.categories)
         return Sample(scaler(table), y, weights, scaler.column, layout.owner[scaler.column])
 
     def remodel(self, layout: Layout, old: Plan, new: Plan, columns: Ints) -> None:

@@ -6,16 +6,16 @@ docs/live-format.md describes the file.
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from sensoradd._archive import Format, PathLike
 from sensoradd._engine.deployed.parts import PARTS
 from sensoradd.live import _schema
-from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS, Learner
+from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS
 from sensoradd.live._adaptive.state import BlendedRow, Frozen, Spell, State
-from sensoradd.live._adaptive.watch import Watch
-from sensoradd.live._adaptive.window import Layout, Window
+from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._schema import Data, each, plain
 
 FORMAT = Format("live-adaptive", 1, PARTS)
@@ -41,7 +41,11 @@ def save(path: PathLike, settings: Data, state: State) -> None:
     """Write a controller's settings and state."""
     categories = [sensor.categories for sensor in state.layout.sensors]
     buffer = _schema.describe_buffer(state.buffer, ROW)
-    FORMAT.save(path, plain(state, RUN, settings=settings, categories=categories, buffer=buffer))
+    run = plain(state, RUN, settings=settings, categories=categories, buffer=buffer)
+    for section in run["learner"], run["watch"]:
+        for record in section, section["window"]:
+            record |= {key: record[key][: section["window"]["rows"]] for key in _arrays(record)}
+    FORMAT.save(path, run)
 
 
 def read(path: PathLike) -> Data:
@@ -60,27 +64,41 @@ def restore(run: Data, fresh: State) -> State:
         layout=Layout([replace(sensor, categories=categories) for sensor, categories in sensors]),
         budget=replace(fresh.budget, **run["budget"]),
         buffer=_schema.restore_buffer(run["buffer"], fresh.buffer.max_pending, BlendedRow),
-        watch=Watch(Window(**run["watch"]["window"]), run["watch"]["dead"]),
-        learner=Learner(**run["learner"] | {"window": Window(**run["learner"]["window"])}),
+        watch=_refilled(fresh.watch, run["watch"]),
+        learner=_refilled(fresh.learner, run["learner"]),
         monitor=_schema.restore_monitor(run["monitor"], fresh.monitor.template),
         lagged=[Frozen(**frozen) for frozen in run["lagged"]],
         spells=[Spell(**spell) for spell in run["spells"]],
         **{key: run[key] for key in FIELDS},
     )
-    _schema.require([*_schema.invariants(run), *_invariants(state, fresh)])
+    _schema.require([*_schema.invariants(run), *_invariants(state)])
     for kept, fuser in (state.kept, state.learner.fuser), *state.lagged:
         if fuser:  # A misshapen model fails here.
             fuser.log_ratio(fuser.experts(np.zeros(len(state.layout.plan(kept).columns))))
     return state
 
 
-def _invariants(state: State, fresh: State) -> Iterator[tuple[str, bool]]:
+def _arrays(record: Data) -> list[str]:
+    """Return the keys of a record's arrays, of which a file holds only the rows in use."""
+    return [key for key, value in record.items() if isinstance(value, np.ndarray)]
+
+
+def _refilled(empty: Any, section: Data) -> Any:
+    """Return a learner or a watch, made from an `empty` one and its section of the file."""
+
+    def filled(own: Any, record: Data) -> Any:
+        for key in _arrays(record):
+            place = getattr(own, key)[: section["window"]["rows"]]
+            _schema.require([(key, place.shape == record[key].shape)])
+            place[:] = record[key]
+        return replace(own, **{key: record[key] for key in record.keys() - _arrays(record)})
+
+    return filled(empty, section | {"window": filled(empty.window, section["window"])})
+
+
+def _invariants(state: State) -> Iterator[tuple[str, bool]]:
     """Yield the name of each section, with whether a condition on it holds."""
     layout, learner, budget = state.layout, state.learner, state.budget
-    for own, new in (learner, fresh.learner), (state.watch, fresh.watch):
-        for a, b in (own, new), (own.window, new.window):
-            arrays = [key for key, value in vars(b).items() if isinstance(value, np.ndarray)]
-            yield "window", all(vars(a)[key].shape == vars(b)[key].shape for key in arrays)
     yield "budget", len(budget.readings) == len(layout.sensors) and budget.interval >= 1
     yield "budget", budget.credit >= 0 and budget.rows == state.buffer.rows
     yield "learner", (len(learner.after), len(learner.blend)) == (2, EXPERTS)

@@ -1,7 +1,7 @@
 """Forward selection within a budget, on the audits: the rows where every sensor was read."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from sensoradd.live._adaptive.budget import Budget
 _RIDGE = 5.0
 """In rows. It keeps a feature that others nearly explain from gaining by what is left of it."""
 
-_BAR = 1.4
+_BAR = 1.5
 """On noise a gain is chi-squared. To count, it must pass 1 + this times log(2 * features)."""
 
 _STAYING_BAR = 0.6
@@ -62,23 +62,37 @@ class Terms(NamedTuple):
     strict: bool
 
 
-def choose(audits: Sample, terms: Terms, kept_rows: Callable[[], Sample | None]) -> Choice:
-    """Choose the set on the audits.
+def choose(
+    audits: Sample, terms: Terms, rows_of: Callable[[set[int]], Sample | None], review: bool
+) -> Choice:
+    """Choose the set on the audits, and get a second opinion where that would change it.
 
-    Audits are few, so before a sensor in use leaves for want of a clear gain, it is tested again on
-    `kept_rows`: all those on which the set was read. There it must pass the bar of a newcomer.
+    Audits are few and reach far back. The `rows_of` a set, on which all of it was read, are more
+    and newer, though they cannot speak of other sensors. They may rescue a sensor that would leave,
+    and refute one that would join; or, at a `review`, one that would stay.
     """
-    choice = _forward(audits, terms, proven=[])
-    leaving = set(np.flatnonzero(terms.kept & ~terms.dead).tolist()) - set(choice.sensors)
-    doubted = {i for i in leaving if choice.reasons[i] != "too_dear"}
-    if doubted and (rows := kept_rows()) is not None:
-        second = _forward(rows, terms._replace(kept=np.zeros_like(terms.kept)), proven=[])
-        if proven := doubted.intersection(second.sensors):
-            choice = _forward(audits, terms, sorted(proven))
+    choice, kept, proven = (
+        _forward(audits, terms),
+        set(np.flatnonzero(terms.kept).tolist()),
+        set[int](),
+    )
+    leaving = {i for i in kept - {*choice.sensors} if choice.reasons[i] != "too_dear"}
+    if leaving and (rows := rows_of(kept)):
+        as_newcomers = terms._replace(kept=np.zeros_like(terms.kept))
+        if proven := leaving.intersection(_forward(rows, as_newcomers).sensors):
+            choice = _forward(audits, terms, proven)
+    chosen = {*choice.sensors}
+    if (chosen if review else chosen - kept) and (rows := rows_of(chosen)):
+        second = _forward(rows, terms)
+        if refuted := chosen.difference(second.sensors):
+            barred = terms.dead | np.isin(np.arange(len(terms.dead)), list(refuted))
+            choice = _forward(audits, terms._replace(dead=barred), proven)
+            for i in refuted:
+                choice.reasons[i] = second.reasons[i]
     return choice
 
 
-def _forward(sample: Sample, terms: Terms, proven: list[int]) -> Choice:
+def _forward(sample: Sample, terms: Terms, proven: Iterable[int] = ()) -> Choice:
     """Pick features by gain per cost, while they gain clearly and the budget lasts.
 
     A sensor is paid for once, so its other features are then free. One that is `proven` needs no
@@ -88,7 +102,7 @@ def _forward(sample: Sample, terms: Terms, proven: list[int]) -> Choice:
     costs = np.divide(budget.costs, math.fsum(budget.costs) or 1)
     alone, bar = fit.gains(), 1 + _BAR * math.log(2 * len(fit.origin))
     bars, favour = bar * np.where(terms.kept, _STAYING_BAR, 1), np.where(terms.kept, _INCUMBENCY, 1)
-    bars[proven] = 0
+    bars[list(proven)] = 0
 
     def clear_gains() -> tuple[Floats, Floats]:
         """Return each feature's gain, or 0 if it is under its sensor's bar; and each one's best."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ from sensoradd.measures import pem
 
 _FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
 """Labels between two fits of the fast expert and the blend, of the slow ones, and of the set."""
+
+_REVIEW_EVERY = 4
+"""One choice in so many also tests the sensors that would stay, which takes time."""
 
 EARLY_ROWS, _FIRST_ROWS = 200, 40
 """Up to these counts of labels, all of that comes 5 and 25 times as often."""
@@ -181,12 +185,13 @@ class State:
         """Choose the set afresh on the latest audits, and model it."""
         self.due, layout, learner, budget = False, self.layout, self.learner, self.budget
         old, dead = layout.plan(self.kept), self.watch.unfit(layout, self.kept)
-        audits = learner.sample(layout, layout.plan(budget.affordable))
+        audits = learner.sample(layout, budget.affordable)
         if audits is None:
             choice = self._survivors(dead)
         else:
             terms = Terms(budget, old.read, dead, strict=self._is_unproven())
-            choice = choose(audits, terms, lambda: learner.sample(layout, old))
+            review = learner.window.rows // _CHOOSE_EVERY % _REVIEW_EVERY == 0
+            choice = choose(audits, terms, partial(learner.sample, layout), review)
         picks, kept = choice.sensors, tuple(sorted(choice.sensors))
         enough = audits is not None and rarer_count(audits.y) >= _ENOUGH_OF_A_CLASS
         if kept == self.kept or not enough:
