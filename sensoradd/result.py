@@ -103,12 +103,13 @@ class Result:
         """What to do with `sensors`, as the summary, the JSON and the report all say it.
 
         It is "do_not_buy" after the warning `no_signal` or `unmet_constraint`, "undecided" while
-        no sensor is kept, "check" after a warning that the table may be at fault, or else "keep".
+        no sensor is kept or an adaptive run has no estimate, "check" after a warning that the table
+        may be at fault, or else "keep".
         """
         codes = {warning.code for warning in self.warnings}
         if codes & _ABOUT_THE_SET:
             return "do_not_buy"
-        if not self.sensors:
+        if not self.sensors or (self.usage and self.estimate is None):
             return "undecided"
         return "check" if codes & _FAULTY_TABLE else "keep"
 
@@ -396,7 +397,7 @@ def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
         *([("Verdict", _VERDICTS[verdict])] if verdict in _VERDICTS else []),
         (title, f"{', '.join(result.sensors) or 'nothing'} ({counts})"),
         progress,
-        ("Score", f"{measure} {score}"),
+        ("Score", "too few rows" if usage and math.isnan(usage.pem) else f"{measure} {score}"),
         ("Estimate", estimate),
         *(("Warning", str(warning)) for warning in result.warnings),
     ]

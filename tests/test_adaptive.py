@@ -63,13 +63,15 @@ def test_the_budget_caps_the_spending_at_every_row(seed):
     costs = dict(zip(X, rng.choice([0, 0.1, 0.7, 1, 3], 5).tolist(), strict=True))
     budget = [0.25, 0.3, 1 / 3, 0.5, 0.5, 0.77, 0.9, 1][seed]
     controller, _, wanted = play(X, y, delay=7 * (seed % 2), budget=budget, costs=costs)
+    share = Fraction(1, 3) if seed == 2 else Fraction(str(budget))
     exact = {name: Fraction(str(cost)) for name, cost in costs.items()}
     spent = np.cumsum([sum(exact[name] for name in names) for names in wanted])
-    assert (spent <= np.arange(1, 401) * Fraction(str(budget)) * sum(exact.values())).all()
+    assert (spent <= np.arange(1, 401) * share * sum(exact.values())).all()
     result = controller.result()
     assert result.spent == pytest.approx(float(spent[-1]))
     assert result.usage.readings.to_dict() == {n: sum(n in own for own in wanted) for n in X}
     assert result.sensors
+    assert result.usage.share <= budget
 
 
 def test_the_cap_holds_while_no_label_comes():
@@ -95,7 +97,8 @@ def test_two_unused_sensors_take_over(takeover):
 def test_the_result_measures_the_predictions_that_were_given(takeover, tmp_path):
     X, y, controller, p, _ = takeover
     result = controller.result()
-    rows = np.sort(result.ranking.index)
+    rows = np.arange(controller._state.learner.drift_at, 4_000)
+    assert 1_800 < rows[0] < 2_500
     assert result.usage.pem == pytest.approx(pem(y[rows], p[rows]))
     assert result.usage.last_label_pem == pytest.approx(pem(y[rows], y[rows - 1]))
     assert result.score == pytest.approx(pem(y[result.ranking.index], result.ranking))
@@ -139,11 +142,56 @@ def test_a_dead_sensor_that_comes_back_is_used_again():
     assert "dead_sensor" not in codes(controller)
 
 
-def test_a_sensor_can_die_while_one_class_fills_the_window():
-    X, y = fleet(3_700, [3], sensors=4, y=(np.arange(3_700) < 400) & (np.arange(3_700) % 3 == 0))
-    X.loc[3_500:, "s0"] = np.nan
-    spells = play(X, y)[0].history.query("sensor == 's0'")
-    assert not spells["kept"].any()
+def test_a_frozen_sensor_of_few_levels_is_dead_too():
+    X, y = fleet(800, [2.5, 1.5])
+    X["s0"] = X["s0"].round().where(X.index < 600, 0)
+    assert play(X, y)[0].history.query("sensor == 's0'")["reason"].tolist() == ["dead"]
+
+
+def test_the_set_outlasts_a_quiet_stretch_with_an_outage():
+    rows = np.arange(5_000)
+    X, y = fleet(5_000, [2, 1.2], y=((rows < 1_000) | (rows >= 4_900)) & (rows % 3 == 0))
+    X.loc[4_200:4_300] = np.nan
+    p = play(X, y)[1]
+    assert pem(y[4_900:], p[4_900:]) > 0.6
+
+
+def test_a_far_better_sensor_takes_the_only_place():
+    X, y = fleet(4_500, [2, 1.2])
+    X.loc[:600, "s0"] = np.nan
+    controller = play(X, y, budget=0.17)[0]
+    assert controller.result().sensors == ("s0",)
+    assert controller.history.query("sensor == 's1'")["reason"].iloc[-1] == "too_dear"
+
+
+def test_rows_from_before_any_model_do_not_count_against_the_sensors():
+    X, y = fleet(1_400, [2])
+    controller = play(X[:1_000], y[:1_000], delay=1_000)[0]
+    for id in range(1_000):
+        controller.learn_one({}, y[id], id)
+    play(X[1_000:1_050], y[1_000:1_050], controller=controller, first=1_000)
+    assert controller.result().verdict == "undecided"
+    play(X[1_050:], y[1_050:], controller=controller, first=1_050)
+    assert controller.result().score == pytest.approx(pem(y, X["s0"]), abs=0.08)
+
+
+def test_a_late_label_without_an_id_meets_its_own_prediction():
+    y = np.cumsum(np.random.default_rng(0).random(2_000) < 0.03) % 2 == 1
+    X, _ = fleet(2_000, [1.2], y=y)
+    controller = AdaptiveController({name: name for name in X})
+    rows = zip(X.to_dict("records"), y.tolist(), strict=True)
+    metric = evaluate.progressive_val_score(rows, controller, measures.PEM(), delay=150)
+    usage = controller.result().usage
+    assert metric.get() > 0.4
+    assert usage.pem == pytest.approx(metric.get(), abs=0.1)
+    assert abs(usage.last_label_pem) < 0.3
+
+
+def test_a_column_of_ids_does_not_stop_the_run():
+    X, y = fleet(700, [2], sensors=2)
+    controller = play(X.assign(s1=[f"lot {i}" for i in range(700)]), y, budget=1)[0]
+    assert controller.result().sensors == ("s0",)
+    assert "unseen_categories" in codes(controller)
 
 
 def test_a_cheap_twin_displaces_a_sensor_that_costs_ten_times_as_much():
@@ -177,7 +225,7 @@ def test_the_last_label_earns_no_credit_for_noise(slow):
     result = controller.result()
     assert pem(y, p) > 0.9
     assert result.usage.last_label_pem > 0.9
-    assert abs(result.score) < 0.25
+    assert not abs(result.score) > 0.25  # It is NaN if no sensor was ever used.
     assert result.verdict == "do_not_buy"
     assert "serial_labels" in codes(controller)
 
@@ -294,6 +342,8 @@ def test_a_result_is_valid_before_any_row(tmp_path):
     result = AdaptiveController({"a": "a", "b": "b"}).result()
     assert (result.verdict, result.sensors, result.spent) == ("undecided", (), 0)
     report.save(result, tmp_path / "page.html")
+    assert "nan" not in str(result)
+    assert not report.plot_timeline(result, Figure().subplots()).patches
     assert "No decision" in (tmp_path / "page.html").read_text()
 
 

@@ -157,3 +157,11 @@ def test_only_a_sensor_in_use_can_be_retired(name):
         controller.retire(name)
     controller.retire("a")
     assert (controller.wanted, controller.result().sensors) == (("b",), ())
+
+
+def test_the_search_for_a_spare_tries_new_sensors_before_known_failures():
+    lifts = {"a": 2, "b": 0, "c": 0, "d": 0, "e": 0, "spare": 2}
+    controller = feed(make(lifts, max_rows=300), lifts, rows=2000)
+    assert (controller.stopped, controller.acquired) == (True, tuple("abcd"))
+    feed(controller, lifts | {"a": np.nan}, rows=1500, seed=1)
+    assert controller.result().sensors == ("spare",)

@@ -5,6 +5,7 @@ Usage: python examples/benchmarks/fleets.py [--parts death speed] [--seeds 20]
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -139,8 +140,10 @@ def speed(rngs) -> None:
                 model.predict_proba_one(x, **named)
                 model.learn_one(x, y, **named)
 
-        ours, _ = timed(lambda stream=stream: work(AdaptiveController(stream.sensors)))
-        peer, _ = timed(lambda: work(RIVALS["forest"](0)))
+        # They take turns, so that a busy spell of the machine falls on both.
+        makers = [partial(AdaptiveController, stream.sensors), partial(RIVALS["forest"], 0)] * 7
+        seconds = [timed(lambda make=make: work(make()), repeats=1)[0] for make in makers]
+        ours, peer = min(seconds[::2]), min(seconds[1::2])
         times = {"Ours": ours, "river's forest": peer}
         times = {name: f"{seconds / ROWS * 1e6:.0f} µs" for name, seconds in times.items()}
         table.append({"Fleet": case} | times | {"Ratio": f"{ours / peer:.2f}"})

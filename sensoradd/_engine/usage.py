@@ -7,7 +7,7 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Usage:
-    """The account of an adaptive run. Its three scores are those of the same latest rows.
+    """The account of an adaptive run. Its three scores are those of the latest labelled rows.
 
     Attributes
     ----------
@@ -17,8 +17,10 @@ class Usage:
         What may be spent, and what has been, as shares of the cost of reading everything.
     part_time
         The sensor in use, if any, that is read only on the rows that the budget leaves room for.
-    sensors_pem, last_label_pem
-        The PEM of the sensors alone, and that of repeating the latest label that had come.
+    sensors_pem
+        The PEM of the sensors alone, on the rows for which they had a model.
+    last_label_pem
+        The PEM of repeating the latest label that had come.
     pem
         The PEM of the predictions that were given.
     """

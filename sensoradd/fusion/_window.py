@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import mul
 
 import numpy as np
@@ -51,9 +52,15 @@ class Standardiser:
 
     def __call__(self, cells: Floats) -> Floats:
         """Return the z-scores of one row, or of a table."""
-        z = (_encoded(cells, self.column, self.level) - self.centre) / self.scale
+        z, (low, high) = _encoded(cells, self.column, self.level) - self.centre, self._bounds
         z[z != z] = 0
-        return np.minimum(np.maximum(z, -_MOST_Z, out=z), _MOST_Z, out=z)
+        np.minimum(np.maximum(z, low, out=z), high, out=z)  # Before dividing, which could overflow.
+        z /= self.scale
+        return z
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        return -_MOST_Z * self.scale, _MOST_Z * self.scale
 
 
 def expand(z: Floats) -> Floats:
@@ -136,9 +143,10 @@ def _winsorised_moments(table: Floats) -> tuple[Floats, Floats]:
     tail[ordered[tail, columns] == ordered[counts - 1 - tail, columns]] = 0
     low, high = ordered[tail, columns], ordered[counts - 1 - tail, columns]
     span = np.where(high > low, high - low, np.inf)
-    unit = np.where(known, np.clip((ordered - low) / span, 0, 1), 0)  # Tiny units would underflow.
+    # In their own units, the squares of tiny readings would underflow.
+    unit = np.where(known, (np.clip(ordered, low, high) - low) / span, 0)
     mean = unit.sum(axis=0) / counts
     spread = np.sqrt(np.maximum(np.square(unit).sum(axis=0) / counts - mean**2, 0))
     varies = high > low
     centre = np.where(varies, low + mean * np.where(varies, span, 0), 0)
-    return centre, span * np.where(varies, spread, 1)
+    return centre, np.maximum(span * np.where(varies, spread, 1), np.finfo(float).tiny)

@@ -15,13 +15,13 @@ _LEAST_RUN = 50
 """No shorter silence, or run of one reading, is a death."""
 
 _GAP_FACTOR = 3
-"""A silence must be this many times the longest before it."""
+"""A silence, or a run of one reading, must be this many times the longest before it."""
 
 _FEWEST_EARLIER = 100
 """Fewer rows than this say too little of a sensor's habits."""
 
-_MOST_REPEATS = 0.05
-"""A sensor that used to repeat its reading more often than this may well be just steady."""
+_FEWEST_CHANGES = 50
+"""A sensor whose reading has changed less often than this may well be just steady."""
 
 _LAPSE = 5
 """Idle readings in a row after which a spare is passed over."""
@@ -82,10 +82,10 @@ def is_dead(values: Floats) -> bool:
         known = len(values) - lengths[-1] >= _FEWEST_EARLIER
         longest = lengths[:-1][is_gap[:-1]].max(initial=0 if known else _LEAST_RUN)
         return bool(lengths[-1] >= max(_LEAST_RUN, _GAP_FACTOR * longest))
-    run = runs(repeated)[1][-1]
-    earlier = repeated[:-run][~silent[:-run]]
-    lively = len(earlier) >= _FEWEST_EARLIER and earlier.mean() <= _MOST_REPEATS
-    return bool(repeated[-1] and run >= _LEAST_RUN and lively)
+    is_repeat, lengths = runs(repeated[~silent])
+    longest = lengths[:-1][is_repeat[:-1]].max(initial=0)
+    frozen = is_repeat[-1] and lengths[-1] >= max(_LEAST_RUN, _GAP_FACTOR * longest)
+    return bool(frozen and lengths[~is_repeat].sum() >= _FEWEST_CHANGES)
 
 
 def _idle_rows(values: Floats) -> tuple[Bools, Bools]:

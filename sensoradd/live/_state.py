@@ -197,7 +197,14 @@ class State:
         self.dead = [n for n in self.dead if not is_alive(latest[-CHECK_EVERY - 1 :, spans[n]])]
         if died := [name for name in find_dead(latest, spans.items()) if name not in self.dead]:
             self.dead += died
-            self.reopen(self.monitor.level if self.config.reopen else math.nan)
+            self.search.reopen(
+                self.active.names, self.monitor.level if self.config.reopen else math.nan
+            )
+            tried = set(self.acquired)
+            self.search.queue.sort(
+                key=tried.__contains__
+            )  # Known failures would use up the patience.
+            self.try_next()
             yield from map(spare_warning, died)
 
     def _update_trial(

@@ -1,5 +1,6 @@
 """What the results of both controllers of a stream say about their latest rows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -33,14 +34,15 @@ class Summary(NamedTuple):
     ranking: pd.Series
 
     @classmethod
-    def of(cls, recent: Recent, most: int = 0) -> "Summary":
+    def of(cls, recent: Recent, most: float = math.inf) -> "Summary":
         """Sum up the recent rows, or at `most` so many of the latest."""
-        y, scores = np.array(recent.y[-most:], bool), np.array(recent.scores[-most:], float)
+        rows = slice(int(max(len(recent.y) - most, 0)), None)
+        y, scores = np.array(recent.y[rows], bool), np.array(recent.scores[rows], float)
         serial, estimate = rarer_count(y) > 0 and is_serial(y), None
         if rarer_count(y) >= FEWEST_ROWS:
             groups = np.arange(len(y)) * _STRETCHES // len(y) if serial else None
             estimate = Estimate(*evaluator_of(pem, Target(y, groups)).interval(scores))
-        ranking = pd.Series(scores, pd.Index(recent.ids[-most:], tupleize_cols=False), name="score")
+        ranking = pd.Series(scores, pd.Index(recent.ids[rows], tupleize_cols=False), name="score")
         ranking = ranking.sort_values(ascending=False, kind="stable")
         return cls(y, serial, pem(y, scores), estimate, ranking)
 

@@ -46,6 +46,8 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, **legend: Any) -> "Axes":
     ax.grid(axis="y", alpha=0.25)
     ax.set_axisbelow(True)
     above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3}
+    if "handles" not in legend and not ax.get_legend_handles_labels()[0]:
+        return ax
     for text in ax.legend(frameon=False, fontsize="small", **(above | legend)).get_texts():
         text.set(**LITERAL)
     return ax

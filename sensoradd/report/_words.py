@@ -92,6 +92,8 @@ def headline(result: Result) -> str:
     kept, tried = len(result.sensors), len(result.acquired)
     if result.usage and not is_do_not_buy(result):
         return f"For now, read {kept:,} of the {count(len(result.usage.readings), 'sensor')}"
+    if result.usage and result.verdict == "undecided":
+        return "No decision yet: too few rows have been labelled"
     if not tried:
         return "No decision: no sensor was tried"
     if _shortfall(result):

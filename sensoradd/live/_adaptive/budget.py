@@ -47,7 +47,8 @@ class Budget:
     audit_due: bool = False
 
     def __post_init__(self) -> None:
-        share, *costs = (Fraction(str(float(number))) for number in (self.share, *self.costs))
+        share = Fraction(self.share).limit_denominator(10**12)  # So 1 / 3 means a third.
+        costs = [Fraction(str(cost)) for cost in self.costs]
         reserve = _AUDIT_RESERVE * min(share, 1 - share)
         unit = math.lcm(*(c.denominator for c in costs)) * share.denominator * reserve.denominator
         self._prices = prices = [int(cost * unit) for cost in costs]
@@ -61,6 +62,11 @@ class Budget:
     def spent(self) -> float:
         """The cost of all readings so far."""
         return math.fsum(map(mul, self.readings, self.costs))
+
+    @property
+    def share_spent(self) -> float:
+        """That cost, as a share of the cost of reading everything."""
+        return sum(map(mul, self.readings, self._prices)) / (self.rows * sum(self._prices) or 1)
 
     def fits(self, sensors: Iterable[int]) -> bool:
         """Tell whether these sensors can be read on every row, and leave audits their reserve."""

@@ -20,10 +20,9 @@ from sensoradd.live._adaptive.outcome import (
     unaffordable,
 )
 from sensoradd.live._adaptive.state import State
-from sensoradd.live._adaptive.window import Layout
+from sensoradd.live._adaptive.window import InstalledColumns, Layout
 from sensoradd.live._base import StreamController
 from sensoradd.live._buffer import MAX_PENDING
-from sensoradd.live._reader import SensorColumns
 from sensoradd.live._schema import reading
 from sensoradd.result import Result
 
@@ -100,7 +99,7 @@ class AdaptiveController(StreamController[State]):
         self.budget, self.costs = budget, dict(costs) if costs else None
         self.last_label, self.pos_label, self.max_pending = last_label, pos_label, max_pending
 
-        layout = Layout([SensorColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers])
+        layout = Layout([InstalledColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers])
         self._lock = Lock()
         self._state = State.start(bool(last_label), layout, account, max_pending)
         emit(unaffordable(self._state))

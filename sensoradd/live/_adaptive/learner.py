@@ -3,20 +3,22 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from operator import mul
 
 import numpy as np
 
 from sensoradd._data import Moments
 from sensoradd._data.moments import ridge_lda
-from sensoradd._utils import Bools, Floats, Ints, expit, logit, rarer_count
+from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
 from sensoradd.live._adaptive.selection import Sample
 from sensoradd.live._adaptive.window import Layout, Plan, Window
+from sensoradd.live._buffer import Row
 from sensoradd.models._trees import Trees, extra_trees
 
-WINDOW = 3_000
+KEPT_ROWS = 3_000
 """The labelled rows that are kept. Older ones would weigh under an eighth."""
 
 SENSOR_EXPERTS, EXPERTS = 3, 5
@@ -43,10 +45,13 @@ _TREES, _TREE_ROWS = 10, 500
 _TREE_LIMITS = {"max_depth": 6, "min_samples_leaf": 5}
 """Deep enough for a rule on three columns, each between two bounds."""
 
-_SAMPLE_ROWS, _FEWEST_OF_A_CLASS = 1_000, 3
-"""Selection uses at most so many of the latest rows, and needs so many of each class."""
+_SAMPLE_ROWS, _FEWEST_OF_A_CLASS = 1_000, 2.0
+"""Selection uses at most so many of the latest rows, and needs this weight in each class."""
 
-_SCALING_ROWS = 500
+_ENOUGH_EVIDENCE = 15.0
+"""A model is always refitted while the rarer class weighs as much as so many new rows."""
+
+_SCALING_ROWS = 300
 """Means and spreads are taken from this many rows, spread over the window."""
 
 _SENSORS_LEAST_WEIGHT = 0.02
@@ -54,6 +59,17 @@ _SENSORS_LEAST_WEIGHT = 0.02
 
 _LEAST_SHARE = 1e-3
 """No class is taken to be rarer than this, which is three rows of the window."""
+
+
+@dataclass(eq=False, slots=True)
+class BlendedRow(Row):
+    """A row, with the last label that was known then (-1 for none) and the learner's forecasts.
+
+    Its `serials` are the sensors' positions, and its `score` is NaN if they had no model.
+    """
+
+    last: int
+    forecasts: tuple[float, ...]
 
 
 @dataclass(eq=False)
@@ -64,9 +80,9 @@ class Learner:
     ----------
     window, y
         The rows, and at the same places their labels.
-    last, forecasts
+    last, forecasts, scored
         What stood at each row's prediction: the last label (-1 for none), and each expert's
-        probability followed by that of their blend.
+        probability followed by that of their blend; and whether the sensors had a model.
     fuser
         The model of the kept sensors, if there are any.
     share, after
@@ -75,23 +91,35 @@ class Learner:
         The weight of each expert in a prediction.
     drift_at
         The count of labelled rows at which the latest drift is taken to have begun.
+    evidence, most_evidence
+        The weight of the rarer class in the window: now, and at its highest.
     """
 
     window: Window
     y: Bools
     last: Ints
     forecasts: Floats
+    scored: Bools
     fuser: WindowFuser | None = None
     share: float = 0.5
     after: tuple[float, ...] = (0.5, 0.5)
     blend: tuple[float, ...] = (1 / EXPERTS,) * EXPERTS
     drift_at: int = 0
+    evidence: float = 0.0
+    most_evidence: float = 0.0
 
     @classmethod
     def empty(cls, layout: Layout) -> "Learner":
         """Return a learner that has met no row."""
-        y, last = np.zeros(WINDOW, dtype=bool), np.zeros(WINDOW, dtype=np.intp)
-        return cls(Window.empty(WINDOW, layout), y, last, np.zeros((WINDOW, EXPERTS + 1)))
+        y, last = np.zeros(KEPT_ROWS, dtype=bool), np.zeros(KEPT_ROWS, dtype=np.intp)
+        return cls(
+            Window.empty(KEPT_ROWS, layout), y, last, np.zeros((KEPT_ROWS, EXPERTS + 1)), y.copy()
+        )
+
+    @property
+    def starved(self) -> bool:
+        """Whether one class has faded from the window, so that a refit would lose what is known."""
+        return self.evidence < min(_ENOUGH_EVIDENCE, self.most_evidence / 2)
 
     def forecast(self, cells: Floats, last: int) -> tuple[float, tuple[float, ...]]:
         """Return the log-likelihood ratio of the kept sensors' cells, and the row's forecasts."""
@@ -104,15 +132,16 @@ class Learner:
         experts = (*sensors, prior, with_evidence(prior, score))
         return score, (*experts, min(sum(map(mul, experts, self.blend)), 1.0))
 
-    def add(self, plan: Plan, cells: Floats, y: bool, last: int, p: tuple[float, ...]) -> None:
-        """Take a labelled row, with the last label and the forecasts of its prediction."""
-        place = self.window.add(plan, cells)
-        self.y[place], self.last[place], self.forecasts[place] = y, last, p
+    def add(self, plan: Plan, row: BlendedRow) -> None:
+        """Take a labelled row, which was read by this plan."""
+        place = self.window.add(plan, row.values)
+        self.y[place], self.last[place], self.forecasts[place] = row.y, row.last, row.forecasts
+        self.scored[place] = not math.isnan(row.score)
 
     def weights(self, half_life: float = _SLOW) -> tuple[Ints, Floats]:
         """Return the places of the latest rows, oldest first, and their weights by age."""
         places = self.window.latest(_HALF_LIVES * half_life)
-        weights = np.exp2(np.arange(1 - len(places), 1) / half_life)
+        weights = _decay(half_life)[KEPT_ROWS - len(places) :].copy()
         weights[: max(len(places) - self.window.rows + self.drift_at, 0)] *= _BEFORE_DRIFT
         return places, weights
 
@@ -121,12 +150,15 @@ class Learner:
         (places, weights), plan = self.weights(), layout.plan(tuple(sorted(sensors)))
         rows = np.flatnonzero(self.window.count_read(places, plan) == len(plan.names))
         places, weights = places[rows[-_SAMPLE_ROWS:]], weights[rows[-_SAMPLE_ROWS:]]
-        if rarer_count(y := self.y[places]) < _FEWEST_OF_A_CLASS:
+        if _rarer_weight(y := self.y[places], weights) < _FEWEST_OF_A_CLASS:
             return None
-        table = self.window.values[places]
+        table, kinds = self.window.cells(places, plan.columns), layout.categories
         spread = table[:: -math.ceil(len(table) / _SCALING_ROWS)]
-        scaler = Standardiser.of(spread, plan.columns, layout.categories)
-        return Sample(scaler(table), y, weights, scaler.column, layout.owner[scaler.column])
+        scaler = Standardiser.of(
+            spread, np.arange(table.shape[1]), [kinds[i] for i in plan.columns]
+        )
+        column = plan.columns[scaler.column]
+        return Sample(scaler(table), y, weights, column, layout.owner[column])
 
     def remodel(self, layout: Layout, old: Plan, new: Plan, columns: Ints) -> None:
         """Model these `columns` of the `new` sensors. Trees stay, less the sensors that left."""
@@ -159,7 +191,7 @@ class Learner:
             places, ages = self.weights(half_life)
             read = self.window.count_read(places, kept) > 0
             y, ages = self.y[places[read]], ages[read]
-            if min(ages @ y, ages @ ~y) == 0:
+            if _rarer_weight(y, ages) < 1:
                 continue
             features = expand(fuser.standardiser(self.window.cells(places[read], kept.columns)))
             weights[i], intercepts[i] = _discriminant(features, y, ages)
@@ -174,6 +206,8 @@ class Learner:
         places, weights = self.weights()
         y, bounds = self.y[places], (_LEAST_SHARE, 1 - _LEAST_SHARE)
         self.share = float(np.clip(weights @ y / weights.sum(), *bounds))
+        self.evidence = _rarer_weight(y, weights)
+        self.most_evidence = max(self.most_evidence, self.evidence)
         sides = weights * (self.last[places] == [[0], [1]])
         guess = (self.share + np.arange(2)) / 2  # It counts as one row, and leans to a repeat.
         self.after = tuple(np.clip((sides @ y + guess) / (sides.sum(axis=1) + 1), *bounds).tolist())
@@ -186,8 +220,17 @@ class Learner:
         if last_label:
             blend += (1 - _SENSORS_LEAST_WEIGHT) * (_convex_weights(products) - blend)
         self.blend = tuple(blend.tolist())
-        if self.fuser:
+        if self.fuser and not self.starved:
             self.fuser = replace(self.fuser, share=self.share, blend=tuple(sensors.tolist()))
+
+
+@cache
+def _decay(half_life: float) -> Floats:
+    return np.exp2(np.arange(1 - KEPT_ROWS, 1) / half_life)
+
+
+def _rarer_weight(y: Bools, weights: Floats) -> float:
+    return float(min(weights @ y, weights @ ~y))
 
 
 def _discriminant(features: Floats, y: Bools, weights: Floats) -> tuple[Floats, float]:
@@ -205,11 +248,10 @@ def _grow(scaler: Standardiser, z: Floats, target: Floats, weights: Floats, seed
 
     It is returned in the cells' own units, which do not change when the z-scores do.
     """
-    rng = np.random.default_rng(seed)
-    counts = rng.multinomial(min(len(z), _TREE_ROWS), weights / weights.sum()).astype(float)
-    rows, width = np.flatnonzero(counts), np.isnan(scaler.level).sum()
+    size, width = min(len(z), _TREE_ROWS), np.isnan(scaler.level).sum()
+    rows = np.random.default_rng(seed).choice(len(z), size, p=weights / weights.sum())
     sample = z[rows, :width], target[rows]
-    tree = extra_trees(*sample, 1, seed % 2**32, counts[rows], greedy=True, limits=_TREE_LIMITS)
+    tree = extra_trees(*sample, 1, seed % 2**32, greedy=True, limits=_TREE_LIMITS)
     scale = np.where(tree.left < 0, 0, scaler.scale[tree.feature])
     threshold = scaler.centre[tree.feature] + tree.threshold * scale
     return replace(tree, feature=scaler.column[tree.feature], threshold=threshold)

@@ -10,9 +10,9 @@ import pandas as pd
 from sensoradd._data import Binary, Readings, Schema
 from sensoradd._engine import Usage
 from sensoradd._engine.deployed import Member, Predictor, profiles_of
+from sensoradd._engine.diagnostics import is_serial
 from sensoradd._engine.nested import Nested
-from sensoradd._utils import SensorWarning, listing
-from sensoradd.live._adaptive.learner import WINDOW
+from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.live._adaptive.state import EARLY_ROWS, State
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
 from sensoradd.measures import pem
@@ -21,6 +21,9 @@ from sensoradd.result import Result, Snapshot
 
 _LEAST_PEM = 0.02
 """A smaller PEM is no signal. A result may be read at any row, so luck often passes 0."""
+
+_FEWEST_FOR_NONE = 100
+"""An empty set means no signal once the window holds so many rows of each class."""
 
 _COLUMNS = ["sensor", "start", "end", "reason", "successors", "cost", "kept"]
 
@@ -46,11 +49,15 @@ def describe_spells(state: State) -> pd.DataFrame:
 
 def describe_state(state: State, pos_label: Any) -> Result:
     """Return the `Result`. Its score, estimate, ranking and model are the sensors' alone."""
-    latest, budget = Summary.of(state.monitor.recent, WINDOW), state.budget
-    usage, kept = _usage(state, latest), state.layout.plan(state.kept).names
+    learner, budget = state.learner, state.budget
+    places = learner.window.latest(learner.window.rows - learner.drift_at)
+    latest = Summary.of(state.monitor.recent, int(learner.scored[places].sum()))
+    if len(latest.y) < EARLY_ROWS:
+        latest = latest._replace(estimate=None)
+    usage, kept = _usage(state, places, latest.score), state.layout.plan(state.kept).names
     cost = math.fsum(budget.costs[i] for i in state.kept)
     frontier = [(kept, len(kept), cost, latest.score, True)] if kept else []
-    learner, members = state.learner, tuple(_member(state, i) for i in state.kept)
+    members = tuple(_member(state, i) for i in state.kept)
     predictor = Predictor(members, learner.fuser, learner.share, Binary(pos_label=pos_label))
     return Result(
         sensors=kept,
@@ -89,20 +96,19 @@ def least_budget(cost: float, costs: Any) -> str:
     return f"{math.ceil(round(share * scale, 9)) / scale:g}"
 
 
-def _usage(state: State, latest: Summary) -> Usage:
+def _usage(state: State, places: Ints, score: float) -> Usage:
     budget, learner, rows = state.budget, state.learner, state.budget.rows
-    places = learner.window.latest(len(latest.y))
     last = np.where(learner.last[places] < 0, 0.5, learner.last[places])
     names = pd.Index([sensor.name for sensor in state.layout.sensors], name="sensor")
     return Usage(
         rows=rows,
         budget=budget.share,
-        share=budget.spent / (rows * math.fsum(budget.costs) or 1),
+        share=budget.share_spent,
         readings=pd.Series(budget.readings, names, name="readings"),
         part_time=next((names[i] for i in state.kept if i not in state.steady), None),
-        sensors_pem=latest.score,
-        last_label_pem=pem(latest.y, last),
-        pem=pem(latest.y, learner.forecasts[places, -1]),
+        sensors_pem=score,
+        last_label_pem=pem(learner.y[places], last),
+        pem=pem(learner.y[places], learner.forecasts[places, -1]),
     )
 
 
@@ -117,10 +123,20 @@ def _member(state: State, i: int) -> Member:
 
 def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
     """Yield the warnings that hold for the run as it stands."""
-    estimate = latest.estimate if state.learner.window.rows >= EARLY_ROWS else None
-    if estimate and (estimate.low <= _LEAST_PEM or not state.kept):
+    learner, estimate = state.learner, latest.estimate
+    y = learner.y[learner.window.latest()]
+    weak = estimate is not None and estimate.low <= _LEAST_PEM
+    if weak if state.kept else rarer_count(y) >= _FEWEST_FOR_NONE:
         yield no_signal_warning()
-    if latest.serial:
+    for sensor in state.layout.sensors:
+        if sensor.full:
+            yield SensorWarning(
+                "unseen_categories",
+                f"Sensor {sensor.name!r} has reached the limit on categories in "
+                f"{listing(sensor.full)}, so each new one counts as a gap. If they are ids, leave "
+                "the column out.",
+            )
+    if rarer_count(y) and is_serial(y):
         yield SensorWarning(
             "serial_labels",
             "Labels come in long runs. The last label then predicts much by itself, and any "
@@ -129,4 +145,4 @@ def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
         )
     yield from unaffordable(state)
     yield from state.watch.warnings(state.layout)
-    yield from buffer_warnings(state.buffer, len(latest.y))
+    yield from buffer_warnings(state.buffer, len(y))

@@ -13,8 +13,8 @@ import numpy as np
 from sensoradd._archive import Format, PathLike
 from sensoradd._engine.deployed.parts import PARTS
 from sensoradd.live import _schema
-from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS
-from sensoradd.live._adaptive.state import BlendedRow, Frozen, Spell, State
+from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS, BlendedRow
+from sensoradd.live._adaptive.state import Lagged, Spell, State
 from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._schema import Data, each, plain
 
@@ -25,7 +25,14 @@ ROW = _schema.ROW | {"last": Integral, "forecasts": (float, ...)}
 BUDGET = {"readings": [int], "rows": int, "interval": float, "audit_due": bool}
 WINDOW = {"values": "float64 2", "read": "bool 2", "rows": int}
 LEARNER: Data = {"window": WINDOW, "y": "bool 1", "last": "int64 1", "forecasts": "float64 2"}
-LEARNER |= {"fuser": FUSER, "share": float, "drift_at": int}
+LEARNER |= {
+    "fuser": FUSER,
+    "scored": "bool 1",
+    "share": float,
+    "evidence": float,
+    "most_evidence": float,
+    "drift_at": int,
+}
 LEARNER |= each((float, ...), "after blend")
 SPELL = each(int, "sensor start") | {"end": int | None, "reason": str | None}
 SPELL |= {"successors": (int, ...)}
@@ -67,7 +74,7 @@ def restore(run: Data, fresh: State) -> State:
         watch=_refilled(fresh.watch, run["watch"]),
         learner=_refilled(fresh.learner, run["learner"]),
         monitor=_schema.restore_monitor(run["monitor"], fresh.monitor.template),
-        lagged=[Frozen(**frozen) for frozen in run["lagged"]],
+        lagged=[Lagged(**own) for own in run["lagged"]],
         spells=[Spell(**spell) for spell in run["spells"]],
         **{key: run[key] for key in FIELDS},
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensoradd._utils import Bools, Floats, Ints, kish
+from sensoradd._utils import Bools, Floats, Ints, kish, rarer_count
 from sensoradd.fusion._window import expand
 from sensoradd.live._adaptive.budget import Budget
 
@@ -19,8 +19,14 @@ _BAR = 1.5
 _STAYING_BAR = 0.6
 """A sensor in use need pass only this share of the bar, as it was not picked from many."""
 
-_INCUMBENCY = 3.0
-"""The gain of a sensor in use counts so many times, or luck would keep swapping near equals."""
+_INCUMBENCY = 1.5
+"""A sensor in use is favoured by so many standard errors, or luck would swap near equals."""
+
+_REDUNDANT = 0.25
+"""A sensor is redundant if the chosen ones leave it under this share of its own gain."""
+
+_FEWEST_TO_EVICT = 20
+"""The rows of each class that a second opinion needs to find against a sensor."""
 
 _LEAST_RETURN = 0.03
 """The share of the labels' variance that must be explained for the cost of reading everything."""
@@ -43,11 +49,15 @@ class Sample(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """The sensors in order of choice, the columns to model, and why any other sensor is out."""
+    """The sensors in order of choice, the columns to model, and why any other sensor is out.
+
+    It is `full` if it ended for want of budget, not of gain.
+    """
 
     sensors: list[int]
     columns: Ints
     reasons: list[str]
+    full: bool
 
 
 class Terms(NamedTuple):
@@ -71,25 +81,27 @@ def choose(
     and newer, though they cannot speak of other sensors. They may rescue a sensor that would leave,
     and refute one that would join; or, at a `review`, one that would stay.
     """
-    choice, kept, proven = (
-        _forward(audits, terms),
-        set(np.flatnonzero(terms.kept).tolist()),
-        set[int](),
-    )
-    leaving = {i for i in kept - {*choice.sensors} if choice.reasons[i] != "too_dear"}
-    if leaving and (rows := rows_of(kept)):
-        as_newcomers = terms._replace(kept=np.zeros_like(terms.kept))
-        if proven := leaving.intersection(_forward(rows, as_newcomers).sensors):
-            choice = _forward(audits, terms, proven)
-    chosen = {*choice.sensors}
-    if (chosen if review else chosen - kept) and (rows := rows_of(chosen)):
+
+    def second_opinion(sensors: set[int], terms: Terms) -> dict[int, str]:
+        """Return those of a set that its own rows find against, with the reasons."""
+        rows = rows_of(sensors)
+        if rows is None or rarer_count(rows.y) < _FEWEST_TO_EVICT:
+            return {}
         second = _forward(rows, terms)
-        if refuted := chosen.difference(second.sensors):
-            barred = terms.dead | np.isin(np.arange(len(terms.dead)), list(refuted))
-            choice = _forward(audits, terms._replace(dead=barred), proven)
-            for i in refuted:
-                choice.reasons[i] = second.reasons[i]
-    return choice
+        return {i: second.reasons[i] for i in sensors.difference(second.sensors)}
+
+    choice, kept = _forward(audits, terms), set(np.flatnonzero(terms.kept).tolist())
+    leaving = {i for i in kept.difference(choice.sensors) if not terms.dead[i]}
+    as_newcomers = terms._replace(kept=np.zeros_like(terms.kept))
+    faults = second_opinion(kept, as_newcomers) if leaving else {}
+    outbid = {i for i in leaving if choice.full and choice.reasons[i] == "too_dear"}
+    if proven := leaving.difference(faults, outbid):
+        choice = _forward(audits, terms, proven)
+    chosen = set(choice.sensors)
+    if (chosen if review else chosen - kept) and (refuted := second_opinion(chosen, terms)):
+        barred = terms.dead | np.isin(np.arange(len(terms.dead)), list(refuted))
+        choice, faults = _forward(audits, terms._replace(dead=barred), proven), faults | refuted
+    return choice._replace(reasons=[faults.get(i, own) for i, own in enumerate(choice.reasons)])
 
 
 def _forward(sample: Sample, terms: Terms, proven: Iterable[int] = ()) -> Choice:
@@ -101,40 +113,49 @@ def _forward(sample: Sample, terms: Terms, proven: Iterable[int] = ()) -> Choice
     budget, fit, sensors, picks = terms.budget, _Stepwise(sample), list[int](), list[int]()
     costs = np.divide(budget.costs, math.fsum(budget.costs) or 1)
     alone, bar = fit.gains(), 1 + _BAR * math.log(2 * len(fit.origin))
-    bars, favour = bar * np.where(terms.kept, _STAYING_BAR, 1), np.where(terms.kept, _INCUMBENCY, 1)
+    bars, favour = bar * np.where(terms.kept, _STAYING_BAR, 1), _INCUMBENCY * terms.kept
     bars[list(proven)] = 0
+
+    def by_sensor(gains: Floats) -> Floats:
+        """Return the gain of each sensor's best feature."""
+        best = np.zeros(len(costs))
+        np.maximum.at(best, sample.sensor[fit.origin], gains)
+        return best
 
     def clear_gains() -> tuple[Floats, Floats]:
         """Return each feature's gain, or 0 if it is under its sensor's bar; and each one's best."""
-        gains, owner, best = fit.gains(), sample.sensor[fit.origin], np.zeros(len(costs))
-        gains *= gains > bars[owner] * (fit.inflation() if terms.strict else 1)
-        np.maximum.at(best, owner, gains)
-        return gains, best
+        gains, inflation = fit.gains(), fit.inflation() if terms.strict else 1
+        gains *= gains > bars[sample.sensor[fit.origin]] * inflation
+        return gains, by_sensor(gains)
 
     gains, best = clear_gains()
-    had_signal = best > 0
+    had_signal, own_gain = best > 0, by_sensor(alone)
     while len(picks) < _MOST_PICKS:
         worthy = (best > _LEAST_RETURN * costs * fit.total * (bars > 0)) & ~terms.dead
         worthy &= budget.fits(sensors) | (costs == 0)
         if not worthy.any():
             break
-        sensor = int(np.argmax(worthy * favour * best / (costs + np.finfo(float).eps)))
+        bids = np.square(np.sqrt(best) + favour) / (costs + np.finfo(float).eps)
+        sensor = int(np.argmax(worthy * bids))
         feature = int(np.argmax(gains * (sample.sensor[fit.origin] == sensor)))
         fit.add(feature)
         picks.append(fit.origin[feature])
         if sensor not in sensors:
             sensors.append(sensor)
-            costs[sensor], bars[sensor], favour[sensor] = 0, bar, 1
+            costs[sensor], bars[sensor], favour[sensor] = 0, bar, 0
             if len(sensors) <= _CROSSED:
                 fit.offer(sample.z * sample.z[:, picks[-1:]], _PRODUCT_WEIGHT)
         gains, best = clear_gains()
 
-    causes = [terms.dead, best > 0, had_signal]
-    reasons = np.select(causes, ["dead", "too_dear", "redundant"], "no_signal")
+    redundant = had_signal & (by_sensor(fit.gains()) < _REDUNDANT * own_gain)
+    causes = [terms.dead, redundant, had_signal | (best > 0)]
+    reasons = np.select(causes, ["dead", "redundant", "too_dear"], "no_signal")
     ranked = np.array([*picks, *fit.origin[np.argsort(-alone, kind="stable")]])
     own = sample.column[ranked[np.isin(sample.sensor[ranked], sensors)]]
     columns = sorted(list(dict.fromkeys(own.tolist()))[:_MOST_PICKS])
-    return Choice(sensors, np.array(columns, dtype=np.intp), reasons.tolist())
+    return Choice(
+        sensors, np.array(columns, dtype=np.intp), reasons.tolist(), not budget.fits(sensors)
+    )
 
 
 class _Stepwise:
@@ -150,7 +171,7 @@ class _Stepwise:
         self._residual = self._unexplained(sample.y * self._roots)
         self._total = float(self._residual @ self._residual)
         self._features, self.origin = np.empty((0, len(sample.y))), np.empty(0, dtype=np.intp)
-        self._squares = self._weights = self._memory = np.empty(0)
+        self._squares = self._weights = self._products = np.empty(0)
         self.offer(expand(sample.z), 1)
 
     @property
@@ -165,13 +186,13 @@ class _Stepwise:
         squares = np.einsum("ij,ij->i", new, new) - np.square(new @ self._basis.T).sum(axis=1)
         self._features = np.vstack([self._features, new])
         self._squares = np.concatenate([self._squares, squares])
-        self._memory = np.concatenate([self._memory, _autocorrelation(new)])
+        self._products = np.concatenate([self._products, new @ self._residual])
         self._weights = np.concatenate([self._weights, np.full(len(new), weight)])
         self.origin = np.concatenate([self.origin, np.arange(len(new)) % self._width])
 
     def gains(self) -> Floats:
         """Return the squared error that each candidate would save, in units of the noise."""
-        saved = np.square(self._features @ self._residual) / (self._squares + _RIDGE)
+        saved = np.square(self._products) / (self._squares + _RIDGE)
         return np.asarray(saved * self._weights * (self.total / self._total))
 
     def inflation(self) -> Floats:
@@ -179,7 +200,11 @@ class _Stepwise:
 
         This is Bartlett's formula for two first-order autoregressions.
         """
-        both = np.clip(self._memory * _autocorrelation(self._residual), 0, 1 - 1 / self._rows)
+        both = np.clip(
+            _autocorrelation(self._features) * _autocorrelation(self._residual),
+            0,
+            1 - 1 / self._rows,
+        )
         return np.asarray((1 + both) / (1 - both))
 
     def add(self, feature: int) -> None:
@@ -187,8 +212,10 @@ class _Stepwise:
         direction = self._unexplained(self._features[feature])
         direction /= np.linalg.norm(direction)
         self._basis = np.vstack([self._basis, direction])
-        self._residual = self._residual - direction * (direction @ self._residual)
-        self._squares -= np.square(self._features @ direction)
+        step, shared = direction @ self._residual, self._features @ direction
+        self._residual = self._residual - step * direction
+        self._squares -= np.square(shared)
+        self._products -= step * shared
 
     def _unexplained(self, vector: Floats) -> Floats:
         return vector - self._basis @ vector @ self._basis

@@ -1,5 +1,6 @@
 """All that an adaptive run knows, and what one row does to it."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sensoradd._engine.diagnostics import is_serial
-from sensoradd._utils import Bools, SensorWarning, rarer_count
+from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import Budget
-from sensoradd.live._adaptive.learner import Learner
+from sensoradd.live._adaptive.foretold import Forecast, Foretold
+from sensoradd.live._adaptive.learner import BlendedRow, Learner
 from sensoradd.live._adaptive.selection import Choice, Terms, choose
 from sensoradd.live._adaptive.watch import Watch
 from sensoradd.live._adaptive.window import Layout
-from sensoradd.live._buffer import LabelBuffer, Row
+from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._monitor import DriftMonitor, default_detector
 from sensoradd.measures import pem
 
@@ -27,6 +29,9 @@ _REVIEW_EVERY = 4
 
 EARLY_ROWS, _FIRST_ROWS = 200, 40
 """Up to these counts of labels, all of that comes 5 and 25 times as often."""
+
+_SETTLING_ROWS = 1_500
+"""So many labels after the start or a drift, the slow fits and the choice come half as often."""
 
 _LAG = 200
 """Where labels come in runs, a row is scored by a model that is at least so many labels old."""
@@ -44,14 +49,6 @@ _MOST_SPELLS = 1_000
 """Finished spells that are remembered, so that memory is bounded."""
 
 
-@dataclass(eq=False, slots=True)
-class BlendedRow(Row):
-    """A row, with the last label that was known then (-1 for none) and the learner's forecasts."""
-
-    last: int
-    forecasts: tuple[float, ...]
-
-
 @dataclass(frozen=True)
 class Spell:
     """A stretch of rows in which a sensor was in use, with why it ended and who joined then."""
@@ -63,8 +60,8 @@ class Spell:
     successors: tuple[int, ...] = ()
 
 
-class Frozen(NamedTuple):
-    """A set of sensors, and its model if it had any."""
+class Lagged(NamedTuple):
+    """An earlier set of sensors, and its model if it had any."""
 
     kept: tuple[int, ...]
     fuser: WindowFuser | None
@@ -109,7 +106,8 @@ class State:
     last: int = -1
     last_number: int = 0
     spells: list[Spell] = field(default_factory=list)
-    lagged: list[Frozen] = field(default_factory=list)
+    lagged: list[Lagged] = field(default_factory=list)
+    foretold: Foretold = field(default_factory=Foretold)
     negative: Any = None
 
     @classmethod
@@ -120,19 +118,18 @@ class State:
         return cls(last_label, layout, budget, *parts, wanted=budget.plan((), ()))
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
-        """Read the wanted cells of a row, and score it. Unless `remember`, nothing changes."""
+        """Read the wanted cells of a row, and score it. Unless `remember`, the run is as it was."""
         held = None if id is None else self.buffer.pending.get(id)
         sensors = held.serials if held else self.wanted
         plan = self.layout.plan(sensors)
         values = plan.reader.read(x, self.buffer.rows if id is None else id, remember)
-        cells = self.layout.cells(values, sensors, self.kept)
-        score, forecasts = self.learner.forecast(cells, self.last)
-        if remember and self.lagged:
-            kept, fuser = self.lagged[0]
-            cells = self.layout.cells(values, sensors, kept)
-            known = fuser and not np.isnan(cells).all()
-            score = fuser.log_ratio(fuser.experts(cells)) if fuser and known else 0.0
-        return BlendedRow(sensors, values, score, self.last, forecasts)
+        if id is not None:
+            return BlendedRow(sensors, values, *self._forecast(values, sensors))
+        key = self.layout.fingerprint(x)
+        if not remember:
+            self.foretold.note(key, self._forecast(values, sensors), self.buffer.max_pending)
+        said = self.foretold.pop(key, None) if remember else self.foretold[key]
+        return BlendedRow(sensors, values, *(said or self._forecast(values, sensors)))
 
     def probability(self, row: BlendedRow) -> float:
         """Return a scored row's probability of being positive."""
@@ -145,10 +142,12 @@ class State:
         if again:
             return []
         self.budget.charge(row.serials)
+        dead = set(self.watch.dead)
         warnings = self.watch.add(self.layout, row, self.kept)
-        if died := any(i in self.kept for i in self.watch.dead):
+        if dead != set(self.watch.dead):
             self.budget.hurry()
-        if died or self.due:
+            self.due = True
+        if self.due:
             self._choose()
         self.wanted = self.budget.plan(self.kept, self.steady)
         return warnings
@@ -162,42 +161,56 @@ class State:
     def learn(self, row: BlendedRow) -> tuple[()]:
         """Learn a labelled row, and refit whatever is due. There is nothing to tell of it."""
         learner = self.learner
-        learner.add(self.layout.plan(row.serials), row.values, row.y, row.last, row.forecasts)
+        learner.add(self.layout.plan(row.serials), row)
         rows = learner.window.rows
-        if self.monitor.add(row.id, row.y, row.score) is not None:
+        if not math.isnan(row.score) and self.monitor.add(row.id, row.y, row.score) is not None:
             learner.drift_at = max(rows - _ROWS_SINCE_DRIFT, 0)
             self.budget.hurry()
         if rows % _LAG == 0:
-            y, now = learner.y[learner.window.latest()], Frozen(self.kept, learner.fuser)
+            y, now = learner.y[learner.window.latest()], Lagged(self.kept, learner.fuser)
             runs = not rarer_count(y) or is_serial(y)
-            self.lagged = [*(self.lagged[-1:] or [Frozen((), None)]), now] if runs else []
+            self.lagged = [*(self.lagged[-1:] or [Lagged((), None)]), now] if runs else []
+            if runs and rows == _LAG:  # The scores so far may have been echoes.
+                self.monitor = DriftMonitor(self.monitor.template)
         clock = rows * (25 if rows < _FIRST_ROWS else 5 if rows < EARLY_ROWS else 1)
         if clock % _FAST_EVERY == 0:
             learner.reblend(self.last_label)
+            slower = 2 if rows - learner.drift_at > _SETTLING_ROWS else 1
             # A choice refits everything, but may be long in coming if no more rows do.
-            choosing, waited = clock % _CHOOSE_EVERY == 0, self.due
-            if waited or not choosing:
-                learner.refit(self.layout.plan(self.kept), clock % _SLOW_EVERY == 0)
+            choosing, waited = clock % (slower * _CHOOSE_EVERY) == 0, self.due
+            if (waited or not choosing) and not learner.starved:
+                learner.refit(self.layout.plan(self.kept), clock % (slower * _SLOW_EVERY) == 0)
             self.due |= choosing
         return ()
+
+    def _forecast(self, values: Floats, read: tuple[int, ...]) -> Forecast:
+        """Return a row's score, the last label and the forecasts, from the sensors `read`."""
+        learner, layout = self.learner, self.layout
+        score, forecasts = learner.forecast(layout.cells(values, read, self.kept), self.last)
+        kept, fuser = self.lagged[0] if self.lagged else (self.kept, learner.fuser)
+        if fuser is None:
+            score = math.nan
+        elif self.lagged:
+            cells = layout.cells(values, read, kept)
+            score = math.nan if np.isnan(cells).all() else fuser.log_ratio(fuser.experts(cells))
+        return score, self.last, forecasts
 
     def _choose(self) -> None:
         """Choose the set afresh on the latest audits, and model it."""
         self.due, layout, learner, budget = False, self.layout, self.learner, self.budget
-        old, dead = layout.plan(self.kept), self.watch.unfit(layout, self.kept)
-        audits = learner.sample(layout, budget.affordable)
-        if audits is None:
-            choice = self._survivors(dead)
-        else:
-            terms = Terms(budget, old.read, dead, strict=self._is_unproven())
-            review = learner.window.rows // _CHOOSE_EVERY % _REVIEW_EVERY == 0
-            choice = choose(audits, terms, partial(learner.sample, layout), review)
+        audits, old = learner.sample(layout, budget.affordable), layout.plan(self.kept)
+        # With too little to learn from, the set and its model wait for the missing class.
+        if audits is None or (learner.starved and not old.read[self.watch.dead].any()):
+            budget.pace(calm=False)
+            return
+        terms = Terms(budget, old.read, self.watch.unfit(layout, self.kept), self._is_unproven())
+        review = learner.window.rows // _CHOOSE_EVERY % _REVIEW_EVERY == 0
+        choice = choose(audits, terms, partial(learner.sample, layout), review)
         picks, kept = choice.sensors, tuple(sorted(choice.sensors))
-        enough = audits is not None and rarer_count(audits.y) >= _ENOUGH_OF_A_CLASS
+        enough = rarer_count(audits.y) >= _ENOUGH_OF_A_CLASS
         if kept == self.kept or not enough:
             budget.pace(calm=enough and learner.window.rows >= EARLY_ROWS)
-        if audits is not None or kept != self.kept:
-            learner.remodel(layout, old, layout.plan(kept), choice.columns)
+        learner.remodel(layout, old, layout.plan(kept), choice.columns)
         if kept != self.kept:
             self._record(choice)
         part_time = next((i for n, i in enumerate(picks, 1) if not budget.fits(picks[:n])), None)
@@ -209,13 +222,6 @@ class State:
         if not self.lagged or self.learner.window.rows < _PROBATION_ROWS:
             return False
         return pem(np.array(recent.y), np.array(recent.scores)) < _PROOF
-
-    def _survivors(self, dead: Bools) -> Choice:
-        """Return the set as it stands, less the `dead`, for when the audits cannot tell more."""
-        sensors = [i for i in dict.fromkeys([*self.steady, *self.kept]) if not dead[i]]
-        fuser, columns = self.learner.fuser, self.layout.plan(self.kept).columns
-        columns = columns[np.unique(fuser.standardiser.column)] if fuser else columns
-        return Choice(sensors, columns[~dead[self.layout.owner[columns]]], ["dead"] * len(dead))
 
     def _record(self, choice: Choice) -> None:
         """End the spells of the sensors that leave, and begin those of the sensors that join."""

@@ -49,7 +49,11 @@ class Watch:
             i for i in self.dead if not is_alive(self._readings(layout, i)[-_REVIVAL_READINGS:])
         ]
         moving = _moving(self.window.values[self.window.latest(2)], layout)
-        died = [i for i in kept if not moving[i] and is_dead(self._readings(layout, i))]
+        died = [
+            i
+            for i in kept
+            if not (moving[i] or i in self.dead) and is_dead(self._readings(layout, i))
+        ]
         self.dead += died
         return [_dead_warning(layout, i) for i in died]
 
@@ -88,5 +92,5 @@ def _moving(rows: Floats, layout: Layout) -> Bools:
 
 
 def _dead_warning(layout: Layout, sensor: int) -> SensorWarning:
-    advice = "It is out of use, and is read only in audits until it comes back."
+    advice = "Once audits show what to do without it, it leaves use until it comes back."
     return dead_warning(layout.sensors[sensor].name, advice)

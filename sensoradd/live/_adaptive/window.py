@@ -1,19 +1,40 @@
 """The installed sensors' columns, and the latest rows of all of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sensoradd._data import Categories
 from sensoradd._utils import Bools, Floats, Ints
+from sensoradd._utils.limits import MAX_CATEGORIES, MAX_SENSOR_CATEGORIES
 from sensoradd.live._reader import RowReader, SensorColumns
 
 _MOST_PLANS = 16
 """Plans that are kept ready. Three are in use at a time, and late labels bring up older ones."""
+
+
+class InstalledColumns(SensorColumns):
+    """A sensor's columns. Past the limit on categories a new one is a gap, so the run goes on."""
+
+    @property
+    def full(self) -> list[Any]:
+        """The keys of the columns that have no room for another category."""
+        sizes = [len(kind or ()) for kind in self.categories]
+        crowded = sum(sizes) + len(sizes) > MAX_SENSOR_CATEGORIES
+        return [
+            k
+            for k, n in zip(self.keys, sizes, strict=True)
+            if n >= MAX_CATEGORIES or (n and crowded)
+        ]
+
+    def read(self, x: Mapping[Any, Any], row: Any) -> tuple[Floats, tuple[Categories, ...]]:
+        known = dict(zip(self.keys, self.categories, strict=True))
+        new = [key for key in self.full if x.get(key) not in (known[key] or ())]
+        return super().read({**x, **dict.fromkeys(new)}, row)
 
 
 class Plan(NamedTuple):
@@ -28,11 +49,12 @@ class Plan(NamedTuple):
 class Layout:
     """Where each sensor's cells lie in a row of all of them."""
 
-    def __init__(self, sensors: Sequence[SensorColumns]) -> None:
+    def __init__(self, sensors: Sequence[InstalledColumns]) -> None:
         widths = [len(sensor.keys) for sensor in sensors]
         self.sensors = list(sensors)
         self.spans = [slice(*pair) for pair in pairwise([0, *accumulate(widths)])]
         self.owner = np.repeat(np.arange(len(widths)), widths)
+        self._keys = [key for sensor in sensors for key in sensor.keys]
         self._plans: dict[tuple[int, ...], Plan] = {}
 
     @property
@@ -50,6 +72,13 @@ class Layout:
             names, columns = tuple(s.name for s in own), np.flatnonzero(read[self.owner])
             self._plans[sensors] = Plan(names, read, columns, RowReader(own))
         return self._plans[sensors]
+
+    def fingerprint(self, x: Mapping[Any, Any]) -> int:
+        """Return a hash of the caller's cells, by which the same row is known again."""
+        try:
+            return hash(tuple(map(x.get, self._keys)))
+        except TypeError:  # Such a cell is no reading, but it is refused only where it is wanted.
+            return 0
 
     def cells(self, values: Floats, read: tuple[int, ...], sensors: tuple[int, ...]) -> Floats:
         """Return some sensors' cells, from the `values` of those that were `read`, or else NaN."""
@@ -97,7 +126,8 @@ class Window:
     def latest(self, rows: float = math.inf) -> Ints:
         """Return the places of the latest rows, by default all, oldest first."""
         length = len(self.values)
-        return np.arange(max(self.rows - int(min(rows, length)), 0), self.rows) % length
+        end, count = self.rows % length, int(min(rows, length, self.rows))
+        return np.arange(end - count, end)  # Negative places count from the array's end.
 
     def readings(self, sensor: int, span: slice) -> Floats:
         """Return a sensor's cells on the rows where it was read, oldest first."""
