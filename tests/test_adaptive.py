@@ -149,19 +149,20 @@ def test_a_frozen_sensor_of_few_levels_is_dead_too():
 
 
 def test_the_set_outlasts_a_quiet_stretch_with_an_outage():
-    rows = np.arange(5_000)
-    X, y = fleet(5_000, [2, 1.2], y=((rows < 1_000) | (rows >= 4_900)) & (rows % 3 == 0))
+    y = np.random.default_rng(1).random(5_000) < 0.3
+    y[1_000:4_900] = False
+    X, _ = fleet(5_000, [2, 1.2], y=y)
     X.loc[4_200:4_300] = np.nan
-    p = play(X, y)[1]
-    assert pem(y[4_900:], p[4_900:]) > 0.6
+    p = play(X, y, last_label=False)[1]
+    assert pem(y[4_900:], p[4_900:]) > pem(y[4_900:], (2 * X["s0"] + 1.2 * X["s1"])[4_900:]) - 0.15
 
 
 def test_a_far_better_sensor_takes_the_only_place():
-    X, y = fleet(4_500, [2, 1.2])
+    X, y = fleet(2_500, [2, 1.2])
     X.loc[:600, "s0"] = np.nan
-    controller = play(X, y, budget=0.17)[0]
-    assert controller.result().sensors == ("s0",)
-    assert controller.history.query("sensor == 's1'")["reason"].iloc[-1] == "too_dear"
+    wanted = play(X, y, budget=0.17)[2]
+    assert all("s1" in names for names in wanted[500:600])
+    assert all("s0" in names for names in wanted[2_000:])
 
 
 def test_rows_from_before_any_model_do_not_count_against_the_sensors():

@@ -122,7 +122,7 @@ def thrift(rngs) -> None:
             "Last label's": [r.usage.last_label_pem for r in results],
             "`no_signal`": [r.verdict == "do_not_buy" for r in results],
         }
-        table.append({"Fleet": case} | {k: f"{np.mean(v):z.2f}" for k, v in figures.items()})
+        table.append({"Fleet": case} | {k: f"{np.nanmean(v):z.2f}" for k, v in figures.items()})
     show("Means at the end of the stream", table)
 
 

@@ -66,7 +66,7 @@ class Standardiser:
 def expand(z: Floats) -> Floats:
     """Return the z-scores and then their centred distances from 0, which are 0 for a gap."""
     distance = np.abs(z)
-    np.subtract(distance, _MEAN_DISTANCE, out=distance, where=distance > 0)
+    distance -= _MEAN_DISTANCE * np.sign(distance)
     return np.concatenate([z, distance], axis=-1)
 
 

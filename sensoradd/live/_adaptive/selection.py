@@ -148,14 +148,13 @@ def _forward(sample: Sample, terms: Terms, proven: Iterable[int] = ()) -> Choice
         gains, best = clear_gains()
 
     redundant = had_signal & (by_sensor(fit.gains()) < _REDUNDANT * own_gain)
-    causes = [terms.dead, redundant, had_signal | (best > 0)]
+    full = not budget.fits(sensors)
+    causes = [terms.dead, redundant, (best > 0) | (had_signal & full)]
     reasons = np.select(causes, ["dead", "redundant", "too_dear"], "no_signal")
     ranked = np.array([*picks, *fit.origin[np.argsort(-alone, kind="stable")]])
     own = sample.column[ranked[np.isin(sample.sensor[ranked], sensors)]]
     columns = sorted(list(dict.fromkeys(own.tolist()))[:_MOST_PICKS])
-    return Choice(
-        sensors, np.array(columns, dtype=np.intp), reasons.tolist(), not budget.fits(sensors)
-    )
+    return Choice(sensors, np.array(columns, dtype=np.intp), reasons.tolist(), full)
 
 
 class _Stepwise:

@@ -30,7 +30,7 @@ _REVIEW_EVERY = 4
 EARLY_ROWS, _FIRST_ROWS = 200, 40
 """Up to these counts of labels, all of that comes 5 and 25 times as often."""
 
-_SETTLING_ROWS = 1_500
+_SETTLING_ROWS = 1_000
 """So many labels after the start or a drift, the slow fits and the choice come half as often."""
 
 _LAG = 200
