@@ -12,7 +12,7 @@ _AUDIT_RESERVE = Fraction(1, 5)
 _LONGEST_INTERVAL = 10.0
 """The mean rows between audits after a long calm. The window then still holds 300 of them."""
 
-_SLOWING = 1.25
+_SLOWING = 1.35
 """The factor by which one calm choice of the set lengthens the interval."""
 
 _LENDING_INTERVAL = 3.0
