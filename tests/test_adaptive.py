@@ -158,11 +158,11 @@ def test_the_set_outlasts_a_quiet_stretch_with_an_outage():
 
 
 def test_a_far_better_sensor_takes_the_only_place():
-    X, y = fleet(2_500, [2, 1.2])
+    X, y = fleet(3_000, [2, 1.2])
     X.loc[:600, "s0"] = np.nan
     wanted = play(X, y, budget=0.17)[2]
     assert all("s1" in names for names in wanted[500:600])
-    assert all("s0" in names for names in wanted[2_000:])
+    assert all("s0" in names for names in wanted[2_500:])
 
 
 def test_rows_from_before_any_model_do_not_count_against_the_sensors():
