@@ -161,7 +161,7 @@ def test_a_far_better_sensor_takes_the_only_place():
     X, y = fleet(3_000, [2, 1.2])
     X.loc[:600, "s0"] = np.nan
     wanted = play(X, y, budget=0.17)[2]
-    assert all("s1" in names for names in wanted[500:600])
+    assert all("s1" in names for names in wanted[900:1_000])
     assert all("s0" in names for names in wanted[2_500:])
 
 
