@@ -19,7 +19,8 @@ TREE = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=20)
 MEASURES = ["pem", "average_qrecall", "average_hit_rate"]
 SEARCHES = ["selective", "gasen", "gasen_b", "gasen_pem"]
 RIVALS = ["best_single", "majority", "mean", "weighted", "bayes", "combiner", "merged", "greedy"]
-METHODS = {key: key for key in [*SEARCHES, *RIVALS, "arbiter", "ds", "dv", "dvs", "controller"]} | {
+RIVALS += ["combiner_before", "combiner_after", "arbiter", "cvm", "mmm", "mmc", "lvfd"]
+METHODS = {key: key for key in [*SEARCHES, *RIVALS, "ds", "dv", "dvs", "local", "controller"]} | {
     "selective, least mark 0.18": baselines.Selective(least_mark=0.18),
     "selective, weighted": baselines.Selective(weighted=True),
     "weighted by Qrecall": fusion.Weighted("average_qrecall"),

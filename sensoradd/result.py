@@ -7,6 +7,7 @@ from functools import cached_property
 from html import escape
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from sensoradd._data import Binary, Labels
@@ -246,7 +247,13 @@ class Result:
         return Alarm(self._binary("cascade")).cascade(tolerance, aim)
 
     def evaluate(
-        self, readings: Any, y: Any, *, groups: Any = None, weights: Any = None
+        self,
+        readings: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        weights: Any = None,
+        old_hit_rate: float | None = None,
     ) -> pd.Series:
         """Measure `model` on new labelled rows.
 
@@ -254,8 +261,16 @@ class Result:
         -------
         The task's built-in measures, such as `pem`, `average_qrecall` and `average_hit_rate`; then
         the deciding measure's `value` with the bounds `low` and `high` of its 95% interval.
+
+        Binary labels end with `intake_saving`, which is 1 - `old_hit_rate` / `average_hit_rate`.
+        It is the share of the intake that can be spared while finding as many positives. By default
+        the old hit rate is that of taking rows at random, which is the share of positives.
         """
         predictor = self._outcome.predictor
+        if old_hit_rate is not None:
+            check_number("old_hit_rate", old_hit_rate, 0, 1)
+            if not isinstance(predictor.task, Binary):
+                raise ValueError("Only binary labels have a hit rate. Leave old_hit_rate out.")
         labels = Labels.read(y, groups=groups, task=predictor.task, weights=weights)
         new = predictor.read(readings)
         p, index = predictor.predict_monitored(new), new.ids
@@ -267,8 +282,14 @@ class Result:
             )
         counted = slice(None) if labels.weights is None else labels.weights > 0
         p = (p if places is None else p[places])[counted]
-        evaluator = evaluator_of(self._outcome.measure, labels.target.take(counted))
-        return pd.Series(evaluator.assess(p)[0] | asdict(Estimate(*evaluator.interval(p))))
+        target = labels.target.take(counted)
+        evaluator = evaluator_of(self._outcome.measure, target)
+        found = evaluator.assess(p)[0] | asdict(Estimate(*evaluator.interval(p)))
+        if isinstance(predictor.task, Binary):
+            share = float(np.average(target.y, weights=target.weights))
+            old = share if old_hit_rate is None else old_hit_rate
+            found["intake_saving"] = 1 - old / found["average_hit_rate"]
+        return pd.Series(found)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the data under the same names, ready for `json.dumps`. Computes `estimate`."""

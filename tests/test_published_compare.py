@@ -40,7 +40,8 @@ def table():
 def test_every_method_finds_the_planted_signal(table):
     assert " ".join(table.index) == (
         "best_single majority mean weighted bayes combiner merged selective gasen gasen_b "
-        "gasen_pem greedy arbiter ds dv dvs controller"
+        "gasen_pem greedy arbiter ds dv dvs cvm mmm mmc lvfd local combiner_before "
+        "combiner_after controller"
     )
     assert list(table) == [*MEASURES, "acquired", "kept", "seconds"]
     assert (table["pem"] > 0.55).all()

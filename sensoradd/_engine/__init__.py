@@ -14,7 +14,7 @@ from sensoradd._engine.deployed import (
     load_predictor,
     predictor_of,
 )
-from sensoradd._engine.order import GivenOrder, rank
+from sensoradd._engine.order import GivenOrder, MarkOrder, rank
 from sensoradd._engine.outcome import Outcome
 from sensoradd._engine.run import Run, Step, step_until_stop
 from sensoradd._engine.source import Source
@@ -36,4 +36,5 @@ from sensoradd.measures._tasks import (
     per_class,
 )
 from sensoradd.models._learner import FittedModel
+from sensoradd.models._sklearn import FittedSklearn, as_input
 from sensoradd.rules._base import check_rule

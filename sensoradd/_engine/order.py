@@ -102,6 +102,17 @@ class LearnedOrder(GivenOrder):
         return self.search(replace(run, rough=self._rough), sources)
 
 
+class MarkOrder(LearnedOrder):
+    """The sensors are sorted by their univariate scores on these rows, as in selective voting."""
+
+    def search(self, run: Run, sources: Iterable[Source], on_step: OnStep | None = None) -> Run:
+        sources = list(sources)
+        run = run.without_copies(sources)
+        marked = _marked(run, sources if run.screening is None else self.offer(run)).values()
+        ranked = [entry.source for entry in sorted(marked, key=lambda entry: -entry.mark)]
+        return GivenOrder.search(self, run, ranked, on_step)
+
+
 def rank(run: Run, sources: Iterable[Source]) -> list[Source]:
     """Order sources by what each adds to those before it. Required ones come first.
 

@@ -3,6 +3,7 @@
 from sensoradd.baselines._compare import compare
 from sensoradd.baselines._explain import Explanation, explain
 from sensoradd.baselines._repeated import compare_repeated
+from sensoradd.baselines._selective import selective_voting
 from sensoradd.baselines._subsets import Subsets, column_subsets
 from sensoradd.fusion._published import Selective
 
@@ -14,4 +15,5 @@ __all__ = [
     "compare",
     "compare_repeated",
     "explain",
+    "selective_voting",
 ]

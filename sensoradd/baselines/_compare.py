@@ -46,12 +46,13 @@ def compare(
         The prior order, for example from `prior_order` on a pilot. By default, the table's own.
     methods
         By default all of: best_single, majority, mean, weighted, bayes, combiner, merged,
-        selective, gasen, gasen_b, gasen_pem, greedy, arbiter, ds, dv, dvs, controller. Or a list
-        of these, or a mapping from labels to these or to fusions, such as `Selective(size=12)`.
+        selective, gasen, gasen_b, gasen_pem, greedy, arbiter, ds, dv, dvs, cvm, mmm, mmc, lvfd,
+        local, combiner_before, combiner_after, controller. Or a list of these, or a mapping from
+        labels to these or to fusions, such as `Selective(size=12)`.
     model, groups, pos_label
         As for `Controller`. `groups` are those of the training rows.
     seed
-        Seeds the genetic searches, and a model that has no seed of its own.
+        Seeds the random searches, and a model that has no seed of its own.
 
     Returns
     -------

@@ -1,7 +1,7 @@
 """Why this set: how the sensors differ, what each kept one adds, and what could replace it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -18,14 +18,17 @@ from sensoradd._engine import (
     refined,
     start_tally,
 )
-from sensoradd._utils import Bools, Floats, Ints, check_count, fill, subsample
-from sensoradd.baselines._surrogate import imitate
+from sensoradd._utils import Bools, Floats, Ints, check_count, subsample
+from sensoradd.baselines._surrogate import imitate, own_rules
 from sensoradd.fusion._published import WeightedFuser, vote
 from sensoradd.protocols import Fuser, Panel
 from sensoradd.result import Result, outcome_of
 
 _MOST_ROWS = 10_000
 """A longer stream is explained on a sample of about this many scored rows."""
+
+_SHOWN = 8
+"""The likeliest leaves of a sensor's own tree that are printed."""
 
 _SWAPS = 60
 """Refits spent on the search for stand-ins, though each kept sensor gets at least two."""
@@ -46,14 +49,17 @@ class Explanation:
         if never together, NaN if undefined. A sensor is right when its probability is on the
         label's side of the share of positives.
     ambiguity
-        The mean squared gap between the acquired sensors' probabilities and their fusion's,
-        weighted as the fusion weighs them, or else equally.
+        The mean squared gap between the acquired sensors' probabilities and their own mean. Both
+        means weigh the sensors as the fusion does, or else equally. It is 0 if all agree.
     rules
         The leaves of a tree that imitates `result.model`, likeliest first: the `rule`, the
         `share` of rows that it covers, and its `probability`.
     fidelity
         The share of the variance in the model's probabilities that the rules explain, on rows
         that the tree has not seen. At 1 they are the model.
+    member_rules
+        For each kept sensor whose model is a scikit-learn tree, the leaves of that tree itself, as
+        a table like `rules`. Their shares are of the rows on which the sensor has a reading.
     """
 
     sensors: pd.DataFrame
@@ -61,15 +67,24 @@ class Explanation:
     ambiguity: float
     rules: pd.DataFrame
     fidelity: float
+    member_rules: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        rules = (f"{p:.3f} on {share:4.0%} of rows: {rule}" for rule, share, p in self.rules.values)
+        def lines(rules: pd.DataFrame) -> list[str]:
+            return [f"{p:.3f} on {share:4.0%} of rows: {rule}" for rule, share, p in rules.values]
+
         sensors = self.sensors.astype({"stand_in": "string"}).fillna({"stand_in": "-"})
         return "\n".join(
             [
                 sensors.to_string(float_format="{:.3f}".format, na_rep="-"),
                 f"Ambiguity {self.ambiguity:.3f}. Rules, with fidelity {self.fidelity:.2f}:",
-                *rules,
+                *lines(self.rules),
+                *(
+                    "\n".join(
+                        [f"The tree of {name}, with {len(own):,} leaves:", *lines(own[:_SHOWN])]
+                    )
+                    for name, own in self.member_rules.items()
+                ),
             ]
         )
 
@@ -115,11 +130,16 @@ def explain(result: Result, *, depth: int = 3) -> Explanation:
     panel = ablation.panel
     readings = {names[i]: panel.members[i].readings for i in kept}
     p = outcome.predictor.predict(list(readings.values()), len(panel))
+    own = {
+        member.name: own_rules(member.name, member.model, outcome.run.sources[i].readings)
+        for i, member in zip(kept, outcome.predictor.members, strict=True)
+    }
     return Explanation(
         ablation.table(),
         pd.DataFrame(_yules_q(panel, ablation.evaluator.y), index=names, columns=names),
         _ambiguity(panel, refined(ablation.tally).fit()),
         *imitate(readings, p, depth),
+        {name: rules for name, rules in own.items() if rules is not None},
     )
 
 
@@ -199,5 +219,6 @@ def _ambiguity(panel: Panel, fuser: Fuser) -> float:
     weights = np.zeros(len(panel.members))
     if isinstance(fuser, JointFuser | StackFuser | WeightedFuser):
         weights = np.abs(fuser.weights[: len(weights)])
-    gaps = (panel.probabilities - fill(fuser.predict(panel), panel.share)[:, None]) ** 2
-    return float(vote(gaps, weights if weights.any() else 1.0, 0.0).mean())
+    p, weights = panel.probabilities, weights if weights.any() else np.ones(len(weights))
+    gaps = np.square(p - vote(p, weights, panel.share)[:, None])
+    return round(float(vote(gaps, weights, 0.0).mean()), 12)  # A vote is itself rounded.

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.optimize  # noqa: F401 (or the first method to need one is charged for its import)
 import sklearn.tree  # noqa: F401
 
-from sensoradd._data import Readings, side_by_side
+from sensoradd._data import Readings
 from sensoradd._engine import (
     Config,
     FittedModel,
@@ -23,14 +23,27 @@ from sensoradd._engine import (
     refined,
     start_tally,
 )
-from sensoradd._utils import Floats, brief, check_choice, check_part, fill
+from sensoradd._utils import Bools, Floats, brief, check_choice, check_part, fill
 from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
-from sensoradd.fusion._published import Gasen, Greedy, Selective, WeightedFuser
+from sensoradd.fusion._published import (
+    BestAccuracy,
+    Gasen,
+    Greedy,
+    Local,
+    Lvfd,
+    Referees,
+    Selective,
+    WeightedFuser,
+    merged,
+)
 from sensoradd.protocols import Evidence, Folds, Panel
 
 Block: TypeAlias = Mapping[str, Readings]
 _Scored: TypeAlias = tuple[Floats, int, int]
 """The test rows' scores, and the numbers of sensors acquired and kept."""
+
+_LEAST_EFFECT = 0.05
+"""A sensor stays in a pruned combiner if its effect is over this share of the largest."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,7 +66,7 @@ class FittedSource(Source):
 
 @dataclass(frozen=True, eq=False)
 class PreparedSplit:
-    """One split, and the three kinds of method that run on it."""
+    """One split, and the kinds of method that run on it."""
 
     folds: Folds
     sources: Sequence[FittedSource]
@@ -67,17 +80,35 @@ class PreparedSplit:
         share = self.folds.share
         return Panel(tuple(Evidence(s.name, r, s.model.log_ratios(r), share) for s, r in pairs))
 
-    def fused(self, fusion: Any) -> _Scored:
-        tally = start_tally(fusion, self.folds, (source.evidence for source in self.sources))
-        fuser, kept = refined(tally).fit(), len(self.sources)
+    @cached_property
+    def _training(self) -> Panel:
+        return Panel(tuple(source.evidence for source in self.sources))
+
+    def fused(self, fusion: Any, chosen: Bools | None = None) -> _Scored:
+        """Fuse all the sensors, or those of a mask."""
+        places = range(len(self.sources)) if chosen is None else np.flatnonzero(chosen).tolist()
+        tally = start_tally(fusion, self.folds, (self.sources[i].evidence for i in places))
+        fuser, kept = refined(tally).fit(), len(places)
         if isinstance(fuser, WeightedFuser | StackFuser):
             kept = int(np.count_nonzero(fuser.weights))
-        return fill(predict(fuser, self.panel), self.folds.share), len(self.sources), kept
+        p = predict(fuser, Panel(tuple(self.panel.members[i] for i in places)))
+        return fill(p, self.folds.share), len(self.sources), kept
+
+    def pruned_before(self) -> _Scored:
+        """Train the combiner on the sensors that selective voting keeps by their marks."""
+        return self.fused(Combiner(), Selective().fit(self._training, self.folds.y).weights > 0)
+
+    def pruned_after(self) -> _Scored:
+        """Train it on all, and again on those that it misses when each is silenced out of fold."""
+        effect = start_tally(Combiner(), self.folds, self._training.members).usefulness()
+        chosen = effect > _LEAST_EFFECT * max(effect.max(), 0)
+        chosen[effect.argmax()] = True
+        return self.fused(Combiner(), chosen)
 
     def merged(self) -> _Scored:
-        readings = _merge([source.readings for source in self.sources])
+        readings = merged(self._training)
         model = Source("merged", readings, self.sources[0].learner).train(self.folds)
-        scores = model.log_ratios(_merge([member.readings for member in self.panel.members]))
+        scores = model.log_ratios(merged(self.panel))
         return fill(scores), len(self.sources), len(self.sources)
 
     def controller(self) -> _Scored:
@@ -105,6 +136,13 @@ def _built_in(seed: int) -> dict[str, Any]:
         "ds": Dynamic("ds"),
         "dv": Dynamic("dv"),
         "dvs": Dynamic("dvs"),
+        "cvm": BestAccuracy(),
+        "mmm": Referees(),
+        "mmc": Referees(surest=True),
+        "lvfd": Lvfd(seed),
+        "local": Local(),
+        "combiner_before": PreparedSplit.pruned_before,
+        "combiner_after": PreparedSplit.pruned_after,
         "controller": PreparedSplit.controller,
     }
 
@@ -126,12 +164,6 @@ def choose(methods: Any, seed: int) -> dict[str, Callable[[PreparedSplit], _Scor
             method = known[method]
         else:
             check_part(f"Method {label!r}", method, ["start", "fit"], "'mean' or fusion.Mean()")
-        whole = method in (PreparedSplit.merged, PreparedSplit.controller)
-        chosen[label] = method if whole else partial(PreparedSplit.fused, fusion=method)
+        is_fusion = hasattr(method, "start") or hasattr(method, "fit")
+        chosen[label] = partial(PreparedSplit.fused, fusion=method) if is_fusion else method
     return chosen
-
-
-def _merge(blocks: Sequence[Readings]) -> Readings:
-    """Put the columns side by side; one that several sensors share comes once."""
-    names = (name for block in blocks for name in block.schema.columns)
-    return side_by_side(blocks, names)

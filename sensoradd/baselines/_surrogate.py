@@ -1,4 +1,4 @@
-"""One shallow tree that imitates a fusion, written out as rules on the readings."""
+"""Trees as rules on the readings: one that imitates a fusion, and the sensors' own."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Category, Readings
-from sensoradd._utils import Bools, Floats
+from sensoradd._engine import FittedModel, FittedSklearn, as_input
+from sensoradd._utils import Floats, Ints
 from sensoradd.fusion._published import as_numbers
 
 _LEAST_SHARE, _LEAST_GAIN = 0.02, 1e-3
@@ -28,37 +29,70 @@ def imitate(readings: Mapping[str, Readings], p: Floats, depth: int) -> tuple[pd
         min_impurity_decrease=_LEAST_GAIN * p.var() + 1e-18,
         random_state=0,
     )
-    tree = grower.fit(ranks[~held], p[~held]).tree_
-    ends = grower.apply(ranks)  # In scikit-learn 1.6, `decision_path` misroutes missing cells.
+    grower.fit(ranks[~held], p[~held])
+    rules = _rules(grower.tree_, grower.apply(ranks), table, features, output=0)
+    error = np.mean((grower.predict(ranks[held]) - p[held]) ** 2)
+    return rules, float(1 - error / p.var()) if np.ptp(p) else 1.0
 
-    def reaching(node: int) -> Bools:
-        left, right = tree.children_left[node], tree.children_right[node]
-        return np.asarray(ends == node) if left < 0 else reaching(left) | reaching(right)
 
-    def leaves(node: int, conditions: dict[Any, str]) -> Iterator[tuple[Any, ...]]:
-        children = tree.children_left[node], tree.children_right[node]
-        if children[0] < 0:
+def own_rules(sensor: str, model: FittedModel, readings: Readings) -> pd.DataFrame | None:
+    """Write out a model that is a scikit-learn tree, given the readings that trained it."""
+    if not (isinstance(model, FittedSklearn) and hasattr(model.estimator, "tree_")):
+        return None
+    readings, coding = readings.take(readings.present), model.coding
+    schema, frame = readings.schema, readings.to_frame()
+    columns, features = list[Any](), list[tuple[str, Category | None]]()
+    for column, kinds, codes in zip(schema.columns, schema.categories, coding.codes, strict=True):
+        # Unless it gets indicators, a tree takes categories for the numbers that they spell.
+        levels: list[Category | None] = [None]
+        if kinds and codes is not None and coding.layout == "one_hot":
+            levels = [kinds[int(code)] for code in codes]
+        for kind in levels:
+            columns.append(frame[column] if kind is None else frame[column] == kind)
+            features.append((_name(sensor, column), kind))
+    ends = model.estimator.apply(as_input(model.estimator, coding.table(readings)))
+    table = np.array(columns, dtype=float).T
+    return _rules(model.estimator.tree_, ends, table, features, model.positive)
+
+
+def _rules(
+    tree: Any, ends: Ints, table: Floats, features: list[tuple[str, Category | None]], output: int
+) -> pd.DataFrame:
+    """List a tree's leaves, likeliest first. The rows of `table` reach the leaves `ends`.
+
+    In scikit-learn 1.6, `decision_path` misroutes missing cells, so paths are traced from leaves.
+    """
+    left, right, preorder, todo = tree.children_left, tree.children_right, [], [0]
+    while todo:
+        preorder.append(node := todo.pop())
+        todo += [right[node], left[node]] if left[node] >= 0 else []
+    place, rules = np.argsort(preorder), []
+    branches: list[tuple[int, Ints, dict[Any, str]]] = [(0, np.arange(len(ends)), {})]
+    while branches:
+        node, rows, conditions = branches.pop()
+        if left[node] < 0:
             rule = " and ".join(conditions.values()) or "always"
-            yield rule, reaching(node).mean(), tree.value[node, 0, 0]
-            return
-        column = tree.feature[node]
-        sides = _conditions(*features[column], *(table[reaching(c), column] for c in children))
-        for side, child in enumerate(children):
+            rules.append((rule, len(rows) / len(ends), tree.value[node, 0, output]))
+            continue
+        column, goes_left = tree.feature[node], place[ends[rows]] < place[right[node]]
+        parts = rows[goes_left], rows[~goes_left]
+        sides = _conditions(*features[column], *(table[part, column] for part in parts))
+        for side, child in (1, right[node]), (0, left[node]):
             # A tighter bound on the same side of a column takes the place of the looser one.
             key = column, side, np.isfinite(tree.threshold[node])
-            yield from leaves(child, conditions | {key: sides[side]})
-
-    rules = pd.DataFrame(leaves(0, {}), columns=["rule", "share", "probability"])
-    error = np.mean((grower.predict(ranks[held]) - p[held]) ** 2)
-    fidelity = float(1 - error / p.var()) if np.ptp(p) else 1.0
-    return rules.sort_values("probability", ascending=False, ignore_index=True), fidelity
+            branches.append((child, parts[side], conditions | {key: sides[side]}))
+    found = pd.DataFrame(rules, columns=["rule", "share", "probability"])
+    return found.sort_values("probability", ascending=False, ignore_index=True)
 
 
 def _features(sensor: str, readings: Readings) -> Iterator[tuple[str, Category | None]]:
     """Yield the column and the category, if any, behind each feature of `as_numbers`."""
     for column, kinds in zip(readings.schema.columns, readings.schema.categories, strict=True):
-        name = column if f"{column}.".startswith(f"{sensor}.") else f"{sensor}.{column}"
-        yield from ((name, kind) for kind in kinds or [None])
+        yield from ((_name(sensor, column), kind) for kind in kinds or [None])
+
+
+def _name(sensor: str, column: str) -> str:
+    return column if f"{column}.".startswith(f"{sensor}.") else f"{sensor}.{column}"
 
 
 def _conditions(name: str, kind: Category | None, left: Floats, right: Floats) -> list[str]:

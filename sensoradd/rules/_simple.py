@@ -11,7 +11,7 @@ _CUSUM_GAIN, _CUSUM_THRESHOLD = Relative(0.005), Relative(0.04)
 """By default, nine steps in a row without a gain are a stop."""
 
 _LEAST_MARK = Relative(0.18)
-"""The univariate score that gave the best set in the case of Rokach, Maimon and Arbel."""
+"""The univariate score that gave the best set, in hindsight, for Rokach, Maimon and Arbel."""
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,9 @@ class Cusum(Combinable):
 class LeastMark(Combinable):
     """Stop when `patience` sensors in a row each score, alone, under `mark` above chance.
 
-    This threshold on the univariate score is the published rule. It trusts the prior order, and
-    cannot tell a copy from a sensor that adds something.
+    This threshold on the univariate score trusts the prior order, and cannot tell a copy from a
+    sensor that adds something. It is not the rule of selective voting, which adds sensors until the
+    improvement ends. That paper only notes, in hindsight, that a mark of 0.18 gave the same set.
 
     References
     ----------

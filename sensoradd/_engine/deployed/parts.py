@@ -29,6 +29,7 @@ from sensoradd.fusion._published.voting import (
     BayesFuser,
     ConfidenceFuser,
     MajorityFuser,
+    SignedFuser,
     WeightedFuser,
 )
 from sensoradd.fusion._stack import StackFuser
@@ -72,6 +73,7 @@ PARTS: dict[str, Part] = {
     "majority": Part(MajorityFuser),
     "bayes": Part(BayesFuser),
     "weighted": Part(WeightedFuser, "weights"),
+    "weighted-signed": Part(SignedFuser, "weights"),
     "confidence": Part(ConfidenceFuser),
     "tree": Part(Tree, "centres scales feature threshold missing_left left right log_ratio=value"),
     "combiner": Part(CombinerFuser, "scorer=model"),

@@ -1,7 +1,15 @@
 """The fusions and ensemble selection methods of the literature, and what `baselines` uses."""
 
 from sensoradd.fusion._mean import vote
+from sensoradd.fusion._published.applicability import Local, Referees, merged
 from sensoradd.fusion._published.genetic import breed, random_genes
-from sensoradd.fusion._published.selective import Gasen, Greedy, Selective
+from sensoradd.fusion._published.selective import (
+    BestAccuracy,
+    Gasen,
+    Greedy,
+    Lvfd,
+    MarkWeighted,
+    Selective,
+)
 from sensoradd.fusion._published.tree import as_numbers
 from sensoradd.fusion._published.voting import WeightedFuser

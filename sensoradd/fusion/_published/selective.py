@@ -1,6 +1,8 @@
 """Ensemble selection: choosing, among sensors that have all been acquired, which ones vote."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,18 +12,21 @@ from sensoradd.fusion._mean import rounded_mean
 from sensoradd.fusion._published.genetic import Genes, evolve
 from sensoradd.fusion._published.voting import WeightedFuser, univariate_scores
 from sensoradd.measures._ranking import sorted_pem
-from sensoradd.protocols import Panel
+from sensoradd.protocols import Evidence, Folds, Panel
 
 _MOST_ROWS = 10_000
 """The searches score each candidate on a sample of about this many rows."""
+
+_ROUNDS, _DRAWS = 100, 50
+"""The random search tries 5,000 sets, as the genetic ones do."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selective:
     """Selective voting as published: sort the sensors by their own PEM, and average the first k.
 
-    By default k is the smallest that gives the best validated PEM. Pass it among the `methods`
-    of `compare`.
+    By default k is the smallest that gives the best validated PEM. This is a fusion: pass it
+    among the `methods` of `compare`. For the marks and the whole curve, call `selective_voting`.
 
     Parameters
     ----------
@@ -61,6 +66,78 @@ class Selective:
         else:
             size = self.size or int(_VoteScorer(panel, y).pem(candidates).argmax()) + 1
         return WeightedFuser(candidates[:size][-1])
+
+
+@dataclass(frozen=True)
+class MarkWeighted:
+    """The weighted vote of selective voting. Its marks come from the rows that it scores."""
+
+    by: str
+
+    def start(self, folds: Folds) -> "MarkTally":
+        return MarkTally(self.by, folds, (), ())
+
+
+@dataclass(frozen=True, eq=False)
+class MarkTally:
+    """Cross-validation state of `MarkWeighted`: each sensor's evidence on the scored rows."""
+
+    by: str
+    folds: Folds
+    members: tuple[Evidence, ...]
+    marks: tuple[float, ...]
+
+    def add(self, evidence: Evidence) -> "MarkTally":
+        own, y = evidence.take(self.folds.scored), self.folds.y[self.folds.scored]
+        mark = float(univariate_scores(Panel((own,)), y, self.by)[0])
+        return replace(self, members=(*self.members, own), marks=(*self.marks, mark))
+
+    def keep(self, sensors: Sequence[int]) -> "MarkTally":
+        members = tuple(self.members[i] for i in sensors)
+        return replace(self, members=members, marks=tuple(self.marks[i] for i in sensors))
+
+    def scores(self) -> Floats:
+        return self.fit().predict(Panel(self.members))
+
+    def usefulness(self) -> Floats:
+        return np.array(self.marks)
+
+    def fit(self) -> WeightedFuser:
+        return WeightedFuser(np.maximum(self.marks, EPSILON))
+
+
+@dataclass(frozen=True)
+class BestAccuracy:
+    """Cross-validation majority (CVM): the one most accurate sensor, and among equals by PEM."""
+
+    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
+        scorer, each = _VoteScorer(panel, y), np.eye(len(panel.members))
+        return WeightedFuser(each[np.lexsort([-scorer.pem(each), -scorer.accuracy(each)])[0]])
+
+
+@dataclass(frozen=True)
+class Lvfd:
+    """A Las Vegas search for the smallest set that is as accurate and as diverse as the whole.
+
+    Diversity is the mean share of rows on which two of its sensors disagree. Sets are drawn at
+    random, none larger than the best so far; of two as small, the more accurate stays.
+    """
+
+    seed: int
+
+    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
+        scorer, rng = _VoteScorer(panel, y), np.random.default_rng(self.seed)
+        best = np.ones((1, len(panel.members)))
+        least_accuracy, least_diversity = scorer.accuracy(best), scorer.diversity(best)
+        for _ in range(_ROUNDS):
+            sizes = rng.integers(best.sum(), size=(_DRAWS, 1)) + 1
+            places = rng.random((_DRAWS, best.size)).argsort(axis=1)
+            sets = np.vstack([best, places < sizes])
+            accuracy = scorer.accuracy(sets)
+            fails = accuracy < least_accuracy - EPSILON
+            fails |= scorer.diversity(sets) < least_diversity - EPSILON
+            best = sets[np.lexsort([-accuracy, sets.sum(axis=1), fails])[:1]]
+        return WeightedFuser(best[0])
 
 
 @dataclass(frozen=True)
@@ -122,6 +199,19 @@ class _VoteScorer:
 
     def accuracy(self, weights: Genes) -> Floats:
         return np.asarray(((self._means(weights) > 0.5) == self._y).mean(axis=1))
+
+    def diversity(self, sets: Genes) -> Floats:
+        size = sets.sum(axis=1)
+        return np.asarray(
+            (sets @ self._disagreement * sets).sum(axis=1) / np.maximum(size**2 - size, 1)
+        )
+
+    @cached_property
+    def _disagreement(self) -> Floats:
+        """For each pair of sensors, the share of rows on which one says yes and the other no."""
+        yes = 1.0 * (self._p > 0.5)
+        split = yes @ (self._present - yes).T
+        return np.asarray((split + split.T) / len(self._y))
 
     def _means(self, weights: Genes) -> Floats:
         return rounded_mean(weights @ self._p, weights @ self._present, self._share)

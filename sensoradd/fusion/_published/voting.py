@@ -54,8 +54,8 @@ class Weighted:
         "pem", "average_qrecall" or "average_hit_rate", scaled so that chance is 0. Or
         "confidence": on each row, the probability that a sensor gives to its likelier class.
     keep_negative
-        Whether a sensor with a mark below zero votes, with its evidence reversed. By default it
-        is dropped.
+        Whether a sensor with a mark below zero votes, with that negative weight. By default it is
+        dropped. The sum of weights times probabilities is shifted and scaled to lie from 0 to 1.
 
     References
     ----------
@@ -86,7 +86,9 @@ class Weighted:
         if self.by == "confidence":
             return ConfidenceFuser()
         weights = univariate_scores(panel, y, self.by)
-        return WeightedFuser(weights if self.keep_negative else np.maximum(weights, 0))
+        if self.keep_negative and (weights < 0).any():
+            return SignedFuser(weights)
+        return WeightedFuser(np.maximum(weights, 0))
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,10 @@ class BayesFuser(LogOddsFuser):
 
 @dataclass(frozen=True, eq=False)
 class WeightedFuser:
-    """`Weighted` by a measure, ready to predict."""
+    """`Weighted` by a measure, ready to predict.
+
+    Only a model file of version 1 has negative weights here. They mirror the log-odds.
+    """
 
     weights: Floats
 
@@ -118,6 +123,19 @@ class WeightedFuser:
         if (self.weights < 0).any():
             p = np.where(self.weights < 0, expit(logit(panel.share) - panel.log_ratios), p)
         return vote(p, np.abs(self.weights), panel.share)
+
+
+class SignedFuser(WeightedFuser):
+    """`Weighted` with negative weights: share + sum of w (p - share), over a constant.
+
+    The constant is large enough to keep that within 0 and 1.
+    """
+
+    def predict(self, panel: Panel) -> Floats:
+        p, share, negative = panel.probabilities, panel.share, self.weights < 0
+        odds = max(share / (1 - share), (1 - share) / share)
+        mirrored = np.where(negative, share - (p - share) / odds, p)
+        return vote(mirrored, np.where(negative, -odds, 1) * self.weights, share)
 
 
 @dataclass(frozen=True)
