@@ -3,6 +3,7 @@
 Any river or scikit-learn classifier can stand in for them as `model=`.
 """
 
+from sensoradd.models._chunks import ChunkEnsemble
 from sensoradd.models._incremental import GaussianNB, Ramp
 
-__all__ = ["GaussianNB", "Ramp"]
+__all__ = ["ChunkEnsemble", "GaussianNB", "Ramp"]

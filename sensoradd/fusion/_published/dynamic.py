@@ -3,11 +3,18 @@
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-import scipy
 
 from sensoradd._data import side_by_side
-from sensoradd._utils import EPSILON, Bools, Floats, check_choice, check_count, chunks, fill
+from sensoradd._utils import Bools, Floats, check_choice, check_count, chunks
 from sensoradd.fusion._mean import vote
+from sensoradd.models._integration import (
+    DYNAMIC_METHODS,
+    NEIGHBORS,
+    dynamic_weights,
+    mean_errors,
+    neighbor_weights,
+    squared_heom,
+)
 from sensoradd.protocols import Panel
 
 _MOST_ROWS = 1_000
@@ -30,8 +37,8 @@ class Dynamic:
     ----------
     method
         "ds" selects the sensor of least local error, and among equals that of least global error.
-        "dv" votes with weights of 1 - local error. "dvs" first drops the sensors in the worse
-        half of the row's range of local errors.
+        "dv" votes with weights of 1 - local error. "dvs" votes likewise, among the sensors in the
+        lower half of the row's range of local errors.
     neighbors
         How many rows are consulted. Rows as near as the last of them count too.
 
@@ -43,10 +50,10 @@ class Dynamic:
 
     method: str = "dvs"
     _: KW_ONLY
-    neighbors: int = 15
+    neighbors: int = NEIGHBORS
 
     def __post_init__(self) -> None:
-        check_choice("Dynamic: method", self.method, ["ds", "dv", "dvs"])
+        check_choice("Dynamic: method", self.method, DYNAMIC_METHODS)
         check_count("Dynamic: neighbors", self.neighbors, 1, _MOST_ROWS)
 
     def fit(self, panel: Panel, y: Bools) -> "DynamicFuser":
@@ -83,50 +90,14 @@ class DynamicFuser:
 
     def predict(self, panel: Panel) -> Floats:
         p, values = panel.probabilities, side_by_side([m.readings for m in panel.members]).values
-        overall = self._mean_errors(self.weights[None], _CHANCE_ERROR)
+        overall = mean_errors(self.weights[None], self.errors, _CHANCE_ERROR)
         local = np.empty(p.shape)
         for rows in chunks(len(p), len(self.weights)):
-            local[rows] = self._mean_errors(self._neighbours(values[:, rows]), overall)
+            squares = squared_heom(values[:, rows], self.memory, self.categorical)
+            near = neighbor_weights(squares, self.neighbors, self.weights)
+            local[rows] = mean_errors(near, self.errors, overall)
         local[np.isnan(p)] = np.nan
-        least = np.fmin.reduce(local, axis=1, keepdims=True)
+        weights = dynamic_weights(self.method, local, overall)
         if self.method == "ds":
-            best = np.where(local <= least + EPSILON, overall, np.inf).argmin(axis=1)
-            return np.asarray(p[np.arange(len(p)), best])
-        if self.method == "dvs":
-            middle = (least + np.fmax.reduce(local, axis=1, keepdims=True)) / 2
-            p = np.where(local <= middle + EPSILON, p, np.nan)
-        return vote(p, np.maximum(1 - local, EPSILON), panel.share)
-
-    def _neighbours(self, values: Floats) -> "scipy.sparse.csr_array":
-        """Return the weight of each remembered row for each new one."""
-        squares = squared_heom(values, self.memory, self.categorical)
-        reach = np.partition(squares, self.neighbors - 1, axis=1)[:, [self.neighbors - 1]]
-        rows, near = np.divmod(np.flatnonzero(squares <= reach), squares.shape[1])
-        # Without the reach, one near twin would outvote all the other neighbours.
-        distances = np.sqrt(squares[rows, near]) + np.sqrt(reach[rows, 0]) + EPSILON
-        weights = self.weights[near] / distances
-        return scipy.sparse.csr_array((weights, (rows, near)), shape=squares.shape)
-
-    def _mean_errors(self, weights: Floats, default: Floats | float) -> Floats:
-        total, weight = weights @ fill(self.errors), weights @ (1.0 - np.isnan(self.errors))
-        return np.divide(total, weight, out=np.full(total.shape, default), where=weight > 0)
-
-
-def squared_heom(new: Floats, known: Floats, categorical: Bools) -> Floats:
-    """Return squared HEOM distances, shape (new rows, known rows), on the known rows' ranges."""
-    numbers = known[~categorical]
-    low = np.fmin.reduce(numbers, axis=1, keepdims=True)
-    span = np.fmax.reduce(numbers, axis=1, keepdims=True) - low
-
-    def scaled(values: Floats) -> tuple[Floats, Floats]:
-        # On this grid the products below are exact, so equal distances tie in any batch.
-        shares = np.clip((values - low) / np.where(span > 0, span, np.inf), -8, 8)
-        return fill(np.rint(shares * 2**16) / 2**16), 1.0 - np.isnan(shares)
-
-    (x, has_x), (z, has_z) = scaled(new[~categorical]), scaled(numbers)
-    # Each column gives 1, plus (x - z)**2 - 1 where both cells are present.
-    squares = np.vstack([x * x - has_x, has_x, -2 * x]).T @ np.vstack([has_z, z * z, z])
-    squares += len(numbers)
-    for ours, theirs in zip(new[categorical], known[categorical], strict=True):
-        squares += ours[:, None] != theirs
-    return squares
+            return np.asarray(p[np.arange(len(p)), weights.argmax(axis=1)])
+        return vote(p, weights, panel.share)
