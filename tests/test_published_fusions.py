@@ -8,8 +8,8 @@ from sensoradd import Controller, Sensor, measures
 from sensoradd._data.cells import Cells
 from sensoradd._data.task import Target
 from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
-from sensoradd.fusion._published.dynamic import squared_heom
 from sensoradd.fusion._published.tree import TreeLearner
+from sensoradd.models._integration import squared_heom
 from sensoradd.protocols import Evidence, Panel, Readings
 from sensoradd.selection import KeepAll
 from sensoradd.validation import Holdout, Prequential
