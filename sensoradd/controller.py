@@ -64,6 +64,9 @@ class Controller:
         Use the controller in `with`, or call `close`.
     seed
         Seeds the bootstrap, and outside models that have no seed of their own.
+    n_jobs
+        How many workers run the folds of the estimate; -1 for all cores. It follows
+        `joblib.parallel_config`, and so can run on Dask. The numbers are the same for any count.
 
     Examples
     --------
@@ -96,6 +99,7 @@ class Controller:
         selection: protocols.Selection | None = None,
         journal: PathLike | None = None,
         seed: int | None = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self._labels = labels = Labels.read(y, pos_label, groups, task, weights)
         config = Config.on(
@@ -108,6 +112,7 @@ class Controller:
             selection=selection,
             candidates=candidates,
             seed=seed,
+            n_jobs=n_jobs,
         )
         self._run, self._lock = Run.start(config, labels), Lock()
         self._outcome: Outcome | None = None

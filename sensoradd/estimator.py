@@ -22,7 +22,7 @@ from sensoradd.result import result_of
 
 __all__ = ["SensorRegressor", "SensorSelector", "scorer"]
 
-_PARTS = ("model", "validation", "fusion", "measure", "rule", "selection", "seed")
+_PARTS = ("model", "validation", "fusion", "measure", "rule", "selection", "seed", "n_jobs")
 
 
 class _SensorSearch(SelectorMixin, BaseEstimator):
@@ -47,6 +47,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         rule: Any = None,
         selection: Any = None,
         seed: int | None = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.sensors = sensors
         self.order = order
@@ -61,6 +62,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         self.rule = rule
         self.selection = selection
         self.seed = seed
+        self.n_jobs = n_jobs
 
     def transform(self, X: Any) -> Any:
         """Return the kept sensors' columns."""
@@ -149,7 +151,7 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
         The names of sensors that must be kept. They are tried first.
     pos_label
         Of two classes, the one to rank first; `classes_[1]` by default.
-    model, validation, fusion, measure, rule, selection, seed
+    model, validation, fusion, measure, rule, selection, seed, n_jobs
         As for `Controller`.
 
     Attributes
@@ -186,6 +188,7 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
         rule: Any = None,
         selection: Any = None,
         seed: int | None = 0,
+        n_jobs: int | None = None,
     ) -> None:
         super().__init__(
             sensors,
@@ -201,6 +204,7 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
             rule=rule,
             selection=selection,
             seed=seed,
+            n_jobs=n_jobs,
         )
         self.pos_label = pos_label
 

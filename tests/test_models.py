@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from sklearn import naive_bayes
 
 from sensoradd import Controller, Sensor
 from sensoradd._data.cells import Cells
+from sensoradd.fusion import Mean
 from sensoradd.measures import pem
 from sensoradd.models import GaussianNB, Ramp
 from sensoradd.models._basis import Basis
@@ -219,3 +221,33 @@ def test_a_trained_template_lends_none_of_its_training(kind):
     steps = [Controller(y, model=m).step(Sensor("s", frame)) for m in (template, kind())]
     assert steps[0] == steps[1]
     assert pickle.dumps(template) == before
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_wide_sensor_is_solved_among_its_rows_with_the_same_answer(task, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 50))
+    level = X[:, :5].sum(axis=1)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    y = {"binary": level > 0, "multiclass": np.digitize(level, [-1, 1]), "regression": level}[task]
+    options = {"task": task, "fusion": Mean(), "weights": np.linspace(0.5, 1, 60)}
+
+    def answers():
+        result = Controller(y, **options).run([Sensor("wide", X)])
+        predict = result.model.predict_proba if result.model.classes else result.model.predict
+        return np.append(result.ranking.sort_index(), predict({"wide": X[::-1] + 0.3}))
+
+    found = answers()
+    monkeypatch.setattr("sensoradd.models._ramp._WIDE", 10**9)
+    assert_allclose(found, answers(), atol=1e-8)
+
+
+def test_a_sensor_of_500_columns_on_300_rows_takes_little_memory():
+    rng = np.random.default_rng(0)
+    y, X = rng.random(300) < 0.3, rng.normal(size=(300, 500))
+    tracemalloc.start()
+    try:
+        Controller(y, fusion=Mean()).step(Sensor("wide", X))
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()

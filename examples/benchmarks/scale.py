@@ -37,19 +37,31 @@ def labels(rows: int, classes: int = 2) -> np.ndarray:
     return rng.random(rows) < 0.2 if classes == 2 else rng.integers(classes, size=rows)
 
 
-def measure(name: str, rows: int, sensors: int, classes: int) -> str:
+def measure(name: str, rows: int, sensors: int, classes: int, every: bool) -> str:
     with threadpool_limits(1):
         warm = labels(500)  # Imports happen on first use, and are no part of the scaling.
         Controller(warm).run(offer(warm, 2)).model  # noqa: B018
         y, start = labels(rows, classes), time.process_time()
         task = "binary" if classes == 2 else "multiclass"
-        controller = Controller(y, task=task, candidates=sensors, fusion=getattr(fusion, name)())
+        parts = {"fusion": getattr(fusion, name)(), "rule": rules.Never() if every else None}
+        controller = Controller(y, task=task, candidates=sensors, **parts)
         result = controller.run(offer(y, sensors))
         middle = time.process_time()
         assert result.estimate is not None
         end = time.process_time()
     times = f"{middle - start:.1f} s | {end - middle:.1f} s | {peak_gigabytes():.2f} GB"
     return f"| `{name}` | {rows:,} | {sensors} | {len(result.acquired)} | {times} |"
+
+
+def wide() -> str:
+    """Measure one sensor of 300 rows by 500 columns, with its estimate."""
+    y = labels(300)
+    readings = np.random.default_rng(1).normal(0.2 * y[:, None], size=(300, 500))
+    with threadpool_limits(1):
+        start = time.process_time()
+        assert Controller(y).run([Sensor("wide", readings)]).estimate is not None
+    seconds = time.process_time() - start
+    return f"One sensor of 300 by 500 takes {seconds:.1f} s and {peak_gigabytes():.2f} GB."
 
 
 def late_step() -> str:
@@ -70,12 +82,15 @@ def main() -> None:
     parser.add_argument("--sensors", type=int, nargs="+", default=[50, 500])
     parser.add_argument("--fusions", nargs="+", default=["Joint", "Stack"])
     parser.add_argument("--classes", type=int, default=2)
+    parser.add_argument("--every", action="store_true", help="Acquire every sensor on offer.")
     args = parser.parse_args()
     print("| Fusion | Rows | On offer | Acquired | To `result()` | `estimate` | Peak memory |")
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name, sensors, rows in itertools.product(args.fusions, args.sensors, args.rows):
-            print(pool.submit(measure, name, rows, sensors, args.classes).result(), flush=True)
+            case = name, rows, sensors, args.classes, args.every
+            print(pool.submit(measure, *case).result(), flush=True)
+        print(f"\n{pool.submit(wide).result()}")
     with threadpool_limits(1):
         print(f"\n{late_step()}")
 

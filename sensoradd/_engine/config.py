@@ -6,6 +6,7 @@ from typing import Any
 
 from sensoradd._data import Binary, Labels, Task
 from sensoradd._utils import check_count, check_part
+from sensoradd._utils.parallel import check_jobs
 from sensoradd.fusion import Joint, Mean, Stack
 from sensoradd.fusion._published.voting import is_fixed_rule
 from sensoradd.measures._tasks import check_measure
@@ -34,6 +35,7 @@ class Config:
     selection: Selection
     candidates: int | None
     seed: int
+    n_jobs: int | None
 
     @classmethod
     def of(
@@ -49,6 +51,7 @@ class Config:
         selection: Selection | None = None,
         candidates: int | None = None,
         seed: int | None = None,
+        n_jobs: int | None = None,
     ) -> "Config":
         """Check the arguments that `Controller` takes, and put the defaults in place of None.
 
@@ -66,12 +69,13 @@ class Config:
         check_rule("rule", rule)
         check_part("selection", selection, ["select"], "selection.Prune()")
         check_count("seed", seed, 0, 2**32 - 1)
+        check_jobs(n_jobs)
         if candidates is not None:
             check_count("candidates", candidates)
         measure = check_measure(measure, task, weighted)
         learner = as_learner(Ramp() if model is None else model, task, int(seed), weighted)
         parts = validation, copy.copy(fusion), measure, rule, selection
-        return cls(task, weighted, learner, *parts, candidates, int(seed))
+        return cls(task, weighted, learner, *parts, candidates, int(seed), n_jobs)
 
     @classmethod
     def on(cls, labels: Labels, validation: Validation | None = None, **parts: Any) -> "Config":

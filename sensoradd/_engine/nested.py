@@ -6,28 +6,32 @@ Varma and Simon (2006). Bias in error estimation when using cross-validation for
 BMC Bioinformatics 7, 91.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
 from sensoradd._data import Folds, Split, Target, stratified_splits
-from sensoradd._engine.deployed import Predictor
+from sensoradd._engine.config import Config
 from sensoradd._engine.diagnostics import is_confounded
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.run import Run
 from sensoradd._engine.source import Source
 from sensoradd._engine.subsets import SubsetEvaluator
 from sensoradd._utils import Floats, Ints, rarer_count, subsample
+from sensoradd._utils.parallel import run_jobs
 from sensoradd.estimate import Estimate
 from sensoradd.measures._tasks import evaluator_of
 from sensoradd.protocols import Selection
 from sensoradd.selection import KeepAll, Prune
 from sensoradd.validation import CrossFit, Holdout, Prequential
+
+logger = logging.getLogger("sensoradd.estimate")
 
 FEWEST_ROWS = 10
 """With fewer rows of a class, an interval would span nearly the whole range."""
@@ -71,11 +75,14 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     # The folds' models differ in scale, which costs a pooled ranking about 0.015 at 300 rows.
     # Groups and periods stay as they are: their class shares differ, so their means should.
     alike = groups is None and not forward and (not given or _stratified(outer))
-    scores, predictions, keeps = [], [], Counter[str]()
-    for train, test in outer.splits:
-        model, own = _fit_and_score(run, order, offer, rows[train], rows[test])
-        keeps.update(model.sensors)
-        predictions.append(task.predictions(own, model.baseline))
+    scores, predictions, keeps = list[Floats](), list[Floats](), Counter[str]()
+    offer = [source.take(rows) for source in offer] if len(rows) < len(run.folds.y) else offer
+    folds = [(split, _inner_folds(run.folds, rows[split.train])) for split in outer.splits]
+    job = partial(_fit_and_score, run.config, order, offer, folds)
+    for sensors, own, predicted in run_jobs({"the estimate": job}, len(folds), run.config.n_jobs):
+        logger.info("Fold %d of %d of the estimate is done.", len(scores) + 1, len(folds))
+        keeps.update(sensors)
+        predictions.append(predicted)
         scores.append(task.comparable(own) if alike else own)
     evaluator = evaluator_of(run.config.measure, target.take(outer.scored), run.config.seed)
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
@@ -108,15 +115,20 @@ def cross_validate_choice(run: Run, order: GivenOrder, kept: Sequence[int], cost
 
 
 def _fit_and_score(
-    run: Run, order: GivenOrder, offer: Sequence[Source], train: Ints, test: Ints
-) -> tuple[Predictor, Floats]:
-    """Return the model of the sensors chosen on `train`, and its raw scores on `test`."""
-    inner = Run.on(run.config, _inner_folds(run.folds, train))
-    model = SubsetEvaluator(order.replay(inner, (s.take(train) for s in offer))).deploy()
+    config: Config,
+    order: GivenOrder,
+    offer: Sequence[Source],
+    folds: Sequence[tuple[Split, Folds]],
+    number: int,
+) -> tuple[tuple[str, ...], Floats, Floats]:
+    """Choose sensors in an outer fold. Return them, and its test rows' scores and predictions."""
+    (train, test), inner = folds[number]
+    run = order.replay(Run.on(config, inner), (source.take(train) for source in offer))
+    model = SubsetEvaluator(run).deploy()
     readings = {source.name: source.readings for source in offer}
     scores = model.predict([readings[n].take(test) for n in model.sensors], len(test), raw=True)
-    prior = model.task.link(model.baseline) - model.task.neutral(model.baseline)
-    return model, scores - prior
+    scores -= model.task.link(model.baseline) - model.task.neutral(model.baseline)
+    return model.sensors, scores, model.task.predictions(scores, model.baseline)
 
 
 def _given_splits(run: Run, rows: Ints) -> list[Split]:

@@ -46,6 +46,7 @@ def task_named(name: str | None) -> str | None:
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, alone on standard output.")
 ]
+Jobs = Annotated[int, option("N", "Worker processes; -1 for all cores.", "--jobs", "--n-jobs")]
 Encoding = Annotated[str, option("NAME", "The encoding of a text file, such as cp1252 or utf-16.")]
 Decimal = Annotated[
     str | None, option("MARK", "The decimal mark, '.' or ',', if the numbers leave it in doubt.")

@@ -1,9 +1,11 @@
 """What the commands print. Users' text is never read as markup or as terminal codes."""
 
 import json
+import logging
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from itertools import count
@@ -16,6 +18,9 @@ import typer
 from rich.console import Console
 
 from sensoradd.result import Result, Step
+
+_PROGRESS_SECONDS = 3.0
+"""Work that is quicker than this needs no word of progress."""
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -90,6 +95,33 @@ def step_printer(out: Console) -> Callable[[Step], None]:
         out.print(line, style="green" if step.gain > 2 * step.stderr else None)
 
     return show
+
+
+class _FoldPrinter(logging.Handler):
+    """Prints the estimate's log, but no more than a line every few seconds."""
+
+    def __init__(self, out: Console) -> None:
+        super().__init__()
+        self._out, self._latest = out, time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if time.monotonic() - self._latest >= _PROGRESS_SECONDS:
+            self._out.print(record.getMessage())
+            self._latest = time.monotonic()
+
+
+@contextmanager
+def showing_folds(out: Console) -> Iterator[None]:
+    """Say how far the estimate has come, if it takes long."""
+    logger, handler = logging.getLogger("sensoradd.estimate"), _FoldPrinter(out)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def print_json(result: Result, **more: Any) -> None:

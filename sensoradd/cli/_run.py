@@ -11,10 +11,11 @@ import typer
 from sensoradd import rules
 from sensoradd._engine import MEASURE_NAMES, Cascade, OperatingPoint, Table, predictor_of
 from sensoradd._utils import check_number, listing
+from sensoradd._utils.parallel import check_jobs
 from sensoradd.cli import _deciding, _options
 from sensoradd.cli._errors import check_outputs, write_each
 from sensoradd.cli._options import FUSIONS, RULES, choice, option
-from sensoradd.cli._output import console, print_json, show_facts, step_printer
+from sensoradd.cli._output import console, print_json, show_facts, showing_folds, step_printer
 from sensoradd.cli._tables import Reader, Roles, Study, read_study
 from sensoradd.protocols import Rule
 from sensoradd.result import Result, result_of, summarise
@@ -78,6 +79,7 @@ def run(
     prevalence: _deciding.Prevalence = None,
     cascade: _deciding.Tolerance = None,
     seed: Annotated[int, option("N", "Seeds the bootstrap.")] = 0,
+    jobs: _options.Jobs = 1,
     report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
     save: Annotated[Path | None, option("MODEL", "Write the model here, for predict.")] = None,
     missing: _options.Missing = None,
@@ -101,6 +103,7 @@ def run(
     """
     chosen = None if rule is None else RULES[choice("--rule", rule, RULES)]
     limits = _limits(budget, target)
+    check_jobs(jobs)
     parts: dict[str, Any] = {
         "fusion": None if fusion is None else FUSIONS[choice("--fusion", fusion, FUSIONS)](),
         "measure": None if measure is None else choice("--measure", measure, MEASURE_NAMES),
@@ -146,15 +149,17 @@ def run(
     progress.print()
     table = Table(study.labels, study.sensors, study.ordered)
     parts["rule"] = limits(chosen or table.default_rule())
-    outcome = table.search(step_printer(progress), seed=seed, **parts)
+    outcome = table.search(step_printer(progress), seed=seed, n_jobs=jobs, **parts)
     progress.print("Running it all again in folds, for the estimate...")
-    result = result_of(outcome, study.warnings)
+    with showing_folds(progress):
+        result = result_of(outcome, study.warnings)
+        if keep and result.acquired:
+            result = _kept(result, keep)
+        summary = summarise(result)
     if not result.acquired:
         raise ValueError(f"--budget {budget:g} does not cover the first sensor. Raise it.")
-    if keep:
-        result = _kept(result, keep)
     out.print()
-    show_facts(summarise(result), out)
+    show_facts(summary, out)
     if any(warning.code == "missing_code" for warning in result.warnings):
         again = "" if study.window is None else " to prepare"
         show_facts([("Note", f"To read such a code as a gap, pass it{again} as --missing.")], out)

@@ -59,9 +59,7 @@ def simulate(
     sheet: _options.Sheet = None,
     fusion: Annotated[str, option("NAME", f"One of {', '.join(FUSIONS)}.")] = "joint",
     replicates: Annotated[int, option("N", "Draws of each world.")] = 50,
-    jobs: Annotated[
-        int, option("N", "Worker processes; -1 for all cores.", "--jobs", "--n-jobs")
-    ] = 1,
+    jobs: _options.Jobs = 1,
     seed: Annotated[int, option("N", "Seeds the draws.")] = 0,
     as_json: _options.JsonFlag = False,
 ) -> None:

@@ -18,6 +18,9 @@ from sensoradd.models._learner import (
 KNOT_ROWS = tuple(2**power for power in range(11))
 """On a stream, the knots are placed anew after this many rows, and then stay."""
 
+_WIDE = 200
+"""With fewer features than this, moments are small whatever the rows."""
+
 
 @dataclass(frozen=True, eq=False)
 class FittedRamp:
@@ -54,21 +57,22 @@ class RampLearner(SupervisedLearner):
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
         basis = Basis.fit(readings)
-        return self._fitted(basis, ramp_moments(basis, readings, target)[None])[0]
+        axes = _row_space(basis, readings)
+        return self._fitted(basis, ramp_moments(basis, readings, target, axes)[None], axes)[0]
 
     def score_splits(self, readings: Readings, folds: Folds) -> Floats:
         everything = len(folds.reference) == len(readings)
         basis = Basis.fit(readings if everything else readings.take(folds.reference))
-        layout, splits = folds.sensor_layout, folds.sensor_splits
+        layout, splits, axes = folds.sensor_layout, folds.sensor_splits, _row_space(basis, readings)
         parts = [
-            ramp_moments(basis, readings.take(rows), folds.target.take(rows))
+            ramp_moments(basis, readings.take(rows), folds.target.take(rows), axes)
             for rows in (layout.order[part] for part in layout.parts)
         ]
         terms = zip(*((part.counts, part.sums, part.products) for part in parts), strict=True)
         moments = Moments(*(layout.total(own).sum(axis=1) for own in terms))[: len(splits)]
         scores = (
             model.log_ratios(readings.take(split.test))
-            for model, split in zip(self._fitted(basis, moments), splits, strict=True)
+            for model, split in zip(self._fitted(basis, moments, axes), splits, strict=True)
         )
         return folds.gather(scores, splits)
 
@@ -107,22 +111,43 @@ class RampLearner(SupervisedLearner):
             scores[due] = self._score_each(basis.expand(test.values[:, due]), running, models)
         return scores
 
-    def _fitted(self, basis: Basis, moments: Moments) -> list[FittedModel]:
-        """Return a model for each of several moments."""
-        return [FittedRamp(basis, *fit) for fit in zip(*_discriminants(moments), strict=True)]
+    def _fitted(self, basis: Basis, moments: Moments, axes: Floats | None) -> list[FittedModel]:
+        """Return a model for each of several moments, which may have been taken along `axes`."""
+        fits = (unrotated(part, axes) for part in _discriminants(moments))
+        return [FittedRamp(basis, *fit) for fit in zip(*fits, strict=True)]
 
     def _score_each(self, features: Floats, moments: Moments, models: Ints) -> Floats:
         """Score each row's `features` with the model of its own position in `moments`."""
         return _score(features, *(part[models].T for part in _discriminants(moments)))
 
 
-def ramp_moments(basis: Basis, readings: Readings, target: Target) -> Moments:
-    """Sum up the features of the rows that have a reading."""
+def ramp_moments(
+    basis: Basis, readings: Readings, target: Target, axes: Floats | None = None
+) -> Moments:
+    """Sum up the features of the rows that have a reading, or their coordinates along `axes`."""
     readings, target = present_rows(readings, target)
-    total = Moments.of(np.empty((basis.width, 0)), target.take(slice(0)))
+    total = Moments.of(
+        np.empty((basis.width if axes is None else len(axes), 0)), target.take(slice(0))
+    )
     for rows in chunks(len(readings), basis.width):
-        total += Moments.of(fill(basis.expand(readings.values[:, rows])), target.take(rows))
+        features = fill(basis.expand(readings.values[:, rows]))
+        total += Moments.of(features if axes is None else axes @ features, target.take(rows))
     return total
+
+
+def unrotated(coordinates: Floats, axes: Floats | None) -> Floats:
+    """Return several models' coordinates along `axes`, on their second axis, as features again."""
+    return coordinates if axes is None else np.einsum("ma...,af->mf...", coordinates, axes)
+
+
+def _row_space(basis: Basis, readings: Readings) -> Floats | None:
+    """Return orthonormal axes that span the rows' features, if rows are far fewer than those.
+
+    A ridge solution lies in that span, so it is the same, for moments of a fraction of the size.
+    """
+    if basis.width < max(2 * len(readings), _WIDE):
+        return None
+    return np.linalg.qr(fill(basis.expand(readings.values)))[0].T
 
 
 def _discriminants(moments: Moments) -> tuple[Floats, Floats]:

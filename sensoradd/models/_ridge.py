@@ -8,7 +8,7 @@ from sensoradd._data import LeastSquares, Moments, Readings
 from sensoradd._utils import Floats, Ints, chunks, fill
 from sensoradd.models._basis import Basis
 from sensoradd.models._learner import FittedModel
-from sensoradd.models._ramp import RampLearner
+from sensoradd.models._ramp import RampLearner, unrotated
 
 _PENALTY, _PENALTY_PER_FEATURE = 2.0, 0.2
 """The ridge grows with the features, since together they can explain no more than one could."""
@@ -38,16 +38,19 @@ class RidgeLearner(RampLearner):
 
     task: LeastSquares
 
-    def _fitted(self, basis: Basis, moments: Moments) -> list[FittedModel]:
-        return [FittedRidge(self.task, basis, *fit) for fit in zip(*_solve(moments), strict=True)]
+    def _fitted(self, basis: Basis, moments: Moments, axes: Floats | None) -> list[FittedModel]:
+        weights, centre, means = _solve(moments, basis.width)
+        fits = zip(unrotated(weights, axes), unrotated(centre, axes), means, strict=True)
+        return [FittedRidge(self.task, basis, *fit) for fit in fits]
 
     def _score_each(self, features: Floats, moments: Moments, models: Ints) -> Floats:
-        return _predict(self.task, features.T, *(part[models] for part in _solve(moments)))
+        fits = _solve(moments, len(features))
+        return _predict(self.task, features.T, *(part[models] for part in fits))
 
 
-def _solve(moments: Moments) -> tuple[Floats, Floats, Floats]:
+def _solve(moments: Moments, features: int) -> tuple[Floats, Floats, Floats]:
     """Return each model's weights, centre and means. One that has no rows abstains."""
-    penalty = _PENALTY + _PENALTY_PER_FEATURE * moments.products.shape[-1]
+    penalty = _PENALTY + _PENALTY_PER_FEATURE * features
     gram, cross, centre, means = moments.normal_equations(penalty)
     means[moments.counts[:, 0] == 0] = np.nan
     return np.asarray(np.linalg.solve(gram, cross)), centre, means

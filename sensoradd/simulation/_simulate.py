@@ -11,9 +11,9 @@ from sensoradd import protocols
 from sensoradd._data import BOOLEAN
 from sensoradd._engine import Config, check_rule
 from sensoradd._utils import brief, check_count, check_flag, check_number
+from sensoradd._utils.parallel import check_jobs, run_jobs
 from sensoradd.protocols import Rule
 from sensoradd.rules import Never
-from sensoradd.simulation._parallel import run_replicates
 from sensoradd.simulation._play import Replicate, find_stop
 from sensoradd.simulation._summary import Simulation
 from sensoradd.simulation._table import TableWorld
@@ -79,10 +79,7 @@ def simulate(
     for name, rule in rules.items():
         check_rule(f"Rule {name!r}", rule)
     check_count("replicates", replicates, 1, MAX_RUNS // (len(worlds) * len(rules)))
-    if n_jobs is not None:
-        check_count("n_jobs", n_jobs, -1024, 100_000)
-        if n_jobs == 0:
-            raise ValueError("n_jobs must not be 0. Pass a number of workers, or -1 for all cores.")
+    check_jobs(n_jobs)
     check_flag("progress", progress)
     parts: dict[str, Any] = {"model": model, "validation": validation, "fusion": fusion}
     parts |= {"measure": measure, "rule": Never(), "selection": selection, "seed": seed}
@@ -90,8 +87,10 @@ def simulate(
     for name, world in worlds.items():
         # A binary draw holds only booleans, but a table's model should get the table's own labels.
         task = world.labels.task if isinstance(world, TableWorld) else BOOLEAN
-        jobs[name] = partial(_replicate, name, world, dict(rules), Config.of(task, **parts))
-    batches: Iterable[Any] = run_replicates(jobs, replicates, n_jobs)
+        jobs[f"world {name!r}"] = partial(
+            _replicate, name, world, dict(rules), Config.of(task, **parts)
+        )
+    batches: Iterable[Any] = run_jobs(jobs, replicates, n_jobs)
     if progress:
         from rich.console import Console
         from rich.progress import track

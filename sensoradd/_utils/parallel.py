@@ -1,14 +1,16 @@
-"""Replicates on whichever backend joblib has been given."""
+"""Numbered runs of a job, such as replicates or folds, on whichever backend joblib was given."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from sensoradd._utils.checks import check_count
+
 _TASKS_PER_THREAD = 16
 """Dask gets about this many tasks for each thread: enough to even out, too few to cost much."""
 
 _LARGEST_TASK = 100
-"""The most replicates in one Dask task, all of which run again if its worker dies."""
+"""The most runs in one Dask task, all of which run again if its worker dies."""
 
 _RESTART_ALLOWANCE = 3
 """A cluster that has lost every worker gets this many times joblib's wait for a first one."""
@@ -16,29 +18,37 @@ _RESTART_ALLOWANCE = 3
 Job = Callable[[int], Any]
 
 
-def run_replicates(jobs: Mapping[str, Job], replicates: int, n_jobs: int | None) -> Iterator[Any]:
-    """Yield `job(replicate)` for each world's job and each replicate, in order."""
+def check_jobs(n_jobs: Any) -> None:
+    """Raise unless this is a number of workers as joblib takes it."""
+    if n_jobs is not None:
+        check_count("n_jobs", n_jobs, -1024, 100_000)
+        if n_jobs == 0:
+            raise ValueError("n_jobs must not be 0. Pass a number of workers, or -1 for all cores.")
+
+
+def run_jobs(jobs: Mapping[str, Job], runs: int, n_jobs: int | None) -> Iterator[Any]:
+    """Yield `job(run)` for each job and each of so many runs, in order. Errors quote the keys."""
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
 
     backend, _ = get_active_backend()
     if type(backend).__name__ == "DaskDistributedBackend":
-        yield from _on_dask(backend, jobs, replicates)
+        yield from _on_dask(backend, jobs, runs)
         return
     lazy = getattr(backend, "supports_return_generator", False)
-    tasks = (delayed(job)(replicate) for job in jobs.values() for replicate in range(replicates))
+    tasks = (delayed(job)(run) for job in jobs.values() for run in range(runs))
     yield from Parallel(n_jobs, return_as="generator" if lazy else "list")(tasks)
 
 
-def _on_dask(backend: Any, jobs: Mapping[str, Job], replicates: int) -> Iterator[Any]:
+def _on_dask(backend: Any, jobs: Mapping[str, Job], runs: int) -> Iterator[Any]:
     """Use the backend's client directly: joblib waits for ever for a task that Dask gives up."""
     from distributed import KilledWorker
 
     client, threads = backend.client, max(backend.effective_n_jobs(-1), 1)
-    size = min(len(jobs) * replicates // (threads * _TASKS_PER_THREAD) + 1, _LARGEST_TASK)
-    batches = [range(replicates)[start : start + size] for start in range(0, replicates, size)]
-    options = {"key": "simulate", "pure": False} | backend.submit_kwargs
-    # Bound into the function, a world travels with its task, and outlives any worker.
+    size = min(len(jobs) * runs // (threads * _TASKS_PER_THREAD) + 1, _LARGEST_TASK)
+    batches = [range(runs)[start : start + size] for start in range(0, runs, size)]
+    options = {"key": "sensoradd", "pure": False} | backend.submit_kwargs
+    # Bound into the function, its data travels with its task, and outlives any worker.
     futures = {
         name: client.map(partial(_run_batch, job), batches, **options) for name, job in jobs.items()
     }
@@ -51,10 +61,9 @@ def _on_dask(backend: Any, jobs: Mapping[str, Job], replicates: int) -> Iterator
                         yield from future.result()
                     except (KilledWorker, _NoWorkersError) as error:
                         raise RuntimeError(
-                            f"Dask's workers died while running world {name!r}, at or after "
-                            f"replicate {batch[0]}. A replicate may have crashed them or run out "
-                            "of memory: see their logs, give them more memory, or run that "
-                            "world without Dask."
+                            f"Dask's workers died while running {name}, at or after its run "
+                            f"{batch[0]}. It may have crashed them or run out of memory: see their "
+                            "logs, give them more memory, or run it without Dask."
                         ) from error
     finally:
         client.cancel([future for some in futures.values() for future in some])
@@ -78,5 +87,5 @@ def _wait(backend: Any, future: Any) -> None:
                 raise _NoWorkersError(f"No worker for {idle_seconds} seconds.") from None
 
 
-def _run_batch(job: Job, replicates: range) -> list[Any]:
-    return [job(replicate) for replicate in replicates]
+def _run_batch(job: Job, runs: range) -> list[Any]:
+    return [job(run) for run in runs]

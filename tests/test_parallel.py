@@ -1,0 +1,53 @@
+"""The estimate's folds on several workers, and the word of their progress."""
+
+import joblib
+import pytest
+
+from sensoradd import Controller, SensorSelector, fusion, split_sensors
+from sensoradd.cli import _output
+from tests.test_cli import RUN, pumps, succeed
+from tests.test_estimate import table
+
+X, Y = table(120, [1.5, 1, 0])
+
+
+def estimate(**options):
+    result = Controller(Y, **options).run(split_sensors(X))
+    return result.estimate, result.stability.to_dict()
+
+
+def test_worker_processes_give_the_same_numbers():
+    assert estimate(n_jobs=2) == estimate()
+    fits = (SensorSelector(fusion=fusion.Stack(), n_jobs=n).fit(X, Y) for n in (None, 2))
+    assert len({fit.result_.estimate for fit in fits}) == 1
+
+
+def test_dask_gives_the_same_numbers(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    place = {"dashboard_address": None, "local_directory": str(tmp_path)}
+    place["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=2, processes=False, **place
+        ) as own,
+        distributed.Client(own),
+        joblib.parallel_config("dask"),
+    ):
+        found = estimate(fusion=fusion.Stack())
+        assert own.scheduler.n_tasks > 0
+    assert found == estimate(fusion=fusion.Stack())
+
+
+@pytest.mark.parametrize(("n_jobs", "error"), [(0, ValueError), (1.5, TypeError)])
+def test_a_bad_number_of_workers_is_refused(n_jobs, error):
+    with pytest.raises(error, match="n_jobs"):
+        Controller(Y, n_jobs=n_jobs)
+
+
+def test_the_command_counts_the_folds_of_a_long_estimate(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_output, "_PROGRESS_SECONDS", 0)
+    pumps(80, 0).to_csv("pumps.csv", index=False)
+    done = succeed(*RUN, "--fusion", "stack", "--jobs", "2")
+    assert [f"Fold {i} of 5 " in done.stderr for i in range(1, 6)] == [True] * 5
+    assert "Fold" not in done.stdout
