@@ -62,6 +62,7 @@ def test_k_may_be_set_by_a_least_mark_or_another_measure():
     assert len(selective_voting(X, y, least_mark=0.3).sensors) == 3
     assert selective_voting(X, y, least_mark=0.99).sensors == ("s3",)
     assert len(selective_voting(X, y, size=99).sensors) == 6
+    assert len(selective_voting(X, y, measure="average_qrecall", least_mark=0.1).sensors) == 3
     history = selective_voting(X, y, measure="average_hit_rate", weighted=True).history
     assert history["score"].tolist() == history["average_hit_rate"].tolist()
 
@@ -175,21 +176,21 @@ def test_a_member_tree_is_written_out_by_hand():
     assert explain(Controller(y).run([sensor])).member_rules == {}
 
 
-def test_the_rules_of_a_deep_tree_with_gaps_are_the_tree():
-    X, y = graded(300)
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_the_rules_of_a_deep_tree_with_gaps_are_the_tree(splitter):
+    (X, y), new = graded(300), graded(300, seed=1)[0]
     X = X.mask(np.random.default_rng(1).random(X.shape) < 0.1)
-    result = Controller(y, model=DecisionTreeClassifier(min_samples_leaf=4)).run([Sensor("s", X)])
-    tree = DecisionTreeClassifier(min_samples_leaf=4, random_state=0).fit(X, y)
-    p = pd.Series(np.nan, X.index)
+    tree = DecisionTreeClassifier(min_samples_leaf=4, splitter=splitter, random_state=0)
+    result = Controller(y, model=tree).run([Sensor("s", X)])
+    both = pd.concat([X, new], ignore_index=True)
+    p = np.zeros(600)
     for rule, share, probability in explain(result).member_rules["s"].to_numpy():
         query = re.sub(r"(s\d)( \S+ \S+) or missing", r"\1\2 or \1 != \1", rule.replace("s.s", "s"))
-        query = re.sub(
-            r"(s\d) is missing", r"\1 != \1", re.sub(r"(s\d) is present", r"\1 == \1", query)
-        )
-        rows = X.query(query).index
-        assert len(rows) == pytest.approx(300 * share)
-        p[rows] = probability
-    np.testing.assert_allclose(p, tree.predict_proba(X)[:, 1])
+        query = re.sub(r"(s\d) is missing", r"\1 != \1", query)
+        rows = both.eval(re.sub(r"(s\d) is present", r"\1 == \1", query)).to_numpy()
+        assert rows[:300].mean() == pytest.approx(share)
+        p += rows * (1 + probability)  # Each row must match one rule, and no more.
+    np.testing.assert_allclose(p - 1, tree.fit(X, y).predict_proba(both)[:, 1])
 
 
 def test_the_intake_saving_compares_hit_rates():

@@ -34,7 +34,7 @@ from sensoradd.fusion._published import (
     Referees,
     Selective,
     WeightedFuser,
-    merged,
+    all_columns,
 )
 from sensoradd.protocols import Evidence, Folds, Panel
 
@@ -106,9 +106,9 @@ class PreparedSplit:
         return self.fused(Combiner(), chosen)
 
     def merged(self) -> _Scored:
-        readings = merged(self._training)
+        readings = all_columns(self._training)
         model = Source("merged", readings, self.sources[0].learner).train(self.folds)
-        scores = model.log_ratios(merged(self.panel))
+        scores = model.log_ratios(all_columns(self.panel))
         return fill(scores), len(self.sources), len(self.sources)
 
     def controller(self) -> _Scored:

@@ -9,7 +9,7 @@ from sensoradd._engine import MEASURES, MarkOrder, Outcome, Run
 from sensoradd._utils import check_choice
 from sensoradd.baselines._table import as_frame, read_table
 from sensoradd.fusion import Mean
-from sensoradd.fusion._published import MarkWeighted, Selective
+from sensoradd.fusion._published import MarkWeighted, check_cut
 from sensoradd.protocols import Pool, Validation
 from sensoradd.result import Result, result_of
 from sensoradd.rules import Never
@@ -50,8 +50,8 @@ def selective_voting(
     measure
         The measure of the marks and of the curve: "pem", "average_qrecall" or "average_hit_rate".
     size, least_mark
-        A fixed k; or the least mark of a sensor that votes, though the best one always does. By
-        default k is the smallest at which the curve peaks.
+        A fixed k; or the least mark, above chance, of a sensor that votes, though the best one
+        always does. By default k is the smallest at which the curve peaks.
     validation, groups, pos_label, seed
         As for `Controller`.
 
@@ -71,7 +71,7 @@ def selective_voting(
     >>> result.acquired, result.sensors
     (('c', 'b', 'a'), ('c', 'b'))
     """
-    Selective(size=size, least_mark=least_mark, weighted=weighted)  # It checks them.
+    check_cut("selective_voting", size, least_mark, weighted)
     check_choice("measure", measure, MEASURES)
     table = read_table("X", as_frame("X", X), y, sensors, groups=groups, pos_label=pos_label)
     config = table.config(
@@ -98,7 +98,8 @@ class _Cut:
 
     def select(self, pool: Pool) -> tuple[int, ...]:
         if self.least_mark is not None:
-            return tuple(range(max(sum(mark >= self.least_mark for mark in pool.trace.marks), 1)))
+            leads = (mark - pool.trace.chance for mark in pool.trace.marks)
+            return tuple(range(max(sum(lead >= self.least_mark for lead in leads), 1)))
         if self.size is not None:
             return tuple(range(min(self.size, len(pool.trace))))
         return Prefix(tolerance=0).select(pool)

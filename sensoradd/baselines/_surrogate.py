@@ -14,6 +14,9 @@ from sensoradd.fusion._published import as_numbers
 _LEAST_SHARE, _LEAST_GAIN = 0.02, 1e-3
 """The least share of the rows, and of the variance, that makes a rule worth reading."""
 
+_EXACT_DIGITS = 6
+"""The digits given of a sensor's own cuts. A tree holds about seven."""
+
 
 def imitate(readings: Mapping[str, Readings], p: Floats, depth: int) -> tuple[pd.DataFrame, float]:
     """Fit a tree to `p` on two thirds of the rows; return its rules, and its R² on the rest."""
@@ -30,7 +33,7 @@ def imitate(readings: Mapping[str, Readings], p: Floats, depth: int) -> tuple[pd
         random_state=0,
     )
     grower.fit(ranks[~held], p[~held])
-    rules = _rules(grower.tree_, grower.apply(ranks), table, features, output=0)
+    rules = _rules(grower.tree_, grower.apply(ranks), table, features, None)
     error = np.mean((grower.predict(ranks[held]) - p[held]) ** 2)
     return rules, float(1 - error / p.var()) if np.ptp(p) else 1.0
 
@@ -56,10 +59,15 @@ def own_rules(sensor: str, model: FittedModel, readings: Readings) -> pd.DataFra
 
 
 def _rules(
-    tree: Any, ends: Ints, table: Floats, features: list[tuple[str, Category | None]], output: int
+    tree: Any,
+    ends: Ints,
+    table: Floats,
+    features: list[tuple[str, Category | None]],
+    positive: int | None,
 ) -> pd.DataFrame:
     """List a tree's leaves, likeliest first. The rows of `table` reach the leaves `ends`.
 
+    A classifier has a `positive` class. A tree without one is the surrogate, which cuts ranks.
     In scikit-learn 1.6, `decision_path` misroutes missing cells, so paths are traced from leaves.
     """
     left, right, preorder, todo = tree.children_left, tree.children_right, [], [0]
@@ -72,11 +80,13 @@ def _rules(
         node, rows, conditions = branches.pop()
         if left[node] < 0:
             rule = " and ".join(conditions.values()) or "always"
-            rules.append((rule, len(rows) / len(ends), tree.value[node, 0, output]))
+            rules.append((rule, len(rows) / len(ends), tree.value[node, 0, positive or 0]))
             continue
         column, goes_left = tree.feature[node], place[ends[rows]] < place[right[node]]
         parts = rows[goes_left], rows[~goes_left]
-        sides = _conditions(*features[column], *(table[part, column] for part in parts))
+        threshold = np.nan if positive is None else tree.threshold[node]
+        (name, kind), values = features[column], [table[part, column] for part in parts]
+        sides = _conditions(name, kind, values[0], values[1], threshold)
         for side, child in (1, right[node]), (0, left[node]):
             # A tighter bound on the same side of a column takes the place of the looser one.
             key = column, side, np.isfinite(tree.threshold[node])
@@ -95,15 +105,21 @@ def _name(sensor: str, column: str) -> str:
     return column if f"{column}.".startswith(f"{sensor}.") else f"{sensor}.{column}"
 
 
-def _conditions(name: str, kind: Category | None, left: Floats, right: Floats) -> list[str]:
-    """Word a split, given the values that went each way."""
+def _conditions(
+    name: str, kind: Category | None, left: Floats, right: Floats, threshold: float
+) -> list[str]:
+    """Word a split, given the values that went each way.
+
+    Without a finite `threshold`, the cut is the roundest number that parts them.
+    """
     if kind is not None:
         return [f"{name} is not {kind!r}", f"{name} is {kind!r}"]
-    gaps = np.isnan(left), np.isnan(right)
-    if any(gap.all() for gap in gaps):
+    gaps, exact = (np.isnan(left), np.isnan(right)), np.isfinite(threshold)
+    if not exact and any(gap.all() for gap in gaps):
         return [f"{name} is {'missing' if gap.all() else 'present'}" for gap in gaps]
-    low, high = np.nanmax(left), np.nanmin(right)
-    roundings = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 16))
+    low, high = np.fmax.reduce(left, initial=-np.inf), np.fmin.reduce(right, initial=np.inf)
+    middle, fewest = (threshold, _EXACT_DIGITS) if exact else ((low + high) / 2, 1)
+    roundings = (float(f"{middle:.{digits}g}") for digits in range(fewest, 16))
     cut = next((cut for cut in roundings if low <= cut < high), low)
     tests = [f"{name} <= {cut:.15g}", f"{name} > {cut:.15g}"]
     return [f"({t} or missing)" if gap.any() else t for t, gap in zip(tests, gaps, strict=True)]

@@ -20,6 +20,7 @@ from sensoradd._utils import (
     check_count,
     check_part,
     chunks,
+    listing,
 )
 from sensoradd.models._incremental import GaussianNB, Ramp
 from sensoradd.models._integration import (
@@ -116,7 +117,7 @@ class ChunkEnsemble(base.Classifier):
         if _is_built_in(self._template):
             # It learns far faster by the chunk, so for now the row is only checked.
             if y not in self._classes:
-                as_binary([*self._classes, y])
+                _check_binary([*self._classes, y])
             self._schema = Cells.of("x", [x], "ChunkEnsemble").read(self._schema).schema
         if not (self.members and _is_built_in(self._template)):
             _train(self._newest, [x], [y])
@@ -258,6 +259,17 @@ def _is_number(cell: Any) -> bool:
 def _is_built_in(model: Any) -> bool:
     """Tell whether learning by batch is known to give the same model as learning by row."""
     return type(model) in (Ramp, GaussianNB)
+
+
+def _check_binary(labels: list[Any]) -> None:
+    try:
+        as_binary(labels)
+    except ValueError as error:
+        raise ValueError(
+            f"ChunkEnsemble: Ramp and GaussianNB take booleans, 0/1 or -1/1, but y has "
+            f"{listing(labels)}. Pass a comparison such as y == value, or a river classifier as "
+            "the model."
+        ) from error
 
 
 def _row(x: Any) -> Row:

@@ -1,7 +1,7 @@
 """The fusions and ensemble selection methods of the literature, and what `baselines` uses."""
 
 from sensoradd.fusion._mean import vote
-from sensoradd.fusion._published.applicability import Local, Referees, merged
+from sensoradd.fusion._published.applicability import Local, Referees, all_columns
 from sensoradd.fusion._published.genetic import breed, random_genes
 from sensoradd.fusion._published.selective import (
     BestAccuracy,
@@ -10,6 +10,7 @@ from sensoradd.fusion._published.selective import (
     Lvfd,
     MarkWeighted,
     Selective,
+    check_cut,
 )
 from sensoradd.fusion._published.tree import as_numbers
 from sensoradd.fusion._published.voting import WeightedFuser

@@ -72,7 +72,7 @@ class Local:
     """
 
     def fit(self, panel: Panel, y: Bools) -> "LocalFuser":
-        return LocalFuser(TreeLearner().fit(merged(panel), Target(y)), Dynamic().fit(panel, y))
+        return LocalFuser(TreeLearner().fit(all_columns(panel), Target(y)), Dynamic().fit(panel, y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class LocalFuser:
     integration: DynamicFuser
 
     def predict(self, panel: Panel) -> Floats:
-        table = merged(panel)
+        table = all_columns(panel)
         on_path, names = self.tree.columns_on_path(table), np.array(table.schema.columns)
         own = [np.isin(names, member.readings.schema.columns) for member in panel.members]
         matters = on_path @ np.array(own).T & ~np.isnan(panel.log_ratios)
@@ -95,7 +95,7 @@ class LocalFuser:
         return self.integration.predict(Panel(members))
 
 
-def merged(panel: Panel) -> Readings:
+def all_columns(panel: Panel) -> Readings:
     """Put the sensors' columns side by side. One that several of them share comes once."""
     blocks = [member.readings for member in panel.members]
     return side_by_side(blocks, (name for block in blocks for name in block.schema.columns))

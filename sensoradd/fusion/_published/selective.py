@@ -47,13 +47,7 @@ class Selective:
     weighted: bool = False
 
     def __post_init__(self) -> None:
-        if self.size is not None and self.least_mark is not None:
-            raise ValueError("Selective: size and least_mark both set k. Pass only one of them.")
-        if self.size is not None:
-            check_count("Selective: size", self.size)
-        if self.least_mark is not None:
-            check_number("Selective: least_mark", self.least_mark, -1, 1)
-        check_flag("Selective: weighted", self.weighted)
+        check_cut("Selective", self.size, self.least_mark, self.weighted)
 
     def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
         """Score the sensors on these rows, and choose k."""
@@ -66,6 +60,17 @@ class Selective:
         else:
             size = self.size or int(_VoteScorer(panel, y).pem(candidates).argmax()) + 1
         return WeightedFuser(candidates[:size][-1])
+
+
+def check_cut(owner: str, size: int | None, least_mark: float | None, weighted: bool) -> None:
+    """Raise unless these are settings of selective voting."""
+    if size is not None and least_mark is not None:
+        raise ValueError(f"{owner}: size and least_mark both set k. Pass only one of them.")
+    if size is not None:
+        check_count(f"{owner}: size", size)
+    if least_mark is not None:
+        check_number(f"{owner}: least_mark", least_mark, -1, 1)
+    check_flag(f"{owner}: weighted", weighted)
 
 
 @dataclass(frozen=True)

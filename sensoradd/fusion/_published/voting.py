@@ -134,8 +134,8 @@ class SignedFuser(WeightedFuser):
     def predict(self, panel: Panel) -> Floats:
         p, share, negative = panel.probabilities, panel.share, self.weights < 0
         odds = max(share / (1 - share), (1 - share) / share)
-        mirrored = np.where(negative, share - (p - share) / odds, p)
-        return vote(mirrored, np.where(negative, -odds, 1) * self.weights, share)
+        terms = np.where(negative, share - (p - share) / odds, p)
+        return vote(terms, np.where(negative, -odds, 1) * self.weights, share)
 
 
 @dataclass(frozen=True)
