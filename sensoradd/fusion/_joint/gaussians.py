@@ -86,8 +86,9 @@ class Linear:
 
     def _leverage(self, blocks: Floats) -> Floats:
         """Return inv(P_BB) w_B for every block B, side by side."""
-        leverage = np.zeros(len(self._weights))
-        for own in (np.flatnonzero(block) for block in blocks if block.any()):
+        sizes = blocks.sum(axis=1)
+        leverage = blocks[sizes == 1].sum(axis=0) * self._weights / np.diag(self._precision)
+        for own in map(np.flatnonzero, blocks[sizes > 1]):
             span = slice(own[0], own[-1] + 1)
             leverage[span] = scipy.linalg.lapack.dposv(
                 self._precision[span, span], self._weights[span]
