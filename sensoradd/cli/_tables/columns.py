@@ -34,6 +34,8 @@ _MOST_LABELS = 10
 """Up to this many distinct cells such as "5 mg" may be categories; more are numbers with a unit."""
 _FEWEST_ROWS, _FEWEST_VALUES = 10, 5
 """With fewer readings or distinct values, a column may look like ids or a counter by chance."""
+_FIRST_VALUES = 100
+"""So many first readings usually show enough distinct values, which saves counting them all."""
 _ID_SPAN = 1.5
 """Distinct whole numbers are ids if they span under this many times their count: few are unused."""
 _FEWEST_BLOCKS, _LEAST_BLOCK_ROWS = 3, 4
@@ -147,8 +149,11 @@ def _reason_by_numbers(numbers: Floats) -> str | None:
     values = numbers[~np.isnan(numbers)]
     if not len(values):
         return EMPTY
-    distinct, low, high = len(pd.unique(values)), values.min(), values.max()
-    if _are_whole(values) and _are_blocks(values, distinct):
+    whole, low, high = _are_whole(values), values.min(), values.max()
+    distinct = len(pd.unique(values[:_FIRST_VALUES]))
+    if whole or distinct < _FEWEST_VALUES:  # Otherwise it is enough to know that there are several.
+        distinct = len(pd.unique(values))
+    if whole and _are_blocks(values, distinct):
         return GROUP
     if (
         len(values) < _FEWEST_ROWS
@@ -156,7 +161,7 @@ def _reason_by_numbers(numbers: Floats) -> str | None:
         or not np.isfinite([low, high]).all()
     ):
         return None
-    if _are_whole(values):
+    if whole:
         if distinct == len(values) and high < low + _ID_SPAN * distinct:
             return ID
         if low > 1900_00_00 and high < 2100_00_00 and (values % 1_00_00 <= 12_31).all():

@@ -51,18 +51,28 @@ class Reader:
         return notation_of(self.missing or (), self.below_limit, self.decimal)
 
     def read(
-        self, path: Path, wanted: Collection[str], *, short_rows: bool = False, empty: bool = False
+        self,
+        path: Path,
+        wanted: Collection[str],
+        *,
+        short_rows: bool = False,
+        empty: bool = False,
+        text: Collection[str] | None = None,
     ) -> Table:
         """Return the table whose header has one of the `wanted` names, or else the likeliest.
 
         If `short_rows`, a line of text may omit its last cells. If `empty`, there may be no rows.
+        A caller that expects to need the `text` of only a few columns may name them, which changes
+        nothing but the speed.
         """
         size = path.stat().st_size
         if not path.is_file():
             raise TableError(f"{path} is a folder or a pipe. Pass a file.")
         check_limit(path.name, size, MAX_BYTES, "bytes")
+        if self.decimal == "," or self.notation != Notation():
+            text = None  # Decimal commas and codes are read from the text of every column.
         try:
-            table = self._open(path, wanted, short_rows)
+            table = self._open(path, wanted, short_rows, text)
         except (TableError, ImportError, MemoryError, PermissionError):
             raise
         except Exception as error:  # Each parser has its own many ways to fail on a damaged file.
@@ -75,7 +85,9 @@ class Reader:
         table = replace(table, decimal=self.decimal or decimal_mark(table), dots=self.dots)
         return table.noting("Numbers have decimal commas.") if table.decimal == "," else table
 
-    def _open(self, path: Path, wanted: Collection[str], short_rows: bool) -> Table:
+    def _open(
+        self, path: Path, wanted: Collection[str], short_rows: bool, text: Collection[str] | None
+    ) -> Table:
         suffix = path.suffix.lower()
         expected = Expected(wanted, self.has_header, self.notation.missing)
         if suffix in {".xlsx", ".xlsm"}:
@@ -94,4 +106,4 @@ class Reader:
                 f"{path.name}: {suffix} files are not read. Save the table as .csv, .tsv, .csv.gz, "
                 ".xlsx or .parquet."
             )
-        return read_text(path, expected, encoding, short_rows)
+        return read_text(path, expected, encoding, short_rows, text)

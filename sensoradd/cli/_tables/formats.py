@@ -2,16 +2,19 @@
 
 import csv
 import gzip
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from sensoradd._utils import listing
+from sensoradd._utils import Ints, listing
+from sensoradd.cli._tables.clean import read_clean
 from sensoradd.cli._tables.header import HEAD_ROWS, Expected, Row, find_names, header_of, width
 from sensoradd.cli._tables.layout import (
     MAX_BYTES,
@@ -32,11 +35,17 @@ _SEPARATORS, _SPACES = ",;\t|", " "
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
 
-def read_text(path: Path, expected: Expected, encoding: str, short_rows: bool) -> Table:
-    """Read delimited text."""
+def read_text(
+    path: Path, expected: Expected, encoding: str, short_rows: bool, text: Collection[str] | None
+) -> Table:
+    """Read delimited text. Given the `text` columns, parse the others at once if it is clean."""
     source = path.name
     with _text_file(path, encoding) as file:
-        lines, first = _measure(source, file)
+        ends = _line_ends(path) if text is not None and encoding == "utf-8-sig" else None
+        if ends is None:
+            lines, first = _measure(source, file)
+        else:
+            lines, first = len(ends), list(islice(file, HEAD_ROWS))
         separator = _separator(source, first, expected.names)
         head = list(filled(_split(source, first, separator)))
         names = find_names(head, expected.names)[1]
@@ -46,8 +55,13 @@ def read_text(path: Path, expected: Expected, encoding: str, short_rows: bool) -
             )
         header = header_of(head, names, short_rows, expected)
         check_shape(source, lines - header.end, width(header.cells))
-        file.seek(0)
-        table = gather(source, header, _split(source, file, separator, True), short_rows)
+        table = None
+        if ends is not None and _starts_clean(first, header.end, separator):
+            with _opener(path)(path, "rb") as raw:
+                table = read_clean(source, raw.read(), ends, header, separator, text or ())
+        if table is None:
+            file.seek(0)
+            table = gather(source, header, _split(source, file, separator, True), short_rows)
     return replace(table, separator=separator)
 
 
@@ -74,12 +88,24 @@ def read_arff(path: Path, encoding: str) -> Table:
     return Table(path.name, dict(zip(names, typed, strict=True)), np.arange(1, len(data) + 1))
 
 
+def _starts_clean(first: list[str], end: int, separator: str) -> bool:
+    """Tell whether lines are well quoted to the header's `end`, and not at all below it."""
+    try:
+        list(_split("", first[:end], separator, True))
+    except TableError:
+        return False
+    return separator != _SPACES and all(separator in s and '"' not in s for s in first[end:])
+
+
+def _opener(path: Path) -> Callable[..., Any]:
+    return gzip.open if path.suffix.lower() == ".gz" else open
+
+
 @contextmanager
 def _text_file(path: Path, encoding: str) -> Iterator[IO[Any]]:
     """Open text, which is gzipped if its name ends in `.gz`."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=encoding, newline="") as file:
+        with _opener(path)(path, "rt", encoding=encoding, newline="") as file:
             yield file
     except UnicodeError as error:
         name = encoding.removesuffix("-sig")
@@ -98,6 +124,29 @@ def _measure(source: str, file: IO[Any]) -> tuple[int, list[str]]:
         elif not lines % _CHECK_EVERY:
             check_shape(source, lines - HEAD_ROWS, 1)
     return lines, head
+
+
+def _line_ends(path: Path) -> Ints | None:
+    """Return the byte after each line of UTF-8, many times faster than `_measure` counts them.
+
+    A file that may be over a limit or faulty is left to `_measure`, which says what is wrong.
+    """
+    ends, lines, size = [], 0, 0
+    with suppress(ValueError, OSError, EOFError, zlib.error), _opener(path)(path, "rb") as raw:
+        while block := raw.read(MAX_LINE // 2) + raw.readline(MAX_LINE // 2):
+            codes = np.frombuffer(block, np.uint8)
+            feeds = np.flatnonzero(codes == ord("\n"))
+            ends.append((size + feeds + 1).astype(np.int32))
+            lines, size = lines + len(feeds), size + len(block)
+            check_shape(path.name, lines, 1)
+            if size > MAX_BYTES or (not block.endswith(b"\n") and raw.peek(1)):
+                return None
+            if b"\r" in block and not np.isin(np.flatnonzero(codes == ord("\r")) + 1, feeds).all():
+                return None  # A lone carriage return ends a line too.
+            block.decode()  # This raises unless it is UTF-8.
+        found = np.concatenate(ends, dtype=np.intp)
+        return found if size in found[-1:] else np.append(found, size)
+    return None
 
 
 def _split(

@@ -96,9 +96,14 @@ def _odd_length(source: str, row: Row, size: int) -> TableError:
     )
 
 
+def is_total(cell: str) -> bool:
+    """Tell whether a cell is a word such as "Total"."""
+    return bool(_TOTALS.fullmatch(fold(cell)))
+
+
 def _without_totals(table: Table) -> Table:
     """Drop a last row that begins with a word such as "Total", unless other rows use the word."""
     cells = next((c for c in table.columns.values() if len(c) > 1 and c[-1].strip()), None)
-    if cells is None or not _TOTALS.fullmatch(fold(cells[-1])) or (cells[:-1] == cells[-1]).any():
+    if cells is None or not is_total(cells[-1]) or (cells[:-1] == cells[-1]).any():
         return table
     return table.take(slice(-1)).noting(f"Row {table.lines[-1]} ({cells[-1]!r}) was skipped.")

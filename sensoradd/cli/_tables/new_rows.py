@@ -45,7 +45,8 @@ def read_new_rows(
     wanted = [name for m in members for c in m.schema.columns for name in m.aliases(c, True)]
     notation = (members[0].notation or Notation()) | reader.notation
     words = [code for code in notation.missing if isinstance(code, str)]
-    table = replace(reader, missing=words).read(path, wanted)
+    text = None if in_turn or notation != Notation() else list(filter(None, [id_column]))
+    table = replace(reader, missing=words).read(path, wanted, text=text)
     prepared = Prepared.of(table)
     _check_window(table, prepared, model.window)
     ids = {name: table.text(name) for name in _id_columns(table, id_column, wanted, prepared)}

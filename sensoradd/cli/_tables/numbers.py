@@ -10,7 +10,7 @@ import numpy as np
 
 from sensoradd._data import BELOW_LIMIT
 from sensoradd._utils import MAX_MAGNITUDE, Bools, Floats, Ints, listing
-from sensoradd.cli._tables.table import TEXT, Column, Table, fold, tidy
+from sensoradd.cli._tables.table import TEXT, Column, ParsedColumns, Table, fold, tidy
 
 GAPS = {"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n"}
 GAPS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
@@ -18,6 +18,8 @@ GAPS |= {"#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_d
 GAPS |= {f"err:{code}" for code in range(500, 550)}
 NUMBER_GAPS = GAPS | {"none", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 """Among words, the added ones could be categories."""
+PLAIN_GAPS = ("", "?", "NA", "#N/A")
+"""The commonest gaps, as they are written."""
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 CLEAR_MAJORITY = 0.9
@@ -56,11 +58,11 @@ def unambiguous_text(value: Any) -> str:
 def decimal_mark(table: Table) -> str | None:
     """Return the mark of a clear majority of the numbers that can be read only one way."""
     votes = Counter[str]()
-    for cells in table.columns.values():
+    rows = len(table)
+    sample = np.r_[: min(rows, _SAMPLE_CELLS), : rows : 1 + rows // _SAMPLE_CELLS]
+    for cells in table.take(sample).columns.values():
         if cells.dtype == TEXT:
-            sample = set(cells[:: 1 + len(cells) // _SAMPLE_CELLS].tolist())
-            sample.update(cells[:_SAMPLE_CELLS].tolist())
-            for cell in map(fold, sample):
+            for cell in map(fold, set(cells.tolist())):
                 marks = [mark for mark, form in _NUMBER_FORMS.items() if form.fullmatch(cell)]
                 votes.update(marks if len(marks) == 1 else [])
     return next((mark for mark in votes if votes[mark] >= CLEAR_MAJORITY * votes.total()), None)
@@ -68,17 +70,20 @@ def decimal_mark(table: Table) -> str | None:
 
 def plain_numbers(table: Table, name: str) -> Floats | None:
     """Convert a column at once if it holds only plain numbers and the commonest gaps."""
+    dot_is_unclear = table.decimal == "," or (table.decimal is None and table.separator == ";")
+    parsed = table.columns.numbers if isinstance(table.columns, ParsedColumns) else {}
+    if name in parsed and not dot_is_unclear:
+        return parsed[name]
     cells = table.cells(name)
     if cells.dtype != TEXT:
         return cells.astype(float)
-    dot_is_unclear = table.decimal == "," or (table.decimal is None and table.separator == ";")
     # Python would read "1_2" as 12.
     if any((np.strings.find(cells, mark) >= 0).any() for mark in ("_." if dot_is_unclear else "_")):
         return None
     if table.decimal == ",":
         cells = np.strings.replace(cells, ",", ".")
     numbers = np.full(len(cells), np.nan)
-    present = np.all([cells != gap for gap in ("", "?", "NA", "#N/A")], axis=0)
+    present = np.all([cells != gap for gap in PLAIN_GAPS], axis=0)
     with suppress(ValueError), np.errstate(over="ignore"):
         numbers[present] = (cells if present.all() else cells[present]).astype(float)
         return numbers

@@ -72,7 +72,8 @@ class Study:
 
 def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     """Read a labelled table. Rows are known by their ids, or else counted from 1."""
-    table = reader.read(path, [roles.label or MARKER])
+    text = [roles.label, roles.group, roles.id, roles.time, *(roles.categorical or ())]
+    table = reader.read(path, [roles.label or MARKER], text=list(filter(None, text)))
     if prepared := Prepared.of(table):
         if reader.notation != Notation():
             raise TableError(

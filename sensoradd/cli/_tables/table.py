@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 import pandas as pd
 
-from sensoradd._utils import Bools, Ints, brief, listing, nearest
+from sensoradd._utils import Bools, Floats, Ints, brief, listing, nearest
 
 Column: TypeAlias = np.ndarray[Any, Any]
 """Cells as text or, where the file stores them so, as numbers."""
@@ -26,6 +27,16 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 class TableError(ValueError):
     """A fault in a user's file, already put in the user's terms."""
+
+
+class ParsedColumns(Mapping[str, Column]):
+    """Columns of text, which is made only on demand where their `numbers` are already parsed."""
+
+    numbers: dict[str, Floats]
+
+    @abstractmethod
+    def take(self, rows: Ints | Bools | slice) -> "ParsedColumns":
+        """Return the columns of `rows`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +60,7 @@ class Table:
     """
 
     source: str
-    columns: dict[str, Column]
+    columns: Mapping[str, Column]
     lines: Ints
     notes: tuple[str, ...] = ()
     separator: str | None = None
@@ -62,6 +73,8 @@ class Table:
 
     def take(self, rows: Ints | Bools | slice) -> "Table":
         """Return the table of `rows`."""
+        if isinstance(self.columns, ParsedColumns):
+            return replace(self, columns=self.columns.take(rows), lines=self.lines[rows])
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
 
