@@ -52,6 +52,9 @@ _STRAIGHT, _FEWEST_COLUMNS, _SEGMENT_NEIGHBOURS = 0.999, 4, 30
 """A row is interpolated if the directions to two of its nearest neighbours are opposite, to this
 cosine. In fewer columns, three rows lie on a line by chance."""
 
+_MOST_NEAR_CELLS = 8_000_000
+"""The search for near copies holds its table several times, so a long one gets fewer columns."""
+
 _OTHER_CLASS_FACTOR = 10
 """Oversampling adds to one class, which then has this many times the other's interpolated share."""
 
@@ -121,7 +124,8 @@ def find_originals(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> In
 def has_near_copies(sensors: Sequence[Readings], cells: Ints, folds: Folds) -> bool:
     """Tell whether much of a class has near copies in other groups, or was interpolated."""
     first = _first_rows(cells)
-    values, y = _table(sensors, first), folds.task.halves(folds.y)[first]
+    most = min(max(_MOST_NEAR_CELLS // len(first), 2 * _FEWEST_COLUMNS), _MOST_COLUMNS)
+    values, y = _table(sensors, first, most), folds.task.halves(folds.y)[first]
     values = values[
         [len(pd.unique(column[:_ROWS_FOR_VALUES])) >= _MANY_VALUES for column in values]
     ]
@@ -170,9 +174,9 @@ def _first_rows(cells: Ints) -> Ints:
     return np.unique(cells, return_index=True)[1]
 
 
-def _table(sensors: Sequence[Readings], rows: Ints) -> Floats:
+def _table(sensors: Sequence[Readings], rows: Ints, most: int = _MOST_COLUMNS) -> Floats:
     columns = [column for readings in sensors for column in readings.values]
-    return np.array([column[rows] for column in columns[:_MOST_COLUMNS]])
+    return np.array([column[rows] for column in columns[:most]])
 
 
 def _varies(values: Encoded, cells: Ints, first: Ints) -> Bools:
