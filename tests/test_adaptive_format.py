@@ -2,8 +2,6 @@
 
 import json
 import re
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +11,7 @@ from sensoradd import AdaptiveController, LiveController
 from sensoradd.live._adaptive.saved import FORMAT
 from tests.fixtures.formats.make import HERE, go_on
 from tests.test_adaptive import fleet, play
-from tests.test_live_format import forged, places
+from tests.test_live_format import assert_each_wrong_value_is_refused, forged, places
 
 FIXTURE = HERE / "live-adaptive-1" / "run.sensoradd"
 
@@ -56,14 +54,7 @@ def test_the_manual_names_every_key(tmp_path):
 
 
 def test_a_value_of_the_wrong_type_or_shape_is_refused_anywhere(tmp_path):
-    run = FORMAT.load(FIXTURE)
-    for place in places(run):
-        if place[-1] not in ("id", "negative"):  # The caller's own, of any type.
-            value = reduce(getitem, place, run)
-            wrong = np.insert(value, 0, 0, axis=-1) if isinstance(value, np.ndarray) else b"?"
-            path = forged(run, place, lambda _, w=wrong: w, tmp_path / "run", FORMAT)
-            with pytest.raises(ValueError, match="run is damaged"):
-                AdaptiveController.load(path)
+    assert_each_wrong_value_is_refused(AdaptiveController, FORMAT, FIXTURE, tmp_path / "run")
 
 
 @pytest.mark.parametrize(

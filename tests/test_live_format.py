@@ -61,14 +61,18 @@ def test_version_1_is_saved_again_as_documented_plain_data(name, tmp_path):
     assert {place[-1] for place in found} <= set(re.findall(r"`(\w+)`", page))
 
 
-def test_a_value_of_the_wrong_type_or_shape_is_refused_anywhere(tmp_path):
-    run = FORMAT.load(RAMP)
+def assert_each_wrong_value_is_refused(controller, format_, fixture, path):
+    run = format_.load(fixture)
     for place in places(run):
         if place[-1] not in ("id", "negative"):  # The caller's own, of any type.
             value = reduce(getitem, place, run)
             wrong = np.insert(value, 0, 0, axis=-1) if isinstance(value, np.ndarray) else b"?"
             with pytest.raises(ValueError, match="run is damaged"):
-                LiveController.load(forged(run, place, lambda _, w=wrong: w, tmp_path / "run"))
+                controller.load(forged(run, place, lambda _, w=wrong: w, path, format_))
+
+
+def test_a_value_of_the_wrong_type_or_shape_is_refused_anywhere(tmp_path):
+    assert_each_wrong_value_is_refused(LiveController, FORMAT, RAMP, tmp_path / "run")
 
 
 @pytest.mark.parametrize(

@@ -74,9 +74,7 @@ class LearnedOrder(GivenOrder):
 
         After a refusal the rest are ranked again: one may have come late only as that one's twin.
         """
-        sources = list(sources)
-        run = run.without_copies(sources)
-        marked = _marked(run, sources if run.screening is None else self.offer(run))
+        run, marked = self._screen_and_mark(run, sources)
         ranked, refusals = _forward(run, list(marked.values())), []
 
         def queue() -> Iterator[Source]:
@@ -101,15 +99,21 @@ class LearnedOrder(GivenOrder):
     def replay(self, run: Run, sources: Iterable[Source]) -> Run:
         return self.search(replace(run, rough=self._rough), sources)
 
+    def _screen_and_mark(
+        self, run: Run, sources: Iterable[Source]
+    ) -> tuple[Run, dict[str, "_Marked"]]:
+        """Return the run without copied rows, and every source marked on the rows that remain."""
+        sources = list(sources)
+        run = run.without_copies(sources)
+        return run, _marked(run, sources if run.screening is None else self.offer(run))
+
 
 class MarkOrder(LearnedOrder):
     """The sensors are sorted by their univariate scores on these rows, as in selective voting."""
 
     def search(self, run: Run, sources: Iterable[Source], on_step: OnStep | None = None) -> Run:
-        sources = list(sources)
-        run = run.without_copies(sources)
-        marked = _marked(run, sources if run.screening is None else self.offer(run)).values()
-        ranked = [entry.source for entry in sorted(marked, key=lambda entry: -entry.mark)]
+        run, marked = self._screen_and_mark(run, sources)
+        ranked = [entry.source for entry in sorted(marked.values(), key=lambda entry: -entry.mark)]
         return GivenOrder.search(self, run, ranked, on_step)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -86,13 +87,14 @@ class PreparedSplit:
 
     def fused(self, fusion: Any, chosen: Bools | None = None) -> _Scored:
         """Fuse all the sensors, or those of a mask."""
-        places = range(len(self.sources)) if chosen is None else np.flatnonzero(chosen).tolist()
-        tally = start_tally(fusion, self.folds, (self.sources[i].evidence for i in places))
-        fuser, kept = refined(tally).fit(), len(places)
+        training, test = self._training, self.panel
+        if chosen is not None:
+            training, test = (Panel(tuple(compress(p.members, chosen))) for p in (training, test))
+        tally = start_tally(fusion, self.folds, training.members)
+        fuser, kept = refined(tally).fit(), len(training.members)
         if isinstance(fuser, WeightedFuser | StackFuser):
             kept = int(np.count_nonzero(fuser.weights))
-        p = predict(fuser, Panel(tuple(self.panel.members[i] for i in places)))
-        return fill(p, self.folds.share), len(self.sources), kept
+        return fill(predict(fuser, test), self.folds.share), len(self.sources), kept
 
     def pruned_before(self) -> _Scored:
         """Train the combiner on the sensors that selective voting keeps by their marks."""

@@ -1,5 +1,6 @@
 """The loop that both controllers of a stream run: predict a row, and learn when its label comes."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
@@ -9,6 +10,7 @@ from river import base
 from sensoradd._utils import Lock, SensorWarning, brief, emit, plain, synchronized
 from sensoradd.live import _inputs
 from sensoradd.live._buffer import LabelBuffer
+from sensoradd.result import Result
 
 _NAMED_IDS = 100
 """Python remembers every distinct warning for good, so later unknown ids go unnamed."""
@@ -93,6 +95,21 @@ class StreamController(base.Classifier, Generic[_State]):
         for due in buffer.release():
             for event in list(state.learn(due)):
                 self._announce(event)
+
+    @synchronized
+    def result(self) -> Result:
+        """Return the sensors in use, with the evidence for them. It is valid at any row."""
+        result = self._describe()
+        emit(result.warnings)
+        return result
+
+    def _settings(self, constructor: type) -> dict[str, Any]:
+        """Return the arguments of this `constructor`, which a subclass's may differ from."""
+        return {name: getattr(self, name) for name in inspect.signature(constructor).parameters}
+
+    @abstractmethod
+    def _describe(self) -> Result:
+        """Write up the run as it stands."""
 
     @abstractmethod
     def _announce(self, event: Any) -> None:

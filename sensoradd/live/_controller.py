@@ -1,6 +1,5 @@
 """Try sensors one at a time on a running stream."""
 
-import inspect
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -199,17 +198,9 @@ class LiveController(StreamController[State]):
         self._state.reopen()
 
     @synchronized
-    def result(self) -> Result:
-        """Return the sensors in use, with the evidence for them. It is valid at any row."""
-        result = describe_state(self._state, self.pos_label)
-        emit(result.warnings)
-        return result
-
-    @synchronized
     def save(self, path: PathLike) -> None:
         """Write the whole run, atomically and as plain data. It needs a built-in model."""
-        names = inspect.signature(LiveController).parameters
-        _saved.save(path, {name: getattr(self, name) for name in names}, self._state)
+        _saved.save(path, self._settings(LiveController), self._state)
 
     @classmethod
     def load(
@@ -240,6 +231,9 @@ class LiveController(StreamController[State]):
             controller = cls(**settings | given)
             controller._state = _saved.restore(run, controller._state.config)
         return controller
+
+    def _describe(self) -> Result:
+        return describe_state(self._state, self.pos_label)
 
     def _announce(self, event: Trial | SensorWarning | int) -> None:
         """Log a finished trial, a warning or a drift, and tell the caller of it."""

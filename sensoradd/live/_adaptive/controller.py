@@ -1,6 +1,5 @@
 """Keep choosing which sensors to read on a running stream, within a budget."""
 
-import inspect
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -122,17 +121,9 @@ class AdaptiveController(StreamController[State]):
         return describe_spells(self._state)
 
     @synchronized
-    def result(self) -> Result:
-        """Return the sensors in use, with their score and `usage`. It is valid at any row."""
-        result = describe_state(self._state, self.pos_label)
-        emit(result.warnings)
-        return result
-
-    @synchronized
     def save(self, path: PathLike) -> None:
         """Write the whole run, atomically and as plain data."""
-        names = inspect.signature(AdaptiveController).parameters
-        saved.save(path, {name: getattr(self, name) for name in names}, self._state)
+        saved.save(path, self._settings(AdaptiveController), self._state)
 
     @classmethod
     def load(cls, path: PathLike) -> "AdaptiveController":
@@ -142,6 +133,9 @@ class AdaptiveController(StreamController[State]):
             controller = cls(**run["settings"])
             controller._state = saved.restore(run, controller._state)
         return controller
+
+    def _describe(self) -> Result:
+        return describe_state(self._state, self.pos_label)
 
     def _announce(self, event: SensorWarning) -> None:
         logger.info("%s", event)

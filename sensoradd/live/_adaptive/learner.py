@@ -185,20 +185,14 @@ class Learner:
         if (fuser := self.fuser) is None:
             return
         weights, intercepts, trees = fuser.weights.copy(), fuser.intercepts.copy(), fuser.trees
-        for i, half_life in enumerate([_SLOW, _FAST]):
-            if not (i or slow_too):
-                continue
-            places, ages = self.weights(half_life)
-            read = self.window.count_read(places, kept) > 0
-            y, ages = self.y[places[read]], ages[read]
-            if _rarer_weight(y, ages) < 1:
-                continue
-            features = expand(fuser.standardiser(self.window.cells(places[read], kept.columns)))
-            weights[i], intercepts[i] = _discriminant(features, y, ages)
-            if not i:
-                residuals = y - expit(features @ weights[i] + intercepts[i] + logit(self.share))
-                tree = _grow(fuser.standardiser, features, residuals, ages, self.window.rows)
-                trees = (*trees, tree)[-_TREES:]
+        if slow_too and (rows := self._training_rows(fuser, kept, _SLOW)):
+            features, y, ages = rows
+            weights[0], intercepts[0] = _discriminant(*rows)
+            residuals = y - expit(features @ weights[0] + intercepts[0] + logit(self.share))
+            tree = _grow(fuser.standardiser, features, residuals, ages, self.window.rows)
+            trees = (*trees, tree)[-_TREES:]
+        if rows := self._training_rows(fuser, kept, _FAST):
+            weights[1], intercepts[1] = _discriminant(*rows)
         self.fuser = replace(fuser, weights=weights, intercepts=intercepts, trees=trees)
 
     def reblend(self, last_label: bool) -> None:
@@ -222,6 +216,20 @@ class Learner:
         self.blend = tuple(blend.tolist())
         if self.fuser and not self.starved:
             self.fuser = replace(self.fuser, share=self.share, blend=tuple(sensors.tolist()))
+
+    def _training_rows(
+        self, fuser: WindowFuser, kept: Plan, half_life: float
+    ) -> tuple[Floats, Bools, Floats] | None:
+        """Return the features, labels and weights of the rows that read any kept sensor.
+
+        It is None if one class weighs less than a row.
+        """
+        places, weights = self.weights(half_life)
+        read = self.window.count_read(places, kept) > 0
+        places, weights = places[read], weights[read]
+        if _rarer_weight(y := self.y[places], weights) < 1:
+            return None
+        return expand(fuser.standardiser(self.window.cells(places, kept.columns))), y, weights
 
 
 @cache
