@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sensoradd import Controller, Sensor, cli, fusion, load_model, report
+from sensoradd import Controller, LiveController, Sensor, cli, fusion, load_model, report
 from sensoradd._archive.files import write_output
 from sensoradd.storage import read_journal
 from tests.test_cli import RUN, fail, invoke, pumps
@@ -69,13 +69,26 @@ def test_links_pipes_and_standard_output_are_written_through(capfd):
         assert pipe.read() == Path("real").read_text() == capfd.readouterr().out == "text"
 
 
-def test_a_file_that_cannot_be_swapped_is_written_in_place(monkeypatch):
-    def mounted(*_):
-        raise OSError(errno.EBUSY, "Device or resource busy")
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EBUSY], ids=["read-only folder", "mounted"])
+def test_a_file_that_cannot_be_replaced_whole_is_left_alone(code, controller, monkeypatch):
+    def forbidden(*_):
+        raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(Path, "replace", mounted)
-    write_output("pumps.csv", b"text")
-    assert [path.read_text() for path in Path().iterdir()] == ["text"]
+    result = controller.result()
+    Path("old").write_text("the old model")
+    monkeypatch.setattr(Path, "replace", forbidden)
+    for save in (result.model.save, LiveController({"a": ["a"]}).save):
+        with pytest.raises(OSError, match=r"Nothing was saved.*Save in a folder.*old"):
+            save("old")
+    assert Path("old").read_text() == "the old model"
+    assert sorted(path.name for path in Path().iterdir()) == ["j", "old", "pumps.csv"]
+
+
+def test_a_command_refuses_a_file_in_a_read_only_folder_before_the_work(monkeypatch):
+    Path("m").write_text("the old model")
+    monkeypatch.setattr(os, "access", lambda path, _: not Path(path).is_dir())  # Root may write.
+    assert "--save: you may not write m or its folder" in fail(*FAST, "--save", "m")
+    assert Path("m").read_text() == "the old model"
 
 
 @pytest.mark.parametrize("failing", [["r.html"], ["m"], ["r.html", "m"]])

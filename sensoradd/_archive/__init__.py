@@ -6,6 +6,7 @@ from sensoradd._archive.files import (
     as_path,
     check_output,
     is_journal,
+    may_write,
     same_file,
     write_output,
 )

@@ -79,26 +79,36 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
         raise ValueError(f"{path} is the side file of the journal {journal}. Save elsewhere.")
 
 
-def write_output(path: PathLike, content: bytes, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Write a file atomically, and never over a journal or one of `inputs`.
+def may_write(path: Path) -> bool:
+    """Tell whether permissions allow `write_output`, which needs a file's folder too."""
+    if path.exists() and not os.access(path, os.W_OK):
+        return False
+    return _is_stream(path) or os.access(path.resolve().parent, os.W_OK)
 
-    What cannot be replaced is written in place: a pipe, a device, or a file that is mounted or
-    lies in a read-only folder. An OSError names `path`.
+
+def write_output(path: PathLike, content: bytes, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Replace a file whole or leave it alone, and never write over a journal or one of `inputs`.
+
+    A pipe or a device is written through. An OSError names `path`.
     """
     check_output(path, inputs)
     target = Path(path).expanduser()
     try:
-        if _DESCRIPTOR.fullmatch(str(target)) or (target.exists() and not target.is_file()):
+        if _is_stream(target):
             with target.open("ab") as stream:
                 stream.write(content)
-        elif not _replace(target.resolve(), content):
-            target.write_bytes(content)
+        else:
+            _replace(target.resolve(), content)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def _replace(path: Path, content: bytes) -> bool:
-    """Swap in a finished file for `path`, or return False if the system forbids the swap."""
+def _is_stream(path: Path) -> bool:
+    return bool(_DESCRIPTOR.fullmatch(str(path))) or (path.exists() and not path.is_file())
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Write a draft beside `path`, and swap it in."""
     if path.exists() and not os.access(path, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     draft = path.with_name(f".{uuid4().hex}.tmp")
@@ -111,9 +121,10 @@ def _replace(path: Path, content: bytes) -> bool:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS) and path.exists():
-            return False
-        raise OSError(error.errno, f"Nothing was saved: {error.strerror}") from error
+        message = f"Nothing was saved: {error.strerror}"
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS):
+            message += ". Save in a folder where files can be made and replaced"
+        raise OSError(error.errno, message) from error
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -123,4 +134,3 @@ def _replace(path: Path, content: bytes) -> bool:
             os.fsync(folder)
         finally:
             os.close(folder)
-    return True

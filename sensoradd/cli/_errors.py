@@ -10,7 +10,7 @@ from typing import ParamSpec
 
 import typer
 
-from sensoradd._archive import check_output, same_file
+from sensoradd._archive import check_output, may_write, same_file
 from sensoradd._utils import SensorWarning
 from sensoradd.cli._output import console, guarded_streams, printable
 
@@ -94,6 +94,6 @@ def check_outputs(outputs: Mapping[str, Path | None], *inputs: Path | None) -> N
             raise ValueError(f"{option}: {path} is a folder. Name a file in it.")
         if not path.parent.is_dir():
             raise ValueError(f"{option}: there is no folder {path.parent}. Create it first.")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise ValueError(f"{option}: you may not write {path}. Choose another place.")
+        if not may_write(path):
+            raise ValueError(f"{option}: you may not write {path} or its folder. Save elsewhere.")
         taken[option] = path
