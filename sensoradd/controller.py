@@ -11,11 +11,10 @@ from sensoradd import protocols
 from sensoradd._archive import PathLike
 from sensoradd._data import Labels, Prices, typed_frame
 from sensoradd._engine import Config, GivenOrder, Outcome, Run, Source, Step, step_until_stop
-from sensoradd._utils import Lock, brief, emit, synchronized
+from sensoradd._utils import Lock, SensorWarning, brief, emit, listing, synchronized
 from sensoradd.result import Result, result_of
 from sensoradd.sensor import Sensor
-from sensoradd.storage._acquire import acquire
-from sensoradd.storage._journal import Journal
+from sensoradd.storage._purchases import Purchases
 
 __all__ = ["Controller"]
 
@@ -128,7 +127,7 @@ class Controller:
         self._outcome: Outcome | None = None
         self._offered: dict[str, Sensor] = {}
         emit(self._run.warnings)
-        self._journal = None if journal is None else Journal(journal, labels)
+        self._purchases = Purchases(labels, journal)
 
     @property
     def acquired(self) -> tuple[str, ...]:
@@ -149,9 +148,10 @@ class Controller:
     def step(self, new_sensor: Sensor) -> Step:
         """Acquire `new_sensor`, fuse it with the earlier sensors, and say whether to stop.
 
-        If the step raises an exception, the controller is as it was before, and its journal keeps
-        any readings that were bought. You may go on stepping after a stop, and each further step is
-        judged afresh. Calls from several threads take turns.
+        If the step raises an exception, the run is as it was before, and any readings that were
+        bought are remembered: a sensor's function is not called again once it has delivered. You
+        may go on stepping after a stop, and each further step is judged afresh. Calls from several
+        threads take turns.
 
         A sensor that a `rules.Budget` refuses is not acquired, and its function is not called. The
         step is then a stop, with the score unchanged.
@@ -161,18 +161,21 @@ class Controller:
             raise TypeError(f"Expected a Sensor, got {got}. Use Sensor(name, readings).")
         if new_sensor.name in self.acquired:
             raise ValueError(f"Sensor {new_sensor.name!r} was already acquired. Use another name.")
-        bought: list[Source] = []
+        if self._run.refusal(new_sensor.cost):
+            self._run = self._run.step(new_sensor)
+            logger.info("Sensor %r refused: %s", new_sensor.name, self._run.reason)
+            return self._run.last
+        source = self._acquire(new_sensor)
         try:
-            run = self._run.step(new_sensor, lambda sensor: self._acquire(sensor, bought))
+            run = self._run.step(source)
             emit(warning for warning in run.warnings if warning not in self._run.warnings)
         except BaseException as error:
-            if bought and callable(new_sensor.data):
-                vars(error)["readings"] = typed_frame(bought[0].readings).set_axis(self._labels.ids)
+            if callable(new_sensor.data):
+                vars(error)["readings"] = typed_frame(source.readings).set_axis(self._labels.ids)
             raise
         self._run = run
-        logger.info(
-            "%s", run.last if bought else f"Sensor {run.last.sensor!r} refused: {run.reason}"
-        )
+        self._purchases.release(source.name)
+        logger.info("%s", run.last)
         return run.last
 
     def run(self, sensors: Iterable[Sensor]) -> Result:
@@ -197,13 +200,12 @@ class Controller:
         """Choose the sensors to keep among those acquired so far. You may call it at any step."""
         if self._outcome is None or self._outcome.run is not self._run:
             self._outcome = Outcome(self._run, GivenOrder(), self._prices())
-        return result_of(self._outcome)
+        return result_of(self._outcome, self._unused_readings())
 
     @synchronized
     def close(self) -> None:
         """Close the journal, if there is one. Its run can then be read but not continued."""
-        if self._journal is not None:
-            self._journal.close()
+        self._purchases.close()
 
     def __enter__(self) -> Self:
         return self
@@ -220,11 +222,20 @@ class Controller:
         met: list[Sensor | Source] = [*self._offered.values(), *more, *self._run.sources]
         return Prices({sensor.name: sensor for sensor in met}.values())
 
-    def _acquire(self, sensor: Sensor, bought: list[Source]) -> Source:
-        """Get a sensor's readings, from the journal or by paying, and note them in `bought`."""
+    def _acquire(self, sensor: Sensor) -> Source:
+        """Get a sensor's readings, paying only if they were not bought before."""
         learner = self._run.config.learner_for(sensor)  # First, so that a bad model costs nothing.
         self._prices(sensor)
-        got = acquire(sensor, self._labels, self._journal)
+        got = self._purchases.get(sensor)
         rows = got.readings, got.ids, got.places
-        bought.append(Source.of(sensor, learner, *rows, self._run.sources, got.warnings))
-        return bought[-1]
+        return Source.of(sensor, learner, *rows, self._run.sources, got.warnings)
+
+    def _unused_readings(self) -> list[SensorWarning]:
+        """Warn of the sensors that were bought, and are not in the run."""
+        acquired = set(self.acquired)
+        unused = [name for name in self._purchases.names if name not in acquired]
+        message = (
+            f"This result leaves out readings that you already have, of {listing(unused)}. Step "
+            "those sensors too, to use them."
+        )
+        return [SensorWarning("unused_readings", message)] if unused else []

@@ -94,3 +94,10 @@ def test_a_stored_journal_resumes_and_grows(folder, tmp_path):
     assert [table["A"].tolist()[0] for table in stored["A"]] == [0.9, 0.1]
     assert stored["lots"][0].loc["z"].tolist() == ["k", 1.5]
     assert stored["short"] == [[1, 2]]
+
+
+def test_a_stored_journal_remembers_a_delivery_of_which_it_has_no_exact_copy(tmp_path):
+    path = shutil.copy(HERE / "journal-3" / "run.journal", tmp_path)
+    controller = Controller(pd.Series([0, 0, 1, 1], list("wxyz")), journal=path)
+    with controller, pytest.raises(ValueError, match="'complex' has been paid for"):
+        controller.step(Sensor("complex", pytest.fail))

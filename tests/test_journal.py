@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 
 from examples import assay_panel
-from sensoradd import Controller, Result, Sensor, fusion, load_model, rules
+from sensoradd import Controller, Result, Sensor, SensorWarning, fusion, load_model, rules
 from sensoradd._archive import formats, log
 from sensoradd.storage import read_journal
+from tests.planted import codes
 
 ROWS = 120
 Y = pd.Series(np.random.default_rng(0).random(ROWS) < 0.4, [f"r{i}" for i in range(ROWS)])
@@ -355,12 +356,36 @@ def test_rejected_readings_are_kept_and_can_be_corrected(path, lab):
         ([1j] * ROWS, ["1j"] * ROWS),
     ],
 )
-def test_rejected_readings_do_not_block_a_mended_function(data, kept, path, lab, caplog):
+def test_after_any_bad_delivery_only_passing_readings_measures_again(data, kept, path, lab):
     with pytest.raises((TypeError, ValueError), match="Sensor 'a'"):
         run(path, [Sensor("a", lambda: data)])
-    assert read_journal(path) == {"a": [kept]}
-    assert_same(run(path, [lab.sensor("a")]), run(None, Lab().panel()[:1]))
-    assert "an earlier call gave readings that failed" in caplog.text
+    with pytest.raises((TypeError, ValueError), match=r"(?s)Sensor 'a'.*call it yourself"):
+        run(path, [lab.sensor("a")])
+    assert (read_journal(path), lab.sold) == ({"a": [kept]}, {})
+    run(path, [Sensor("a", table("a"))])
+    assert_same(run(path, [Sensor("a", pytest.fail)]), run(None, Lab().panel()[:1]))
+
+
+def test_an_infinite_cell_is_paid_for_once_however_often_the_script_is_run(path, lab):
+    spoilt = table("a")
+    spoilt.loc["r3", "a.level"] = np.inf
+    for _ in range(5):
+        with pytest.raises(ValueError, match="row 'r3': inf is infinite") as caught:
+            run(path, [lab.sensor("a", spoilt, cost=400)], rule=rules.Budget(cost=1000))
+        pd.testing.assert_frame_equal(caught.value.readings, spoilt)
+    assert lab.sold == {"a": 1}
+    assert len(read_journal(path)["a"]) == 1
+
+
+def test_the_result_names_sensors_that_were_bought_and_are_not_used(path, lab):
+    run(path, lab.panel()[:2])
+    with control(path) as controller:
+        controller.step(lab.sensor("b"))
+        controller.step(lab.sensor("c"))
+    with pytest.warns(SensorWarning, match=r"unused_readings.* of 'a'\. "):
+        assert "unused_readings" in codes(controller.result())
+    assert "unused_readings" not in codes(run(path, lab.panel()))
+    assert lab.sold == Counter(NAMES)
 
 
 def test_scores_mistaken_for_probabilities_are_not_bought_again(path, lab):
@@ -413,8 +438,8 @@ def test_any_mix_of_failures_reopenings_saves_and_loads_equals_the_clean_run(see
             lab.sensor(name, model=Faulty()),
             lab.sensor(done[0]) if done else "no sensor",
         ]
-        if name not in read_journal(path) or len(read_journal(path)[name][-1]) != ROWS:
-            failing += [Sensor(name, lambda: 1 / 0), Sensor(name, lambda: [np.inf])]
+        if name not in read_journal(path):
+            failing.append(Sensor(name, lambda: 1 / 0))
         match rng.choice(["step", "fail", "fail", "reopen", "save"]):
             case "step":
                 controller.step(lab.sensor(name))

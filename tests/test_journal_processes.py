@@ -76,23 +76,6 @@ def clean():
     return run(None)
 
 
-def test_runs_killed_at_random_moments_resume_to_the_same_history(clean, tmp_path):
-    rng, start = np.random.default_rng(0), time.perf_counter()
-    run(tmp_path / "paced")
-    span = time.perf_counter() - start
-    for trial in range(int(os.environ.get("SENSORADD_KILL_TRIALS", 5))):
-        path, bill = tmp_path / f"{trial}.journal", tmp_path / f"{trial}.bill"
-        for _ in range(3):
-            with child(lambda ready, path=path, bill=bill: (ready(), run(path, bill))):
-                time.sleep(rng.uniform(0, span))
-        resumed = run(path, bill)
-        pd.testing.assert_frame_equal(resumed.history, clean.history, check_exact=True)
-        calls = bill.read_text().split()
-        assert calls == sorted(calls)  # Only a call that was cut short is ever repeated.
-        assert len(calls) <= len(NAMES) + 3
-        assert [len(versions) for versions in read_journal(path).values()] == [1] * len(NAMES)
-
-
 def test_a_kill_in_mid_write_loses_nothing_earlier(tmp_path):
     path = tmp_path / "journal"
 
@@ -131,33 +114,77 @@ def test_a_writer_in_another_process_holds_the_journal_until_it_dies(tmp_path):
     assert bill.read_text().split() == NAMES
 
 
-@pytest.mark.parametrize("room", [0, 20_000], ids=["before paying", "after paying"])
-def test_a_full_disk_loses_nothing_and_nothing_is_bought_twice(room, clean, tmp_path):
+@pytest.mark.parametrize("room", [0, 40_000])
+def test_too_little_disk_is_noticed_before_paying(room, clean, tmp_path):
     path, calls = tmp_path / "journal", []
     sensors = [Sensor(name, lambda n=name: calls.append(n) or measure(n)) for name in NAMES]
     with control(path) as controller:
         controller.step(sensors[0])
-        with disk_full_at(room and path.stat().st_size + room):
-            for _ in range(2):
-                with pytest.raises(OSError, match="disk is not full"):
-                    controller.step(sensors[1])
-        assert calls == NAMES[: 2 if room else 1]
-        assert list(read_journal(path)) == list(controller.acquired) == ["s0"]
+        full = disk_full_at(room and path.stat().st_size + room)
+        with full, pytest.raises(OSError, match=r"Nothing was bought.*disk is not full"):
+            controller.step(sensors[1])
+        assert calls == list(read_journal(path)) == list(controller.acquired) == ["s0"]
         result = controller.run(sensors[1:])
     pd.testing.assert_frame_equal(result.history, clean.history, check_exact=True)
     assert calls == list(read_journal(path)) == NAMES
 
 
-def test_closing_again_stores_readings_that_a_full_disk_held_up(tmp_path, caplog):
-    path = tmp_path / "journal"
+@pytest.mark.parametrize("closed", [False, True])
+def test_readings_too_wide_for_the_disk_wait_and_are_not_bought_again(closed, tmp_path, caplog):
+    path, wide = tmp_path / "journal", np.tile(measure("s0"), 15)
     controller = control(path)
-    full = disk_full_at(path.stat().st_size + 20_000)
-    with full, pytest.raises(OSError, match="wait in memory"), controller:
-        controller.step(Sensor("s0", partial(measure, "s0")))
-    assert "'s0' is not stored yet" in caplog.text
-    control(path).close()
+    with disk_full_at(path.stat().st_size + 600_000):
+        for function in (lambda: wide, pytest.fail):
+            with pytest.raises(OSError, match="wait in memory"):
+                controller.step(Sensor("s0", function))
+        if closed:
+            controller.close()
+            assert "'s0' is not stored yet" in caplog.text
+            with control(path) as rerun, pytest.raises(ValueError, match="has been paid for"):
+                rerun.step(Sensor("s0", pytest.fail))
+    if not closed:
+        controller.step(Sensor("s0", pytest.fail))
     controller.close()
-    np.testing.assert_array_equal(read_journal(path)["s0"][0], measure("s0"))
+    np.testing.assert_array_equal(read_journal(path)["s0"], [wide])
+
+
+@pytest.mark.parametrize("returned", [True, False])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP], ids=lambda s: s.name)
+def test_a_request_to_end_waits_only_for_readings_that_have_come(ending, returned, tmp_path):
+    class Readings:
+        def __array__(self, *_, **__):
+            signal.raise_signal(ending)
+            return measure("s0")
+
+    if not (pid := os.fork()):
+        try:
+            signal.signal(ending, signal.SIG_DFL)
+            function = Readings if returned else Readings().__array__
+            control(tmp_path / "journal").step(Sensor("s0", function))
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -ending
+    stored = read_journal(tmp_path / "journal").get("s0", [])
+    np.testing.assert_array_equal(stored, [measure("s0")] * returned)
+
+
+def test_a_step_leaves_the_programs_signal_handlers_as_they_were(tmp_path):
+    received, hangup = [], signal.getsignal(signal.SIGHUP)
+    before = signal.signal(signal.SIGTERM, lambda number, _: received.append(number))
+    try:
+        with control(tmp_path / "journal") as controller:
+            controller.step(Sensor("s0", lambda: signal.raise_signal(signal.SIGTERM) or Y))
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert (received, signal.getsignal(signal.SIGHUP)) == ([signal.SIGTERM] * 2, hangup)
+
+
+def test_a_mix_of_mishaps_pays_for_nothing_twice():
+    from tests.fuzz_payments import fuzz
+
+    counts = fuzz(6)
+    assert (counts["sensors"], counts["PAID TWICE"], counts["WRONG RESULT"]) == (12, 0, 0)
 
 
 def test_a_lock_lost_to_a_backup_costs_no_readings(clean, tmp_path):

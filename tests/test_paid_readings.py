@@ -1,5 +1,6 @@
 """Whatever a sensor's function returns is stored, or handed back."""
 
+import itertools
 import re
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from sensoradd import Controller, Sensor, fusion
 from sensoradd.storage import read_journal
+from tests.planted import codes
 
 Y = [0, 0, 1, 1]
 ROWS = [[1.0, 5.0], [2.0, 0.0], [3.0, 7.0], [4.0, 8.0]]
@@ -80,9 +82,9 @@ def test_what_cannot_be_stored_is_handed_back(journal, tmp_path):
 
     loop = []
     loop.append({"self": loop})
-    for thing in (object(), Handle(), loop):
+    for i, thing in enumerate([object(), Handle(), loop]):
         with pytest.raises((TypeError, ValueError)) as caught:
-            step(tmp_path / "journal" if journal else None, lambda thing=thing: thing)
+            step(tmp_path / str(i) if journal else None, lambda thing=thing: thing)
         assert caught.value.readings is thing
         assert "is in the journal" not in " ".join(caught.value.__notes__)
 
@@ -164,3 +166,53 @@ def test_readings_come_back_when_their_model_fails():
     with pytest.raises(RuntimeError) as caught:
         Controller(Y).step(Sensor("s", lambda: ROWS, model=Broken()))
     assert caught.value.readings.to_numpy().tolist() == ROWS
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
+def test_without_a_journal_a_failed_fit_is_not_paid_for_again(fault):
+    class Broken:
+        def fit(self, X, y):
+            raise fault
+
+        predict_proba = fit
+
+    controller = Controller(Y, fusion=fusion.Mean())
+    with pytest.raises(fault):
+        controller.step(Sensor("a", refilled, model=Broken()))
+    assert "unused_readings" in codes(controller.result())
+    assert controller.step(Sensor("a", pytest.fail)) == step(None, ROWS)
+    assert "unused_readings" not in codes(controller.result())
+
+
+def test_without_a_journal_bad_readings_are_remembered_as_they_came():
+    controller, buffer = Controller(Y, fusion=fusion.Mean()), np.array([1, 2, np.inf, 4])
+    for function in (lambda: buffer, pytest.fail):
+        with pytest.raises(ValueError, match="row 2: inf is infinite"):
+            controller.step(Sensor("a", function))
+        buffer[:] = 0  # The instrument refills it for another sensor.
+    assert controller.step(Sensor("a", ROWS)) == step(None, ROWS)
+
+
+def test_an_endless_generator_is_refused_soon_and_paid_for_once(tmp_path):
+    taken = itertools.count()
+    for function, message in [
+        (lambda: ({"x": i} for i in taken), "for 1,000 labels.*may never end"),
+        (pytest.fail, "has been paid for"),
+    ]:
+        controller = Controller([0, 1] * 500, journal=tmp_path / "journal")
+        with controller, pytest.raises(ValueError, match=message):
+            controller.step(Sensor("a", function))
+    assert len(read_journal(tmp_path / "journal")["a"][0]) == next(taken) < 20_000
+
+
+def test_an_endless_generator_of_wide_rows_is_refused_before_the_labels_are_known():
+    taken, row = itertools.count(), (0.5,) * 100
+    with pytest.raises(ValueError, match=r"Sensor 'a'.*may never end"):
+        Sensor("a", (row for _ in taken))
+    assert next(taken) < 200_000
+
+
+def test_chunks_with_ids_may_far_outnumber_the_labels():
+    table = pd.DataFrame({"x": np.arange(30_000.0)})
+    sensor = Sensor("a", lambda: (table[i : i + 5000] for i in range(0, 30_000, 5000)))
+    assert Controller(pd.Series(Y, [0, 1, 29_998, 29_999])).step(sensor).coverage == 1

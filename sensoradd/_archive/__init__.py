@@ -7,9 +7,10 @@ from sensoradd._archive.files import (
     check_output,
     is_journal,
     may_write,
+    reserved_room,
     same_file,
     write_output,
 )
 from sensoradd._archive.formats import Format, damaged
-from sensoradd._archive.log import AppendLog
+from sensoradd._archive.log import RETURNED, AppendLog
 from sensoradd._archive.salvage import salvage_entries

@@ -5,9 +5,10 @@ import mmap
 import os
 import re
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TypeAlias
 from uuid import uuid4
 
@@ -26,6 +27,7 @@ open_journals: dict[object, os.stat_result] = {}
 Only SQLite may open these files, because POSIX drops a process's lock when it closes the file.
 """
 
+_BLOCK_BYTES = 2**20
 _SIDE_FILE = re.compile(r"-(journal|wal|shm)$", re.IGNORECASE)
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 
@@ -77,6 +79,26 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
     journal, is_side_file = _SIDE_FILE.subn("", str(target.resolve()))
     if is_side_file and is_journal(Path(journal)):
         raise ValueError(f"{path} is the side file of the journal {journal}. Save elsewhere.")
+
+
+@contextmanager
+def reserved_room(path: Path, size: int) -> Iterator[None]:
+    """Hold the disk space for `path` to grow by `size` bytes, in a file that no crash can leave."""
+    with ExitStack() as stack:
+        try:
+            ballast = stack.enter_context(TemporaryFile(dir=path.parent, buffering=0))
+            ballast.seek(path.stat().st_size)  # So that a limit on a file's size shows too.
+            block = os.urandom(min(size, _BLOCK_BYTES))  # A file system may compress zeros away.
+            while size:
+                size -= ballast.write(block[:size])
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"No room for new readings could be reserved in {path}: {error.strerror}. Nothing "
+                "was bought. Check that the disk is not full, and that the file and its folder "
+                "are in place and writable.",
+            ) from error
+        yield
 
 
 def may_write(path: Path) -> bool:

@@ -17,10 +17,12 @@ from typing import Any
 from sensoradd._archive.files import JOURNAL_ID, open_journals
 from sensoradd._archive.formats import check_bytes, check_version, damaged
 
-VERSION = 2
+VERSION = 3
 PAGE_BYTES = 4096
 SPACER = "spacer"
 """The kind of a row that fills a page, so that no page holds parts of two entries."""
+RETURNED = "returned"
+"""The kind that version 3 added. A file without it stays at version 2, for older releases."""
 
 _APPLICATION_ID = int.from_bytes(JOURNAL_ID)
 _TABLES = [
@@ -77,7 +79,7 @@ class AppendLog:
             self._db.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
             if not self.path.stat().st_size:
                 self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self._db.execute(f"PRAGMA user_version = {VERSION}")
+                self._upgrade(2)
                 for table in _TABLES:
                     self._db.execute(table)
                 self._db.execute("INSERT INTO seal VALUES (x'')")
@@ -91,8 +93,10 @@ class AppendLog:
             self._lock()
             try:
                 for content in contents:
+                    if kind == RETURNED:
+                        self._upgrade(3)
                     if content:
-                        self._db.execute(f"PRAGMA user_version = {VERSION}")
+                        self._upgrade(2)
                         self._insert(None, SPACER, bytes(_SPACER_BYTES))
                     self._insert(sensor, kind, content)
                 self._db.commit()
@@ -105,6 +109,18 @@ class AppendLog:
             query = "SELECT entry, kind FROM entries WHERE sensor = ? ORDER BY rowid"
             found = [r for r in self._db.execute(query, [json.dumps(sensor)]) if r[1] in kinds]
             return (found[-1][1], self._content(found[-1][0])) if found else None
+
+    def sensors(self, *kinds: str) -> list[str]:
+        """Return the sensors that have an entry of these kinds, oldest first."""
+        with self._translate_errors():
+            rows = self._db.execute("SELECT sensor, kind FROM entries ORDER BY rowid")
+            return [json.loads(sensor) for sensor, kind in rows if kind in kinds]
+
+    def largest(self) -> int:
+        """Return the bytes of the largest entry."""
+        with self._translate_errors():
+            query = "SELECT sum(length(content)) AS size FROM entries GROUP BY entry"
+            return int(self._scalar(f"SELECT max(size) FROM ({query})"))
 
     def contents(self, kind: str) -> Iterator[bytes]:
         """Yield the content of each entry of one kind, oldest first."""
@@ -144,6 +160,10 @@ class AppendLog:
             size += len(pieces[-1])
             check_bytes(f"An entry of {self.path}", size)
         return b"".join(pieces)
+
+    def _upgrade(self, version: int) -> None:
+        if self._scalar("PRAGMA user_version") < version:
+            self._db.execute(f"PRAGMA user_version = {version}")
 
     def _lock(self) -> None:
         # Afresh each time: POSIX drops a lock whenever its process closes the file, as in a backup.

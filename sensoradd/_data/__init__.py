@@ -7,7 +7,6 @@ from sensoradd._data.folds import Folds, Layout, Split, plan_folds, rebalanced, 
 from sensoradd._data.frames import (
     as_pandas,
     as_vector,
-    collect_rows,
     index_of,
     is_frame,
     is_one_shot,

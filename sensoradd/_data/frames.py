@@ -1,21 +1,28 @@
 """Converts other libraries' tables, and sources that can be read only once, to pandas or lists."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from io import IOBase
 from itertools import chain, islice, repeat, takewhile
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._utils import MAX_ROWS, as_array, check_size, listing
+from sensoradd._utils import MAX_CELLS, MAX_ROWS, as_array, check_size, listing
 
 _NO_IDS = "(position)"
 """The name of an index that only counts rows, because their table came without ids."""
 
 _FETCH_ROWS = 10_000
 """Rows asked of a cursor at once: few round trips, and little read past the row limit."""
+
+_LOOSE_BYTES = 2**29
+"""The memory that a source's rows may take as Python objects, before it is taken to be endless."""
+
+_CELL_BYTES, _PANDAS_BYTES = 32, 4096
+"""The memory of a Python number in a row, and that of a pandas object apart from its cells."""
 
 _NATIVE_TYPES = (pd.DataFrame, pd.Series, pd.Index, np.ndarray, Sequence, Mapping, type(None))
 
@@ -60,24 +67,6 @@ def is_one_shot(data: Any) -> bool:
     return hasattr(type(data), "fetchmany") or isinstance(data, Iterator)
 
 
-def materialise(data: Any, owner: str = "The data") -> Any:
-    """Return whatever holds rows as data that can be read twice, and stored.
-
-    A dataframe or a cursor becomes a pandas object, a sparse matrix an array, and any other
-    iterable of rows a list. The rest is returned unchanged. Messages speak of `owner`.
-    """
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is not None and sparse.issparse(data):
-        check_size(owner, data.shape[0], int(np.prod(data.shape[1:])))
-        return data.toarray()
-    data = as_pandas(data)
-    if hasattr(data, "__array__") or isinstance(data, Sequence | Mapping | Set | IOBase):
-        return data
-    if hasattr(data, "fetchmany") or isinstance(data, Iterable):
-        return collect_rows(data, iter_rows(data), owner)
-    return data
-
-
 def iter_rows(source: Any) -> Iterator[Any]:
     """Iterate over the rows of an iterable, a DB-API cursor or a SQLAlchemy result.
 
@@ -89,12 +78,36 @@ def iter_rows(source: Any) -> Iterator[Any]:
     return chain.from_iterable(takewhile(bool, batches))
 
 
+def materialise(
+    data: Any,
+    owner: str = "The data",
+    labels: int = 0,
+    iterate: Callable[[Any], Iterator[Any]] = iter_rows,
+) -> Any:
+    """Return whatever holds rows as data that can be read twice, and stored.
+
+    A dataframe or a cursor becomes a pandas object, a sparse matrix an array, and any other
+    iterable of rows a list. The rest is returned unchanged. Messages speak of `owner`.
+    `labels` is the number of rows expected, if known. `iterate` yields an iterable's rows.
+    """
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(data):
+        check_size(owner, data.shape[0], int(np.prod(data.shape[1:])))
+        return data.toarray()
+    data = as_pandas(data)
+    if hasattr(data, "__array__") or isinstance(data, Sequence | Mapping | Set | IOBase):
+        return data
+    if hasattr(data, "fetchmany") or isinstance(data, Iterable):
+        return _collect_rows(data, iterate(data), owner, labels)
+    return data
+
+
 def snapshot(row: Any) -> Any:
     """Copy a row if it is mutable, since a reader may refill one buffer for every row."""
     return row.copy() if isinstance(row, dict | list | np.ndarray) else row
 
 
-def collect_rows(source: Any, rows: Iterator[Any], owner: str) -> Any:
+def _collect_rows(source: Any, rows: Iterator[Any], owner: str, labels: int) -> Any:
     """Read the `rows` of `source` into a list, or a table if they are a cursor's or are chunks."""
     names = []
     if hasattr(source, "fetchmany"):
@@ -102,20 +115,37 @@ def collect_rows(source: Any, rows: Iterator[Any], owner: str) -> Any:
         names = list(source.keys()) if hasattr(source, "keys") else [d[0] for d in described]
     first = list(islice(rows, 1))
     chunked = bool(first) and is_frame(first[0])
-    items, total = [], 0
-    for item in map(as_pandas if chunked else snapshot, chain(first, rows)):
-        items.append(item)
-        total += max(len(item), 1) if chunked else 1
-        if total > MAX_ROWS:
-            raise ValueError(
-                f"{owner} has more rows than the limit of {MAX_ROWS:,}, and may never end. Pass a "
-                "sample, such as itertools.islice(rows, n)."
-            )
+    copies = map(as_pandas if chunked else snapshot, chain(first, rows))
+    items = list(_bounded(copies, owner, labels))
     if chunked:
         return pd.concat(items)
     if not names or (items and isinstance(items[0], Mapping)):
         return items
     return without_ids(pd.DataFrame(list(map(tuple, items)), columns=names))
+
+
+def _bounded(items: Iterator[Any], owner: str, labels: int) -> Iterator[Any]:
+    """Yield rows or chunks of rows, and raise once they seem endless.
+
+    Rows without ids must be as many as the `labels`. A surplus is read all the same, up to a point,
+    because it was paid for. Rows with ids, or for labels not yet known, are bounded by memory.
+    """
+    rows, cells, memory, ample = 0, 0, 0, max(2 * labels, _FETCH_ROWS)
+    for item in items:
+        has_ids = isinstance(item, pd.DataFrame | pd.Series)
+        rows += max(len(item), 1) if isinstance(item, pd.DataFrame) else 1
+        if has_ids:
+            cells, memory = cells + item.size, memory + _PANDAS_BYTES
+        else:
+            memory += sys.getsizeof(item) + _CELL_BYTES * length_hint(item)
+        too_many = (labels and not has_ids) or memory > _LOOSE_BYTES or cells > MAX_CELLS
+        if rows > MAX_ROWS or (rows > ample and too_many):
+            expected = f" for {labels:,} labels" if labels else ""
+            raise ValueError(
+                f"{owner} has more rows than the limit{expected}: it gave {rows:,}, and may never "
+                "end. Pass a table, or a sample such as list(itertools.islice(rows, n))."
+            )
+        yield item
 
 
 def _wrap(data: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -75,6 +75,17 @@ class Rejected:
     data: Any
     exact: bool
 
+    @classmethod
+    def of(cls, data: Any, whole: bool) -> "Rejected":
+        """Copy `data` as a journal would give it back. The function may refill its own object."""
+        with suppress(Exception):
+            return cls(ENTRY.loads(ENTRY.dumps(data), "The copy"), whole)
+        with suppress(Exception):  # A stand-in runs the object's own code.
+            return cls(ENTRY.loads(ENTRY.dumps(data, _stand_in), "The copy"), exact=False)
+        return cls(None, exact=False)
+
+
+Entry: TypeAlias = Accepted | Rejected
 
 ENTRY = Format(
     "journal-entry",
@@ -88,10 +99,9 @@ ENTRY = Format(
 )
 
 
-def pack(name: str | None, value: Any, labels_key: str | None, exact: bool = False) -> bytes:
-    """Return an entry's bytes. Unless `exact`, a value of unlisted type gets a stand-in."""
-    entry = {"sensor": name, "value": value, "labels": labels_key}
-    return ENTRY.dumps(entry, None if exact else _stand_in)
+def pack(name: str | None, value: Any, labels_key: str | None) -> bytes:
+    """Return an entry's bytes, in which a value of unlisted type gets a stand-in."""
+    return ENTRY.dumps({"sensor": name, "value": value, "labels": labels_key}, _stand_in)
 
 
 def _stand_in(value: Any) -> Any:

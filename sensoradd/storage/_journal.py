@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._archive import AppendLog, PathLike, as_path, is_journal, salvage_entries
+from sensoradd._archive import (
+    RETURNED,
+    AppendLog,
+    PathLike,
+    as_path,
+    is_journal,
+    reserved_room,
+    salvage_entries,
+)
 from sensoradd._data import Labels, without_ids
 from sensoradd._utils import Encoded
-from sensoradd.storage._entries import ENTRY, Accepted, Rejected, find_conflict, find_rows, pack
+from sensoradd.storage._entries import (
+    ENTRY,
+    Accepted,
+    Entry,
+    Rejected,
+    find_conflict,
+    find_rows,
+    pack,
+)
 
 logger = logging.getLogger(__name__)
 
 _KEY_BYTES = 8
 """Entries name their labels by this much of a checksum; a journal has few sets of labels."""
+_ROW_BYTES = 200
+"""The room that is reserved for each labelled row: twenty columns and a long id."""
+_SPARE_BYTES = 2**16
+"""The room for an entry's spacer, and for SQLite's side file."""
 
 
 class Journal:
@@ -26,19 +46,37 @@ class Journal:
 
     def __init__(self, path: PathLike, labels: Labels) -> None:
         self.path, self._labels = as_path("journal", path), labels
-        self._unsaved: tuple[str, str, bytes] | None = None
-        self._open()
+        self._room = ExitStack()
+        self.open()
 
-    def recall(self, name: str) -> tuple[Accepted | Rejected | None, Labels | None]:
-        """Return a sensor's last accepted readings or, failing that, its last rejected ones.
+    def open(self) -> None:
+        """Become the file's writer, and find the `names` of the sensors that it has."""
+        self._log = AppendLog(self.path, write=True)
+        try:
+            self._log.claim()
+            self._register_labels()
+            self.names = self._log.sensors("accepted", "rejected")
+        except BaseException:
+            self._log.close()
+            raise
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._log.close()
+
+    def lookup(self, name: str) -> str:
+        """Return the code that reads a sensor's latest readings, for a message."""
+        return f"sensoradd.storage.read_journal({str(self.path)!r})[{name!r}][-1]"
+
+    def recall(self, name: str) -> tuple[Entry | None, Labels | None]:
+        """Return what a sensor has delivered, if anything. Accepted readings come first.
 
         With them come the labels under which they were written, unless those are today's.
         """
-        self._flush()
         found = self._log.latest(name, "accepted") or self._log.latest(name, "rejected")
-        if found is None:
-            return None, None
-        entry = self._unpack(found[1])
+        entry = found and self._unpack(found[1])
+        if not entry or (isinstance(entry["value"], Rejected) and not entry["value"].exact):
+            return Rejected(None, exact=False) if self._log.latest(name, RETURNED) else None, None
         if entry.get("labels") == self._key:
             return entry["value"], None
         if entry.get("labels") not in self._history:  # By a writer that slipped past the lock.
@@ -46,84 +84,62 @@ class Journal:
         y, ids = self._history[entry.get("labels")]
         return entry["value"], Labels(y, None if self._labels.index is None else ids)
 
-    def rejoin(self, accepted: Accepted, labels: Labels | None) -> Accepted:
-        """Match readings that were accepted under earlier `labels`, if any, to today's."""
-        if labels is None:
-            return accepted
+    def rejoin(self, accepted: Accepted, labels: Labels) -> Accepted:
+        """Match readings that were accepted under earlier `labels` to today's."""
         if accepted.ids is not None and accepted.places is None:
             # Its ids say nothing of the labels, but the first sensor with them fixed their order.
             rows = find_rows(accepted.ids, self._first_order(accepted.ids))
             accepted = Accepted(accepted.readings.take(rows), None, None)
         return accepted.rejoin(labels.ids, self._history[self._key][1])
 
-    def note_call(self, name: str) -> None:
-        """Record that a function is about to be called, and so prove that the file takes writes."""
-        last = self._log.latest(name, "called", "rejected")
-        if last is not None:
-            outcome = "never delivered" if last[0] == "called" else "gave readings that failed"
-            logger.warning("Calling sensor %r again: an earlier call %s.", name, outcome)
-        self._log.append(name, "called", b"")
+    @contextmanager
+    def expecting(self, name: str) -> Iterator[None]:
+        """Reserve room for a sensor's readings, and record that its function is to be called."""
+        size = max(_ROW_BYTES * len(self._labels.y), self._log.largest()) + _SPARE_BYTES
+        with self._room:
+            self._room.enter_context(reserved_room(self.path, size))
+            if self._log.latest(name, "called"):
+                logger.warning("Calling sensor %r again: an earlier call never delivered.", name)
+            self._log.append(name, "called", b"")
+            yield
 
-    def keep(self, name: str, accepted: Accepted) -> None:
-        """Store readings that cost nothing, unless they are the sensor's latest already."""
-        (stored, earlier), content = self.recall(name), pack(name, accepted, self._key)
-        if isinstance(stored, Accepted):
-            latest = self.rejoin(stored, earlier)
-            if self._unpack(content)["value"].repeats(latest, self._history[self._key][1]):
-                return
-        self._log.append(name, "accepted", content)
-
-    def keep_bought(self, name: str, accepted: Accepted) -> None:
-        """Store readings that were paid for. If the write fails, they wait for the next."""
-        self._unsaved = (name, "accepted", pack(name, accepted, self._key))
-        self._flush()
-
-    def keep_rejected(self, name: str, data: Any, whole: bool) -> bool:
-        """Store what was paid for and failed the checks, and return whether the copy is exact."""
+    def keep(self, name: str, entry: Entry) -> None:
+        """Store a sensor's readings. If they cannot be stored exactly, record that they came."""
+        self._room.close()
+        if isinstance(entry, Rejected) and not entry.exact:
+            self._note_return(name)
         try:
-            content, exact = pack(name, Rejected(data, whole), self._key, exact=True), whole
-        except TypeError:
-            content, exact = pack(name, Rejected(data, exact=False), self._key), False
-        self._unsaved = (name, "rejected", content)
-        self._flush()
-        return exact
-
-    def close(self) -> None:
-        """Let go of the file. Each call makes another try at storing readings that wait."""
-        self._log.close()
-        if self._unsaved is not None:
-            try:
-                self._open()
-                self._flush()
-            except (OSError, ValueError) as error:
-                logger.error("Sensor %r is not stored yet: %s", self._unsaved[0], error)
-            finally:
-                self._log.close()
-
-    def _open(self) -> None:
-        self._log = AppendLog(self.path, write=True)
-        try:
-            self._log.claim()
-            self._register_labels()
-        except BaseException:
-            self._log.close()
+            self._append(name, entry)
+        except (OSError, ValueError):
+            with suppress(OSError, ValueError):
+                self._note_return(name)
             raise
 
-    def _flush(self) -> None:
-        if self._unsaved is None:
-            return
-        name, kind, content = self._unsaved
-        try:
-            # An interrupt may have come just after an earlier try had stored them.
-            if self._log.latest(name, "called", kind) != (kind, content):
-                self._log.append(name, kind, content)
-        except (OSError, ValueError) as error:
-            error.add_note(
-                f"The readings of sensor {name!r} wait in memory. Mend the fault, then step again "
-                "or call close() to store them."
-            )
-            raise
-        self._unsaved = None
+    def keep_fragment(self, name: str, rows: Rejected) -> None:
+        """Store the rows of a source that broke off. Its function has not delivered."""
+        self._room.close()
+        self._append(name, rows)
+
+    def _note_return(self, name: str) -> None:
+        if self._log.latest(name, "called", RETURNED) == ("called", b""):
+            self._log.append(name, RETURNED, b"")
+
+    def _append(self, name: str, entry: Entry) -> None:
+        """Add an entry unless it is the sensor's latest, as after an interrupt or in a rerun."""
+        content = pack(name, entry, self._key)
+        if isinstance(entry, Rejected):
+            if self._log.latest(name, "called", "rejected") != ("rejected", content):
+                self._log.append(name, "rejected", content)
+        elif not self._repeats(name, content):
+            self._log.append(name, "accepted", content)
+        self.names.append(name)
+
+    def _repeats(self, name: str, content: bytes) -> bool:
+        stored, earlier = self.recall(name)
+        if not isinstance(stored, Accepted):
+            return False
+        latest = stored if earlier is None else self.rejoin(stored, earlier)
+        return bool(self._unpack(content)["value"].repeats(latest, self._history[self._key][1]))
 
     def _register_labels(self) -> None:
         """Find today's labels among the stored ones, or add them if they agree with all those."""
