@@ -13,19 +13,6 @@ _LONG_DEVIATION = 100_000
 error by far less than its own uncertainty."""
 
 
-class Relative(float):
-    """A default threshold. It is a share of the measure's range, from chance to a perfect ranking.
-
-    So a default means the same on any measure, while a caller's own number stays in the measure's
-    units. Only a default tolerance also shrinks near the ceiling.
-    """
-
-    @staticmethod
-    def resolve(threshold: float, trace: "Trace") -> float:
-        """Return either kind of threshold in the units of the trace's scores."""
-        return threshold * (trace.ceiling - trace.chance if type(threshold) is Relative else 1)
-
-
 @dataclass(frozen=True, eq=False)
 class Trace:
     """The scores of a run so far, with their costs and errors. A stop rule decides from it.
@@ -74,6 +61,14 @@ class Trace:
     def spent(self) -> float:
         """The total cost so far."""
         return math.fsum(self.costs) if len(self.costs) else float(len(self))
+
+    @property
+    def span(self) -> float:
+        """The measure's range, from `chance` to the `ceiling`.
+
+        Default thresholds are shares of it, so that they mean the same on any measure.
+        """
+        return self.ceiling - self.chance
 
     def judged(self) -> list[int]:
         """Return the steps whose score is not NaN."""

@@ -146,3 +146,21 @@ def test_presets_are_ordered_and_the_default_tells_slow_gain_from_copies():
 def test_bad_settings_are_refused(make):
     with pytest.raises((TypeError, ValueError), match=r"must|needs|Pass|Return"):
         make()
+
+
+@pytest.mark.parametrize(
+    ("default", "numbers", "scores"),
+    [
+        (Cusum(), Cusum(0.005, 0.04), [0.05 + 0.0005 * step for step in range(12)]),
+        (LeastMark(), LeastMark(0.18), [0.05]),
+        (rules.thorough(), Plateau(window=20, min_gain=0.0005), [0.0999]),
+    ],
+    ids=str,
+)
+def test_a_default_that_follows_the_range_is_not_taken_for_its_number(default, numbers, scores):
+    """On a range of 0.1, a default asks for a tenth of what the same number does."""
+    whole, narrow = (Trace(scores, marks=scores, ceiling=ceiling) for ceiling in (1, 0.1))
+    assert default(whole) == numbers(whole)
+    assert default != numbers
+    assert repr(default) != repr(numbers)
+    assert (default(narrow), numbers(narrow)) == (None, "plateau")

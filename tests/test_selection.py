@@ -164,6 +164,8 @@ def test_near_the_ceiling_the_default_tolerance_follows_the_room_left(kind):
     assert kind().select(Pool([0.99, 0.003])) == (0, 1)
     assert kind().select(Pool([0.99, 0.001])) == (0,)
     assert kind(0.005).select(Pool([0.99, 0.003])) == (0,)
+    assert kind() != kind(0.005)
+    assert repr(kind()) != repr(kind(0.005))
 
 
 class PlainPrune:

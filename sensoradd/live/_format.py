@@ -22,6 +22,7 @@ _SETTING_PARTS = {
     "rule-never": Part(rules.Never),
     "rule-plateau": Part(rules.Plateau, "window min_gain caution hope value"),
     "rule-target": Part(rules.Target, "score"),
+    "rule-thorough": Part(type(rules.thorough())),
 }
 FORMAT = Format("live", 2, PARTS | _SETTING_PARTS | _version_1.PARTS)
 

@@ -9,9 +9,8 @@ The rule `a | b` stops when either `a` or `b` does. If both do, it gives the rea
 from sensoradd.rules._base import Either
 from sensoradd.rules._base import refusal as refusal
 from sensoradd.rules._base import verdict as verdict
-from sensoradd.rules._plateau import Plateau
+from sensoradd.rules._plateau import Plateau, Thorough
 from sensoradd.rules._simple import Budget, Cusum, Decline, LeastMark, Never, Target
-from sensoradd.trace import Relative
 
 __all__ = [
     "Budget",
@@ -29,9 +28,6 @@ __all__ = [
 
 _CAUTION, _HIGH_HOPE = 1.0, 1.5
 """The cautious rule adds a standard error to each gain, and allows 50% more for noise."""
-
-_LONG_WINDOW, _TINY_GAIN = 20, Relative(0.0005)
-"""The thorough rule's limits: a gain this small over so many sensors would be pruned again."""
 
 
 def eager() -> Either:
@@ -52,9 +48,9 @@ def cautious() -> Either:
     return Plateau(caution=_CAUTION, hope=_HIGH_HOPE) | Decline()
 
 
-def thorough() -> Plateau:
+def thorough() -> Thorough:
     """Return a rule for sensors whose readings you have already: it stops only to save time.
 
     It is the default when the order of the sensors is learned from the table at hand.
     """
-    return Plateau(window=_LONG_WINDOW, min_gain=_TINY_GAIN)
+    return Thorough()

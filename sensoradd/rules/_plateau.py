@@ -7,7 +7,7 @@ import numpy as np
 
 from sensoradd._utils import EPSILON, check_count, check_number
 from sensoradd.rules._base import Combinable, steps_to_judge
-from sensoradd.trace import Relative, Trace
+from sensoradd.trace import Trace
 
 # Gains and errors below are shares of the measure's range, from chance to the ceiling.
 
@@ -27,6 +27,9 @@ _LEAST_WINDOW, _WINDOW_PER_ROOT = 6, 0.8
 _STDERR_PER_SENSOR, _MOST_STRETCH = 0.0045, 4
 """The window grows by one sensor for each such standard error, to at most this multiple of itself.
 That is about the least that keeps 19 simulated runs in 20 going through slow gain on 300 rows."""
+
+_LONG_WINDOW, _TINY_GAIN = 20, 0.0005
+"""The thorough rule's limits: a gain this small over so many sensors would be pruned again."""
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,12 @@ class Plateau(Combinable):
         if not steps:
             return None
         best = trace.scores[trace.best(steps)]
-        room, span = trace.ceiling - best, trace.ceiling - trace.chance
+        room = trace.ceiling - best
         if self.min_gain is None and self.value is None:
-            needed = min(_MIN_GAIN * span, room / _ROOM_DIVISOR)
-            least_room = _NEGLIGIBLE_GAIN * span
+            needed = min(_MIN_GAIN * trace.span, room / _ROOM_DIVISOR)
+            least_room = _NEGLIGIBLE_GAIN * trace.span
         else:
-            needed = least_room = Relative.resolve(self.min_gain or 0.0, trace)
+            needed = least_room = self.min_gain or 0.0
         if _under(room, least_room) and (trace.rarer or _FEWEST_RARER) >= _FEWEST_RARER:
             return "plateau"
         window = self._window(trace, steps)
@@ -117,7 +120,7 @@ class Plateau(Combinable):
         by_candidates = math.ceil(_WINDOW_PER_ROOT * math.sqrt(trace.candidates or 0))
         window = self.window or max(_LEAST_WINDOW, by_candidates)
         adapts = self.window is None and self.min_gain is None and self.value is None
-        hope, span = adapts if self.hope is None else self.hope, trace.ceiling - trace.chance
+        hope, span = adapts if self.hope is None else self.hope, trace.span
         if not (hope and span and len(steps) > window):
             return window
         noise = trace.stderr(steps[-1], steps[-window - 1])
@@ -125,6 +128,17 @@ class Plateau(Combinable):
             marks = [trace.marks[step] for step in steps[-window - 1 :]]
             noise = min(noise, float(np.std(marks, ddof=1)))
         return round(min(window + hope * noise / span / _STDERR_PER_SENSOR, _MOST_STRETCH * window))
+
+
+@dataclass(frozen=True, repr=False)
+class Thorough(Combinable):
+    """The rule of `rules.thorough`, whose least gain follows the measure's range."""
+
+    def __call__(self, trace: Trace) -> str | None:
+        return Plateau(_LONG_WINDOW, _TINY_GAIN * max(trace.span, 0))(trace)
+
+    def __repr__(self) -> str:
+        return "thorough()"
 
 
 def _under(amount: float, needed: float) -> bool:

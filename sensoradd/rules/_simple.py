@@ -5,12 +5,14 @@ from itertools import pairwise
 
 from sensoradd._utils import EPSILON, check_count, check_number
 from sensoradd.rules._base import Combinable, steps_to_judge
-from sensoradd.trace import Relative, Trace
+from sensoradd.trace import Trace
 
-_CUSUM_GAIN, _CUSUM_THRESHOLD = Relative(0.005), Relative(0.04)
+# The defaults below are shares of the measure's range, from chance to the ceiling.
+
+_CUSUM_GAIN, _CUSUM_THRESHOLD = 0.005, 0.04
 """By default, nine steps in a row without a gain are a stop."""
 
-_LEAST_MARK = Relative(0.18)
+_LEAST_MARK = 0.18
 """The univariate score that gave the best set, in hindsight, for Rokach, Maimon and Arbel."""
 
 
@@ -117,7 +119,8 @@ class Never(Combinable):
 class Cusum(Combinable):
     """Stop once the steps' shortfalls from `min_gain` add up to more than `threshold`.
 
-    This is Page's one-sided CUSUM: a step that gains more lowers the sum, but not below zero.
+    This is Page's one-sided CUSUM: a step that gains more lowers the sum, but not below zero. By
+    default `min_gain` is 0.005 and `threshold` is 0.04 of the range from chance to a perfect score.
 
     References
     ----------
@@ -130,18 +133,22 @@ class Cusum(Combinable):
     (None, 'plateau')
     """
 
-    min_gain: float = _CUSUM_GAIN
-    threshold: float = _CUSUM_THRESHOLD
+    min_gain: float | None = None
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("Cusum: min_gain", self.min_gain, 0)
-        check_number("Cusum: threshold", self.threshold, 0)
+        if self.min_gain is not None:
+            check_number("Cusum: min_gain", self.min_gain, 0)
+        if self.threshold is not None:
+            check_number("Cusum: threshold", self.threshold, 0)
 
     def __call__(self, trace: Trace) -> str | None:
-        min_gain, total = Relative.resolve(self.min_gain, trace), 0.0
+        min_gain = _CUSUM_GAIN * trace.span if self.min_gain is None else self.min_gain
+        threshold = _CUSUM_THRESHOLD * trace.span if self.threshold is None else self.threshold
+        total = 0.0
         for before, after in pairwise(trace.scores[step] for step in steps_to_judge(trace)):
             total = max(0.0, total + min_gain - (after - before))
-        return "plateau" if total > Relative.resolve(self.threshold, trace) + EPSILON else None
+        return "plateau" if total > threshold + EPSILON else None
 
 
 @dataclass(frozen=True)
@@ -151,6 +158,7 @@ class LeastMark(Combinable):
     This threshold on the univariate score trusts the prior order, and cannot tell a copy from a
     sensor that adds something. It is not the rule of selective voting, which adds sensors until the
     improvement ends. That paper only notes, in hindsight, that a mark of 0.18 gave the same set.
+    The default `mark` is that share of the range from chance to a perfect score.
 
     References
     ----------
@@ -163,11 +171,12 @@ class LeastMark(Combinable):
     'plateau'
     """
 
-    mark: float = _LEAST_MARK
+    mark: float | None = None
     patience: int = 1
 
     def __post_init__(self) -> None:
-        check_number("LeastMark: mark", self.mark, -1, 1)
+        if self.mark is not None:
+            check_number("LeastMark: mark", self.mark, -1, 1)
         check_count("LeastMark: patience", self.patience)
 
     def __call__(self, trace: Trace) -> str | None:
@@ -177,6 +186,6 @@ class LeastMark(Combinable):
                 "Controller or in simulate, or give the Trace its marks."
             )
         last = steps_to_judge(trace)[-self.patience :]
-        least = trace.chance + Relative.resolve(self.mark, trace)
+        least = trace.chance + (_LEAST_MARK * trace.span if self.mark is None else self.mark)
         weak = all(trace.marks[step] < least - EPSILON for step in last)
         return "plateau" if weak and len(last) == self.patience else None

@@ -8,12 +8,12 @@ import numpy as np
 
 from sensoradd._utils import EPSILON, Floats
 from sensoradd.protocols import Pool
-from sensoradd.trace import Relative, Trace
+from sensoradd.trace import Trace
 
 Subset: TypeAlias = tuple[int, ...]
 """The positions of some sensors, in increasing order."""
 
-TOLERANCE = Relative(0.005)
+TOLERANCE = 0.005
 """The share of the measure's range that is given up for a cheaper set. It is far less than the
 standard error of any estimate."""
 
@@ -22,13 +22,13 @@ _SHARE_OF_HEADROOM, _LEAST_TOLERANCE = 0.2, 0.0005
 of the headroom instead, but at least this share of the range, and at least one standard error."""
 
 
-def resolve(tolerance: float, score: float, trace: Trace) -> float:
+def resolve(tolerance: float | None, score: float, trace: Trace) -> float:
     """Return how far a set may fall short of `score`, with slack for rounding."""
-    if type(tolerance) is not Relative:
+    if tolerance is not None:
         return tolerance + EPSILON
-    span, headroom = trace.ceiling - trace.chance, trace.ceiling - score
+    span, headroom = trace.span, trace.ceiling - score
     least = max(_LEAST_TOLERANCE * span, trace.stderr(trace.best()))
-    return min(tolerance * span, max(_SHARE_OF_HEADROOM * headroom, least)) + EPSILON
+    return min(TOLERANCE * span, max(_SHARE_OF_HEADROOM * headroom, least)) + EPSILON
 
 
 def rough_pool(pool: Pool) -> Pool:

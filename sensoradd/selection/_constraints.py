@@ -76,7 +76,7 @@ class BestFirst:
     """
 
     def __init__(
-        self, pool: Pool, limits: Limits, tolerance: float, starts: Iterable[Subset]
+        self, pool: Pool, limits: Limits, tolerance: float | None, starts: Iterable[Subset]
     ) -> None:
         self.pool, self.rough, self.costs = pool, rough_pool(pool), Costs(pool)
         self.limits, self.tolerance, self.required = limits, tolerance, tuple(sorted(pool.required))
@@ -132,9 +132,8 @@ class BestFirst:
             _FINALISTS, filter(fits, self.screened), key=self.screened.__getitem__
         )
         self.scored |= {sensors: self.pool.score(sensors) for sensors in finalists}
-        trace = self.pool.trace
         lifts = (score - self.rough.score(sensors) for sensors, score in self.scored.items())
-        if max(lifts, default=0) > _MISLEADING * (trace.ceiling - trace.chance):
+        if max(lifts, default=0) > _MISLEADING * self.pool.trace.span:
             self._expand(self.scored, self.pool.score, fits, _MOST_SCORED_IN_FULL)
 
     def _expand(

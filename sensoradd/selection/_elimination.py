@@ -13,8 +13,7 @@ import numpy as np
 
 from sensoradd._utils import EPSILON, Floats
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import Costs, Subset, resolve, rough_pool, without
-from sensoradd.trace import Relative
+from sensoradd.selection._base import TOLERANCE, Costs, Subset, resolve, rough_pool, without
 
 # Amounts of score are shares of the measure's range, from chance to a perfect score.
 
@@ -51,9 +50,9 @@ class Elimination:
     the pool that gives the scores in either case.
     """
 
-    def __init__(self, pool: Pool, tolerance: float) -> None:
+    def __init__(self, pool: Pool, tolerance: float | None) -> None:
         trace, self.costs = pool.trace, Costs(pool)
-        self.pool, self.tolerance, self.span = pool, tolerance, trace.ceiling - trace.chance
+        self.pool, self.tolerance, self.span = pool, tolerance, trace.span
         steps = range(max(pool.required, default=0), len(trace))
         best = trace.best(steps)
         last = max(
@@ -158,7 +157,8 @@ class Elimination:
     def _cheapest(self) -> Subset:
         """Return the cheapest set that is good enough by the labels and by the soft labels."""
         score, threshold = self.guide.score, self._threshold()
-        limit = _SOFT_MARGIN + Relative.resolve(self.tolerance, self.pool.trace) / (self.span or 1)
+        share = TOLERANCE if self.tolerance is None else self.tolerance / (self.span or 1)
+        limit = _SOFT_MARGIN + share
 
         def rank(sensors: Subset) -> tuple[float, int, float]:
             return self.costs.of(sensors), len(sensors), -score(sensors)

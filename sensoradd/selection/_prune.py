@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from sensoradd._utils import check_count, check_number
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import TOLERANCE, Subset
+from sensoradd.selection._base import Subset
 from sensoradd.selection._constraints import BestFirst, Limits
 from sensoradd.selection._elimination import Elimination
 from sensoradd.selection._simple import Prefix
@@ -50,14 +50,15 @@ class Prune:
     prediction and feature selection. Electronic Journal of Statistics 14, 2155-2197.
     """
 
-    tolerance: float = TOLERANCE
+    tolerance: float | None = None
     _: KW_ONLY
     max_sensors: int | None = None
     max_cost: float | None = None
     min_score: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("Prune: tolerance", self.tolerance, 0)
+        if self.tolerance is not None:
+            check_number("Prune: tolerance", self.tolerance, 0)
         if self.max_sensors is not None:
             check_count("Prune: max_sensors", self.max_sensors)
         if self.max_cost is not None:

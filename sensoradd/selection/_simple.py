@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sensoradd._utils import check_number
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import TOLERANCE, Subset, resolve
+from sensoradd.selection._base import Subset, resolve
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,11 @@ class Prefix:
         distance that is left, though not below the score's standard error.
     """
 
-    tolerance: float = TOLERANCE
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("Prefix: tolerance", self.tolerance, 0)
+        if self.tolerance is not None:
+            check_number("Prefix: tolerance", self.tolerance, 0)
 
     def select(self, pool: Pool) -> Subset:
         """Return the positions of the sensors to keep."""
