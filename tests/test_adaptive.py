@@ -80,6 +80,39 @@ def test_the_cap_holds_while_no_label_comes():
     assert (np.cumsum([*map(len, wanted)]) <= 2 * np.arange(1, 301)).all()
 
 
+@pytest.mark.parametrize("readings", ["distinct", "few", "alike"])
+def test_a_row_without_an_id_is_charged_once_when_it_is_predicted(readings):
+    """The labels pause, most of the rows that wait expire, and then labels come again."""
+    X, y = fleet(700, [2], sensors=10)
+    X = {"distinct": X, "few": X > 1, "alike": X * 0}[readings]
+    controller, paid = AdaptiveController({n: n for n in X}, budget=0.3, max_pending=50), 0
+    for row, (truth, label) in enumerate(zip(X.to_dict("records"), y, strict=True), 1):
+        x = {name: truth[name] for name in controller.wanted}
+        paid += len(x)
+        assert paid <= 3 * row
+        assert controller.predict_proba_one(x) == controller.predict_proba_one(dict(x))
+        if not 200 < row < 500:
+            controller.learn_one(x, label)
+    assert (controller.result().usage.rows, controller.result().spent) == (700, paid)
+
+
+def test_late_labels_teach_the_same_without_ids_across_a_restart(tmp_path):
+    X, y = fleet(400, [2, 1], sensors=4)
+    X["s1"] = np.where(X["s1"] > 0.5, "high", "low")
+    named, expected, _ = play(X, y, delay=7)
+    controller, read, found = AdaptiveController({name: name for name in X}), [], []
+    for row, truth in enumerate(X.to_dict("records")):
+        if row == 250:
+            controller.save(tmp_path / "run")
+            controller = AdaptiveController.load(tmp_path / "run")
+        read.append({name: truth[name] for name in controller.wanted})
+        found.append(controller.predict_proba_one(read[-1])[True])
+        if row >= 7:
+            controller.learn_one(dict(read[row - 7]), y[row - 7])
+    assert found == expected.tolist()
+    pd.testing.assert_series_equal(controller.result().ranking, named.result().ranking)
+
+
 def test_it_spends_less_when_more_buys_nothing(takeover):
     wanted = takeover[-1]
     assert np.mean([*map(len, wanted[1_500:2_000])]) / 12 < 0.35  # The two useful ones cost 0.17.

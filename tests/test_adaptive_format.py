@@ -11,6 +11,7 @@ import pytest
 from sensoradd import AdaptiveController, LiveController
 from sensoradd.live._adaptive.saved import FORMAT
 from tests.fixtures.formats.make import HERE, go_on
+from tests.fixtures.formats.make_live import WAITING, WAITING_ROWS
 from tests.test_adaptive import fleet, play
 from tests.test_live_format import assert_each_wrong_value_is_refused, forged, places
 
@@ -43,6 +44,13 @@ def test_the_fixture_of_version_1_goes_on_as_it_did():
     found = go_on(AdaptiveController.load(FIXTURE), expected.pop("rows"))
     np.testing.assert_allclose(found.pop("numbers"), expected.pop("numbers"), rtol=1e-9)
     assert found == expected
+
+
+def test_the_rows_without_ids_in_a_file_of_version_2_meet_their_labels():
+    controller = AdaptiveController.load(WAITING)
+    for x, label in zip(WAITING_ROWS, [False, True], strict=True):
+        controller.learn_one(x, label)
+    assert (controller.result().usage.rows, controller.result().spent) == (2, 4)
 
 
 def test_the_manual_names_every_key(tmp_path):

@@ -40,7 +40,7 @@ def with_a_twin(**options):
 
 @pytest.mark.parametrize("left", [None, "", 0.5])
 def test_a_dead_sensor_is_named_and_a_spare_replaces_it(left):
-    controller, play = with_a_twin()
+    controller, play = with_a_twin(auto_reopen=True)
     with pytest.warns(SensorWarning, match="dead_sensor.*'a'"):
         play(75, lambda _: left)
     assert controller.wanted == ("a", "twin")
@@ -51,11 +51,40 @@ def test_a_dead_sensor_is_named_and_a_spare_replaces_it(left):
     assert controller.result().score > 0.6
 
 
-def test_a_sensor_that_comes_back_counts_again():
-    controller, play = with_a_twin()
-    play(75, lambda _: None)
-    play(1500)
-    assert (controller.wanted, codes(controller)) == (("a",), [])
+def stopped_on_one_sensor(**options):
+    """Keep `a`, and stop after three useless sensors, with five more on the list."""
+    lifts = {"a": 2} | dict.fromkeys("bcdefghi", 0)
+    controller = feed(make(lifts, max_rows=300, **options), lifts, rows=2000)
+    assert (controller.stopped, controller.result().spent) == (True, 4)
+    return controller, lifts
+
+
+@pytest.mark.parametrize("auto_reopen", [False, True])
+def test_a_silence_costs_nothing_unless_allowed_and_nothing_once_it_is_over(auto_reopen, tmp_path):
+    controller, lifts = stopped_on_one_sensor(auto_reopen=auto_reopen)
+    with pytest.warns(SensorWarning, match="dead_sensor.*'a'"):
+        feed(controller, lifts | {"a": np.nan}, rows=75, seed=1)
+    assert controller.result().spent == 4 + auto_reopen
+    controller.save(tmp_path / "run")
+    result = feed(LiveController.load(tmp_path / "run"), lifts, rows=1000, seed=2).result()
+    assert (result.sensors, result.spent) == (("a",), 4 + auto_reopen)
+    assert result.reason == ("recovered" if auto_reopen else "plateau")
+    assert "dead_sensor" not in {warning.code for warning in result.warnings}
+
+
+def test_a_search_also_ends_on_recovery_if_the_silence_first_passed_for_a_drift():
+    detector = drift.PageHinkley(min_instances=10, threshold=0.7, delta=0.1, mode="down")
+    controller, lifts = stopped_on_one_sensor(auto_reopen=True, detector=detector)
+    with pytest.warns(SensorWarning) as caught:
+        feed(controller, lifts | {"a": np.nan}, rows=75, seed=1)
+    assert [warning.message.code for warning in caught] == ["drift", "dead_sensor"]
+    assert feed(controller, lifts, seed=2).result().spent == 5
+
+
+def test_a_search_that_the_caller_asks_for_outlasts_the_silence():
+    controller, lifts = stopped_on_one_sensor(auto_reopen=True)
+    feed(controller, lifts | {"a": np.nan}, rows=75, seed=1).reopen()
+    assert feed(controller, lifts, seed=2).result().reason == "plateau"
 
 
 @pytest.mark.parametrize(
@@ -172,7 +201,7 @@ def test_only_a_sensor_in_use_can_be_retired(name):
 
 def test_the_search_for_a_spare_tries_new_sensors_before_known_failures():
     lifts = {"a": 2, "b": 0, "c": 0, "d": 0, "e": 0, "spare": 2}
-    controller = feed(make(lifts, max_rows=300), lifts, rows=2000)
+    controller = feed(make(lifts, max_rows=300, auto_reopen=True), lifts, rows=2000)
     assert (controller.stopped, controller.acquired) == (True, tuple("abcd"))
     feed(controller, lifts | {"a": np.nan}, rows=1500, seed=1)
     assert controller.result().sensors == ("spare",)

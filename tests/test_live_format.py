@@ -13,7 +13,7 @@ import pytest
 
 from sensoradd import LiveController, rules
 from sensoradd.live._format import FORMAT
-from tests.fixtures.formats.make_live import FOLDER, RUNS, STREAM
+from tests.fixtures.formats.make_live import FOLDER, REPLACING, RUNS, STREAM, play
 from tests.fixtures.released import make
 
 RAMP = FOLDER / "ramp-stack.sensoradd"
@@ -53,12 +53,21 @@ def test_a_file_of_version_2_goes_on_as_the_released_run_did(name):
 def test_version_1_is_saved_again_as_documented_plain_data(name, tmp_path):
     LiveController.load(STREAM.with_name(f"{name}.sensoradd")).save(tmp_path / "run")
     content = (tmp_path / "run").read_bytes()
-    assert content.startswith(b"sensoradd live 2\n")
+    assert content.startswith(b"sensoradd live 3\n")
     assert b'"part":["live-' not in content
     found = set(places(FORMAT.load(tmp_path / "run")))
-    assert found == set(places(FORMAT.load(FOLDER / f"{name}.sensoradd")))
+    assert found - set(places(FORMAT.load(FOLDER / f"{name}.sensoradd"))) == {
+        ("search", "replacing")
+    }
     page = (Path(__file__).parents[1] / "docs/live-format.md").read_text()
     assert {place[-1] for place in found} <= set(re.findall(r"`(\w+)`", page))
+
+
+def test_a_file_of_version_3_ends_its_search_for_a_spare_when_the_sensor_recovers():
+    controller = LiveController.load(REPLACING)
+    assert (controller.wanted, controller.rule) == (("heat", "hum"), rules.thorough())
+    play(controller, 400)
+    assert (controller.result().reason, controller.result().spent) == ("recovered", 4)
 
 
 def assert_each_wrong_value_is_refused(controller, format_, fixture, path):

@@ -11,7 +11,16 @@ from river import checks, drift, evaluate, linear_model, preprocessing, tree
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from sensoradd import LiveController, SensorWarning, fusion, load_model, measures, models, rules
+from sensoradd import (
+    AdaptiveController,
+    LiveController,
+    SensorWarning,
+    fusion,
+    load_model,
+    measures,
+    models,
+    rules,
+)
 
 SENSORS = {"pump": ["flow", "heat"], "panel": ["mode", "dial"], "spare": [7]}
 FIXTURE = Path(__file__).parent / "fixtures" / "live-1.sensoradd"
@@ -252,3 +261,30 @@ def test_river_accepts_it():
     assert (
         evaluate.progressive_val_score(rows(400), controller, measures.PEM(), delay=20).get() > 0.3
     )
+
+
+@pytest.mark.parametrize("kind", [LiveController, AdaptiveController])
+@pytest.mark.parametrize(
+    ("labels", "pos_label"),
+    [
+        ((1, 0), 0),
+        ((0, 1), 1),
+        ((0, 1), None),
+        ((-1.0, 1.0), None),
+        ((False, True), 1),
+        (("fine", "worn"), "worn"),
+    ],
+    ids=str,
+)
+def test_a_streams_model_speaks_the_callers_labels(kind, labels, pos_label, tmp_path):
+    options = {"required": "heat"} if kind is LiveController else {"budget": 1}
+    controller = kind({"heat": "heat"}, pos_label=pos_label, **options)
+    rng, new = np.random.default_rng(0), pd.DataFrame({"heat": [-1.0, 4.0]})
+    for faulty in rng.integers(2, size=100):
+        controller.learn_one({"heat": rng.normal(3 * faulty)}, labels[faulty])
+    controller.save(tmp_path / "run")
+    for run in controller, kind.load(tmp_path / "run"):
+        model = run.result().model
+        assert repr(tuple(model.predict(new).tolist())) == repr(model.classes) == repr(labels)
+        assert repr(tuple(map(run.predict_one, new.to_dict("records")))) == repr(labels)
+        assert run.result().evaluate(new, list(labels))["pem"] == 1

@@ -22,8 +22,11 @@ class StreamState(Protocol):
     `negative` is the negative label, or None until one has been seen.
     """
 
-    buffer: LabelBuffer[Any]
     negative: Any
+
+    @property
+    def buffer(self) -> LabelBuffer[Any]:
+        """The rows that await their label or their turn."""
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> Any:
         """Read and score a row. Unless `remember`, nothing changes."""
@@ -59,16 +62,12 @@ class StreamController(base.Classifier, Generic[_State]):
 
         The negative label is given as False until one has been learned. An absent column counts as
         missing. With an `id`, the row and its scores are held until `learn_one` brings its label.
-        Without one, the call changes nothing.
+        Without one, a `LiveController` changes nothing, and an `AdaptiveController` knows the row
+        again by its readings.
         """
-        state = self._state
         _inputs.check_id(id)
-        row = state.score(_inputs.read_row(x), id, id is not None)
-        p = state.probability(row)
-        for event in () if id is None else state.enter(row, id):
-            self._announce(event)
-        positive = True if self.pos_label is None else self.pos_label
-        negative = not positive if state.negative is None else state.negative
+        p = self._predict(_inputs.read_row(x), id)
+        negative, positive = _inputs.both_labels(self.pos_label, self._state.negative)
         return {negative: 1 - p, positive: p}
 
     @synchronized
@@ -77,11 +76,12 @@ class StreamController(base.Classifier, Generic[_State]):
 
         With an `id`, the label is matched to the readings and scores held since the prediction, and
         `x` is not read. An id that is not awaiting a label gives the warning `unknown_id`. Without
-        an id, the row `x` is scored now and then learned.
+        an id, the row `x` is scored now, unless an `AdaptiveController` holds it already.
         """
         state, buffer = self._state, self._state.buffer
         _inputs.check_id(id)
         positive = _inputs.read_label(y, self.pos_label, state.negative)
+        id = self._id_of(_inputs.read_row(x)) if id is None else id
         if id is None:
             row = state.score(_inputs.read_row(x), None, True)
             events = state.enter(row, None)
@@ -106,6 +106,18 @@ class StreamController(base.Classifier, Generic[_State]):
         result = self._describe()
         emit(result.warnings)
         return result
+
+    def _predict(self, x: Mapping[Any, Any], id: Hashable | None) -> float:
+        """Return a row's probability. If it has an id, count it and hold it for its label."""
+        row = self._state.score(x, id, id is not None)
+        p = self._state.probability(row)
+        for event in () if id is None else self._state.enter(row, id):
+            self._announce(event)
+        return p
+
+    def _id_of(self, x: Mapping[Any, Any]) -> Hashable | None:
+        """Return the id of the held row that a label without an id belongs to, if there is one."""
+        return None
 
     def _settings(self, constructor: type) -> dict[str, Any]:
         """Return the arguments of this `constructor`, which a subclass's may differ from."""

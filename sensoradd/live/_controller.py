@@ -63,9 +63,8 @@ class LiveController(StreamController[State]):
     detector
         A river drift detector, which is fed the PEM of each block of rows. Page-Hinkley by default.
     auto_reopen
-        Whether a drift also calls `reopen`, which spends money on new trials. That search goes on
-        past a plateau, until the earlier PEM is regained. A dead sensor reopens the search
-        whatever this setting is, so that it can be replaced.
+        Whether a drift or a dead sensor also calls `reopen`, which spends money on new trials. That
+        search goes on past a plateau, until the earlier PEM is regained or the sensor recovers.
     on_trial
         A function to call with each finished `live.Trial`.
     on_drift
@@ -189,6 +188,7 @@ class LiveController(StreamController[State]):
             raise ValueError(f"Sensor {name!r} is on offer already. Use another name.")
         search.offers[name] = offer
         search.queue.insert(0 if self.stopped else len(search.queue), name)
+        search.replacing = False
         self._state.try_next()
 
     @synchronized

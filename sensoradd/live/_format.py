@@ -24,7 +24,7 @@ _SETTING_PARTS = {
     "rule-target": Part(rules.Target, "score"),
     "rule-thorough": Part(type(rules.thorough())),
 }
-FORMAT = Format("live", 2, PARTS | _SETTING_PARTS | _version_1.PARTS)
+FORMAT = Format("live", 3, PARTS | _SETTING_PARTS | _version_1.PARTS)
 
 
 ROW = _schema.ROW | {"kept": int, "log_ratios": "float64 1", "pair": tuple | None}
@@ -42,6 +42,7 @@ TRIAL = each(float, "pem score gain stderr coverage spent low high cost mark") |
 TRIAL |= each(int, "start end blocks") | each(str, "sensor verdict") | {"reason": str | None}
 SEARCH: Data = {"offers": [OFFER], "required": (str, ...), "queue": [str], "trials": [TRIAL]}
 SEARCH |= {"earlier": int, "reason": str | None, "retired": [tuple], "to_regain": float | None}
+SEARCH |= {"replacing": bool}
 CANDIDATE = each(int, "start rows covered judged") | each([float], "without with_it marks")
 CANDIDATE |= {"fusion": FUSION, "scored": bool, "block": BLOCK, "alone": BLOCK, "recent": RECENT}
 
@@ -57,6 +58,7 @@ _LATEST_ROWS = 512
 def checked(data: Any) -> Data:
     """Return a file's content as the current version has it. Raise if it breaks the schema."""
     run: Data = _version_1.migrate(data) if "state" in data else data
+    run["search"].setdefault("replacing", False)  # New in version 3.
     check(run, RUN, "run")
     if run["candidate"] is not None:
         check(run["candidate"], CANDIDATE, "candidate")

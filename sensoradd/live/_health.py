@@ -17,6 +17,9 @@ CHECK_EVERY = 25
 _LEAST_RUN = 50
 """A silence, or a run of one reading, must last this many rows for the sensor to be dead."""
 
+ROWS_TO_NOTICE = _LEAST_RUN + CHECK_EVERY
+"""The death of a sensor without earlier gaps is noticed within so many rows."""
+
 _GAP_FACTOR = 3
 """It must also be this many times as long as the longest such run before it."""
 

@@ -1,6 +1,7 @@
 """Checks on what a caller hands to a live controller."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -87,6 +88,16 @@ def read_label(y: Any, pos_label: Any, negative: Any) -> bool:
             "but y must be binary. Check pos_label, or pass a comparison such as y == value."
         )
     return bool(y == positive)
+
+
+def both_labels(pos_label: Any, negative: Any) -> tuple[Any, Any]:
+    """Return the caller's negative and positive label. `negative` is None until one has come."""
+    positive = True if pos_label is None else plain(pos_label)
+    if negative is None:
+        negative = 1 - positive if type(positive) is int and positive in (0, 1) else not positive
+    if isinstance(negative, Real) and positive in (0, 1):  # True and 1 are one label.
+        positive = type(negative)(positive)  # type: ignore[call-arg]
+    return negative, positive
 
 
 def _check_names(what: str, names: Iterable[Any], offers: dict[str, Offer]) -> None:

@@ -73,6 +73,11 @@ class DriftMonitor:
             self._rebuild_detector()
         return None
 
+    def keep_baseline(self) -> None:
+        """Forget the later half of the blocks, and so any recent fall."""
+        del self.pems[len(self.pems) // 2 :]
+        self._rebuild_detector()
+
     def _rebuild_detector(self) -> None:
         """Replace the detector with a fresh copy that has been fed `pems`."""
         template = self.template

@@ -12,6 +12,7 @@ from sensoradd._engine.nested import Nested
 from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import SensorWarning
 from sensoradd.live._health import stuck_warning
+from sensoradd.live._inputs import both_labels
 from sensoradd.live._search import Search, Trial
 from sensoradd.live._state import State, drift_warning, replacement_warning
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
@@ -34,7 +35,7 @@ def describe_state(state: State, pos_label: Any) -> Result:
     """Return the `Result`. Its score, estimate and ranking are those of the latest rows."""
     latest, search = Summary.of(state.monitor.recent), state.search
     running = [search.offers[state.active.names[-1]].cost] if state.candidate else []
-    predictor = replace(state.model(), task=Binary(pos_label=pos_label))
+    task = Binary(both_labels(pos_label, state.negative), pos_label)
     return Result(
         sensors=state.kept,
         acquired=state.acquired,
@@ -47,7 +48,7 @@ def describe_state(state: State, pos_label: Any) -> Result:
         frontier=_frontier(state, latest.score),
         ranking=latest.ranking,
         warnings=tuple(_diagnose(state, latest)),
-        _outcome=Snapshot(predictor, Nested(latest.estimate, {}), pem),
+        _outcome=Snapshot(replace(state.model(), task=task), Nested(latest.estimate, {}), pem),
     )
 
 
@@ -80,7 +81,8 @@ def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
         )
     for name in state.stuck:
         yield stuck_warning(name, state.search.offers[name].keys)
-    yield from map(replacement_warning, state.dead)
+    for name in state.dead:
+        yield replacement_warning(name, state.config.auto_reopen)
     yield from buffer_warnings(state.buffer, len(latest.y))
     if state.drifts:
         yield drift_warning(state.drifts[-1], state.config.auto_reopen)

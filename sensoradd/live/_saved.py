@@ -7,13 +7,14 @@ from sensoradd._archive import PathLike, UnstorableError
 from sensoradd._data import Moments
 from sensoradd.live import _format
 from sensoradd.live._active import ActiveRow, ActiveSensors
+from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Block, Candidate, RecentRows
 from sensoradd.live._format import FORMAT
 from sensoradd.live._schema import (
     Data,
+    buffer_fields,
     describe_buffer,
     errors_as_damage,
-    restore_buffer,
     restore_monitor,
     to_data,
 )
@@ -68,7 +69,9 @@ def restore(run: Data, config: Config) -> State:
         "offers": lambda offers: {offer["name"]: Offer(**offer) for offer in offers},
         "trials": lambda trials: [Trial(**trial) for trial in trials],
         "search": lambda search: Search(**built(search)),
-        "buffer": lambda buffer: restore_buffer(buffer, config.max_pending, ActiveRow),
+        "buffer": lambda buffer: LabelBuffer(
+            config.max_pending, **buffer_fields(buffer, ActiveRow)
+        ),
         "monitor": lambda monitor: restore_monitor(monitor, config.detector),
         "active": lambda active: ActiveSensors(**built(active)),
         "candidate": lambda candidate: candidate and Candidate(**built(candidate)),

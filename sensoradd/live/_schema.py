@@ -110,12 +110,11 @@ def describe_buffer(buffer: LabelBuffer[Any], row: Data) -> Any:
     return to_data(buffer, buffer_of(row), pending=pending, labelled=labelled)
 
 
-def restore_buffer(record: Data, max_pending: int, row: Callable[..., Any]) -> LabelBuffer[Any]:
-    """Return the buffer that a record describes, with rows of this class."""
+def buffer_fields(record: Data, row: Callable[..., Any]) -> Data:
+    """Return the fields of the buffer that a record describes, with rows of this class."""
     pending = {own["id"]: row(**own) for own in record["pending"]}
     labelled = sorted((own["number"], row(**own)) for own in record["labelled"])
-    fields: Data = record | {"pending": pending, "labelled": labelled}
-    return LabelBuffer(max_pending, **fields)
+    return record | {"pending": pending, "labelled": labelled}
 
 
 def restore_monitor(record: Data, detector: Any) -> DriftMonitor:

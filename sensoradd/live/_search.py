@@ -96,7 +96,8 @@ class Search:
     `queue` holds the sensors yet to be switched on, and `earlier` counts the trials from before the
     search was last reopened. `reason` says why no trial is running, and is None while one is.
     `retired` pairs each sensor that left use with the row count then. While there is a PEM
-    `to_regain`, neither a plateau nor a decline ends the search.
+    `to_regain`, neither a plateau nor a decline ends the search. `replacing` is whether the search
+    runs only because a sensor has died, and so ends if that recovers.
     """
 
     offers: dict[str, Offer]
@@ -107,6 +108,7 @@ class Search:
     reason: str | None = None
     retired: list[tuple[str, int]] = field(default_factory=list)
     to_regain: float | None = None
+    replacing: bool = False
 
     def reason_not_to_try(self, rule: Rule) -> str | None:
         """Return the reason not to switch the next sensor on, if there is one."""
@@ -115,9 +117,12 @@ class Search:
         return rules.refusal(rule, self.trace(), self.offers[self.queue[0]].cost)
 
     def conclude(
-        self, name: str, verdict: str, candidate: Candidate, end: int, rule: Rule
+        self, name: str, verdict: str, candidate: Candidate, end: int, rule: Rule, healthy: bool
     ) -> Trial:
-        """Record a trial, with the rule's answer to it. If the rule raises, nothing changes."""
+        """Record a trial, with the rule's answer to it. If the rule raises, nothing changes.
+
+        `healthy` is whether all the sensors in use are alive.
+        """
         gain, stderr, low, high = candidate.gain()
         trial = Trial(
             sensor=name,
@@ -141,6 +146,8 @@ class Search:
         after = replace(self, trials=[*self.trials, trial])
         regained = self.to_regain is None or trial.score >= self.to_regain - _NEAR_ENOUGH
         self.reason = _stop_reason(rule, after.trace(), regained) or after.reason_not_to_try(rule)
+        if self.replacing and healthy:
+            self.reason = "recovered"
         if regained or self.reason is not None:
             self.to_regain = None
         self.trials.append(replace(trial, stop=self.reason is not None, reason=self.reason))
@@ -162,7 +169,7 @@ class Search:
     def retire(self, name: str, row: int) -> None:
         """Record that a sensor has left use. The verdicts so far were about another set."""
         self.retired.append((name, row))
-        self.earlier = len(self.trials)
+        self.earlier, self.replacing = len(self.trials), False
 
     def retirement(self, trial: Trial) -> float:
         """Return the row count at which the sensor that a trial kept was retired, or NaN."""

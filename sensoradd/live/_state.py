@@ -15,7 +15,14 @@ from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._active import ActiveRow, ActiveSensors
 from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import Candidate
-from sensoradd.live._health import CHECK_EVERY, dead_warning, find_dead, is_alive, stuck_warning
+from sensoradd.live._health import (
+    CHECK_EVERY,
+    ROWS_TO_NOTICE,
+    dead_warning,
+    find_dead,
+    is_alive,
+    stuck_warning,
+)
 from sensoradd.live._monitor import DriftMonitor
 from sensoradd.live._search import Search, Trial
 from sensoradd.models._streams import Stream
@@ -103,9 +110,13 @@ class State:
         tried = (trial.sensor for trial in self.search.trials)
         return tuple(dict.fromkeys([*self.search.required, *tried, *self.active.names]))
 
-    def reopen(self, to_regain: float = math.nan) -> None:
+    def reopen(self, to_regain: float = math.nan, replacing: bool = False) -> None:
         """Search again among the sensors that are off."""
         self.search.reopen(self.active.names, to_regain)
+        self.search.replacing = replacing
+        if self.dead:  # Untried sensors go first, or known failures would use up the patience.
+            tried = set(self.acquired)
+            self.search.queue.sort(key=lambda name: name in tried)
         self.try_next()
 
     def retire(self, name: str) -> None:
@@ -187,23 +198,30 @@ class State:
         level = self.monitor.add(row.id, row.y, row.score)
         if level is not None:
             self.drifts = [*self.drifts, self.buffer.rows][-_MOST_DRIFTS:]
-            if self.config.auto_reopen:
-                self.reopen(level)
+            self._respond_to_fall(level)
             yield self.buffer.rows
 
     def _check_health(self) -> Iterator[SensorWarning]:
-        """Warn of each sensor in use that has died, and start the search for a replacement."""
+        """Warn of each sensor in use that has died, and note those that have recovered."""
         latest, spans = self.active.latest, dict(zip(self.kept, self.active.spans, strict=False))
-        self.dead = [n for n in self.dead if not is_alive(latest[-CHECK_EVERY - 1 :, spans[n]])]
-        if died := [name for name in find_dead(latest, spans.items()) if name not in self.dead]:
-            self.dead += died
-            to_regain = self.monitor.level if self.config.auto_reopen else math.nan
-            self.search.reopen(self.active.names, to_regain)
-            # Untried sensors go first, or known failures would use up the rule's patience.
-            tried = set(self.acquired)
-            self.search.queue.sort(key=lambda name: name in tried)
-            self.try_next()
-            yield from map(replacement_warning, died)
+        dead = [n for n in self.dead if not is_alive(latest[-CHECK_EVERY - 1 :, spans[n]])]
+        if self.dead and not dead:  # The outage explains its fall in PEM, which is no drift.
+            self.search.to_regain = None
+            self.monitor.keep_baseline()
+        died = [name for name in find_dead(latest, spans.items()) if name not in dead]
+        self.dead = dead + died
+        if died:
+            # A drift alert can come before the death that caused it is certain.
+            if (trial := self.candidate) and trial.start in self.drifts[-1:]:
+                self.search.replacing |= trial.rows < ROWS_TO_NOTICE
+            self._respond_to_fall(self.monitor.level)
+        yield from (replacement_warning(name, self.config.auto_reopen) for name in died)
+
+    def _respond_to_fall(self, level: float) -> None:
+        """Pay for new trials until PEM is back at `level`, if the caller has allowed that."""
+        if self.config.auto_reopen:
+            no_other_cause = self.candidate is None or self.search.replacing
+            self.reopen(level, replacing=bool(self.dead) and no_other_cause)
 
     def _update_trial(
         self, candidate: Candidate, row: ActiveRow
@@ -248,7 +266,9 @@ class State:
     def _conclude(self, candidate: Candidate, verdict: str) -> Trial:
         """Record the verdict, keep or drop the candidate, and start the next trial."""
         name, config = self.active.names[-1], self.config
-        trial = self.search.conclude(name, verdict, candidate, self.buffer.rows, config.rule)
+        trial = self.search.conclude(
+            name, verdict, candidate, self.buffer.rows, config.rule, healthy=not self.dead
+        )
         self.candidate = None
         if trial.kept:
             self.fusion = candidate.fusion
@@ -263,12 +283,17 @@ class State:
         return trial
 
 
-def replacement_warning(name: str) -> SensorWarning:
+def replacement_warning(name: str, reopen: bool) -> SensorWarning:
     """Return the warning about a sensor in use that has died."""
+    spares = (
+        "Spares are tried until it recovers, as far as the rule allows."
+        if reopen
+        else "Call reopen() to pay for trying spares."
+    )
     return dead_warning(
         name,
-        "Spares are tried, as far as the rule allows. It is read until one of them is kept, or "
-        f"for good if it is required: call retire({name!r}) to switch it off now.",
+        f"{spares} It is read until one of them is kept, or for good if it is required: call "
+        f"retire({name!r}) to switch it off now.",
     )
 
 

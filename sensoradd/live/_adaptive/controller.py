@@ -1,7 +1,7 @@
 """Keep choosing which sensors to read on a running stream, within a budget."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from sensoradd._utils.checks import check_count, check_flag, check_number
 from sensoradd.live import _inputs
 from sensoradd.live._adaptive import saved
 from sensoradd.live._adaptive.budget import Budget
+from sensoradd.live._adaptive.buffer import Unnamed
 from sensoradd.live._adaptive.outcome import (
     describe_spells,
     describe_state,
@@ -38,8 +39,9 @@ class AdaptiveController(StreamController[State]):
     the label comes. Now and then a row is an audit, for which every sensor is wanted. The audits
     decide which sensors the other rows read.
 
-    If labels come late or are lost, pass an `id` to both calls. Without one, a row is counted and
-    paid for only when it is learned. Calls from several threads take turns.
+    A row is paid for when it is predicted. Its label is matched to it by the `id` of both calls, or
+    else by its readings. To predict rows that cost nothing, use `result().model`. Calls from
+    several threads take turns.
 
     Parameters
     ----------
@@ -110,6 +112,7 @@ class AdaptiveController(StreamController[State]):
     @synchronized
     def wanted(self) -> tuple[str, ...]:
         """The sensors to read for the next row. It changes only when a row is counted."""
+        self._state.buffer.latest = None  # The caller is about to pay for a new row.
         return self._state.layout.plan(self._state.wanted).names
 
     @property
@@ -138,6 +141,20 @@ class AdaptiveController(StreamController[State]):
             controller = cls(**run["settings"])
             controller._state = saved.restore(run, controller._state)
         return controller
+
+    def _predict(self, x: Mapping[Any, Any], id: Hashable | None) -> float:
+        """Pay for the row and hold it, with an id or without, unless it was just predicted."""
+        buffer, fingerprint = self._state.buffer, self._state.layout.fingerprint(x)
+        if row := buffer.repeated(fingerprint, id):
+            return self._state.probability(row)
+        id = Unnamed(fingerprint, buffer.rows) if id is None else id
+        p = super()._predict(x, id)
+        buffer.latest = fingerprint, id
+        return p
+
+    def _id_of(self, x: Mapping[Any, Any]) -> Hashable | None:
+        state = self._state
+        return state.buffer.match(state.layout.fingerprint(x), state.last_number)
 
     def _describe(self) -> Result:
         return describe_state(self._state, self.pos_label)

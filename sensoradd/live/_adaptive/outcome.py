@@ -15,6 +15,7 @@ from sensoradd._engine.nested import Nested
 from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.live._adaptive.state import EARLY_ROWS, State
+from sensoradd.live._inputs import both_labels
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
 from sensoradd.measures import pem
 from sensoradd.models._learner import Abstainer
@@ -59,7 +60,8 @@ def describe_state(state: State, pos_label: Any) -> Result:
     cost = math.fsum(budget.costs[i] for i in state.kept)
     frontier = [(kept, len(kept), cost, latest.score, True)] if kept else []
     members = tuple(_member(state, i) for i in state.kept)
-    predictor = Predictor(members, learner.fuser, learner.share, Binary(pos_label=pos_label))
+    task = Binary(both_labels(pos_label, state.negative), pos_label)
+    predictor = Predictor(members, learner.fuser, learner.share, task)
     return Result(
         sensors=kept,
         acquired=tuple(usage.readings.index[usage.readings > 0]),

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._archive import Format, PathLike
+from sensoradd._archive import Format, Part, PathLike
 from sensoradd._engine.deployed.parts import PARTS
 from sensoradd._utils import MAX_MAGNITUDE
 from sensoradd.live import _schema
+from sensoradd.live._adaptive.buffer import Unnamed
 from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS, BlendedRow
 from sensoradd.live._adaptive.state import Lagged, Spell, State
 from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._schema import Data, each, to_data
 
-FORMAT = Format("live-adaptive", 1, PARTS)
+FORMAT = Format("live-adaptive", 2, PARTS | {"unnamed": Part(Unnamed, "fingerprint number")})
 
 FUSER = PARTS["window"].type | None
 ROW = _schema.ROW | {"last": Integral, "forecasts": (float, ...)}
@@ -65,7 +66,7 @@ def restore(run: Data, fresh: State) -> State:
         fresh,
         layout=Layout([replace(sensor, categories=categories) for sensor, categories in sensors]),
         budget=replace(fresh.budget, **run["budget"]),
-        buffer=_schema.restore_buffer(run["buffer"], fresh.buffer.max_pending, BlendedRow),
+        buffer=replace(fresh.buffer, **_schema.buffer_fields(run["buffer"], BlendedRow)),
         health=_refilled(fresh.health, run["watch"]),
         learner=_refilled(fresh.learner, run["learner"]),
         monitor=_schema.restore_monitor(run["monitor"], fresh.monitor.template),
@@ -121,6 +122,8 @@ def _invariants(state: State) -> Iterator[tuple[str, bool]]:
         yield "row", len(row.values) == len(layout.plan(row.serials).columns)
         yield "row", len(row.forecasts) == EXPERTS + 1 and row.last in (-1, 0, 1)
         yield "row", _within(np.round(row.forecasts, 9), 0, 1)
+        if isinstance(row.id, Unnamed):
+            yield "row", isinstance(row.id.fingerprint, str) and row.id.number == row.number
     yield "learner", _within(learner.forecasts.round(9), 0, 1) and _within(learner.last, -1, 1)
     for window in learner.window, state.health.window:
         for cells, kinds in zip(window.values.T, layout.categories, strict=True):

@@ -12,12 +12,11 @@ from sensoradd._engine.diagnostics import is_serial
 from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import Budget
-from sensoradd.live._adaptive.cache import Forecast, ForecastCache
+from sensoradd.live._adaptive.buffer import MatchingBuffer, Unnamed
 from sensoradd.live._adaptive.health import HealthMonitor
 from sensoradd.live._adaptive.learner import BlendedRow, WindowLearner
 from sensoradd.live._adaptive.selection import Choice, Constraints, choose
 from sensoradd.live._adaptive.window import Layout
-from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._monitor import DriftMonitor, default_detector
 from sensoradd.measures import pem
 
@@ -98,7 +97,7 @@ class State:
     last_label: bool
     layout: Layout
     budget: Budget
-    buffer: LabelBuffer[BlendedRow]
+    buffer: MatchingBuffer
     health: HealthMonitor
     learner: WindowLearner
     monitor: DriftMonitor
@@ -110,29 +109,23 @@ class State:
     last_number: int = 0
     spells: list[Spell] = field(default_factory=list)
     lagged: list[Lagged] = field(default_factory=list)
-    cache: ForecastCache = field(default_factory=ForecastCache)
     negative: Any = None
 
     @classmethod
     def start(cls, last_label: bool, layout: Layout, budget: Budget, max_pending: int) -> "State":
         """Return a new run, which has no sensor in use."""
-        buffer, monitor = LabelBuffer[BlendedRow](max_pending), DriftMonitor(default_detector())
+        buffer, monitor = MatchingBuffer(max_pending), DriftMonitor(default_detector())
         parts = buffer, HealthMonitor.empty(layout), WindowLearner.empty(layout), monitor
         return cls(last_label, layout, budget, *parts, wanted=budget.plan((), ()))
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
         """Read the wanted cells of a row, and score it. Unless `remember`, the run is as it was."""
-        held = None if id is None else self.buffer.pending.get(id)
+        held = self.buffer.pending.get(id)
         sensors = held.serials if held else self.wanted
-        plan = self.layout.plan(sensors)
-        values = plan.reader.read(x, self.buffer.rows if id is None else id, remember)
-        if id is not None:
-            return BlendedRow(sensors, values, *self._forecast(values, sensors))
-        key = self.layout.fingerprint(x)
-        if not remember:
-            self.cache.put(key, self._forecast(values, sensors), self.buffer.max_pending)
-        cached = self.cache.pop(key, None) if remember else self.cache[key]
-        return BlendedRow(sensors, values, *(cached or self._forecast(values, sensors)))
+        name = self.buffer.rows if id is None or isinstance(id, Unnamed) else id
+        values = self.layout.plan(sensors).reader.read(x, name, remember)
+        score, forecasts = self._forecast(values, sensors)
+        return BlendedRow(sensors, values, score, self.last, forecasts)
 
     def probability(self, row: BlendedRow) -> float:
         """Return a scored row's probability of being positive."""
@@ -197,8 +190,8 @@ class State:
             learner.refit(self.layout.plan(self.kept), clock % (slower * _SLOW_EVERY) == 0)
         self.due |= choosing
 
-    def _forecast(self, values: Floats, read: tuple[int, ...]) -> Forecast:
-        """Return a row's score, the last label and the forecasts, from the sensors `read`."""
+    def _forecast(self, values: Floats, read: tuple[int, ...]) -> tuple[float, tuple[float, ...]]:
+        """Return a row's score and its forecasts, from the sensors `read`."""
         learner, layout = self.learner, self.layout
         score, forecasts = learner.forecast(layout.cells(values, read, self.kept), self.last)
         kept, fuser = self.lagged[0] if self.lagged else (self.kept, learner.fuser)
@@ -207,7 +200,7 @@ class State:
         elif self.lagged:
             cells = layout.cells(values, read, kept)
             score = math.nan if np.isnan(cells).all() else fuser.log_ratio(fuser.experts(cells))
-        return score, self.last, forecasts
+        return score, forecasts
 
     def _choose(self) -> None:
         """Choose the set afresh on the latest audits, and model it."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -73,12 +74,14 @@ class Layout:
             self._plans[sensors] = Plan(names, read, columns, RowReader(own))
         return self._plans[sensors]
 
-    def fingerprint(self, x: Mapping[Any, Any]) -> int:
-        """Return a hash of the caller's cells, by which the same row is known again."""
+    def fingerprint(self, x: Mapping[Any, Any]) -> str:
+        """Return a digest of the caller's cells, which is the same in every process."""
+        cells = [x.get(key) for key in self._keys]
         try:
-            return hash(tuple(map(x.get, self._keys)))
-        except TypeError:  # Such a cell is no reading, but it is refused only where it is wanted.
-            return 0
+            content = np.fromiter(cells, "<f8", len(cells)).tobytes()
+        except (OverflowError, TypeError, ValueError):
+            content = ascii([*map(str, cells)]).encode()
+        return blake2b(content, digest_size=8).hexdigest()
 
     def cells(self, values: Floats, read: tuple[int, ...], sensors: tuple[int, ...]) -> Floats:
         """Return some sensors' cells, from the `values` of those that were `read`, or else NaN."""
