@@ -16,12 +16,13 @@ from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from sensoradd import Controller, Sensor, fusion
 from sensoradd.measures import pem
 from sensoradd.validation import CrossFit, Holdout, Prequential
-from tests.planted import messy, own_scores, planted
+from tests.planted import messy, own_scores, planted, planted_target
 
 
 def river_logistic():
@@ -231,6 +232,49 @@ def test_a_frozen_model_gets_its_columns_in_its_order_and_abstains_on_gaps():
     scores = own_scores(frame[["noise", "b", "a"]], y, model=FrozenEstimator(fitted))
     assert scores[0] == pytest.approx(y.mean())
     assert list(np.argsort(scores[1:].to_numpy())) == list(np.argsort(expected))
+
+
+class KeepsNamesUnchecked(ClassifierMixin, BaseEstimator):
+    """Stores its columns' names as CatBoost does, and goes by position."""
+
+    def fit(self, X, y):
+        self.feature_names_, self.model_ = list(X), GaussianNB().fit(X.to_numpy(), y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(np.asarray(X))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("library", ["lightgbm", "own", "own in a pipeline"])
+def test_a_frozen_model_of_another_library_finds_its_columns_by_name(library, task):
+    model = make_pipeline(KeepsNamesUnchecked()) if "pipeline" in library else KeepsNamesUnchecked()
+    if library == "lightgbm":
+        model = pytest.importorskip("lightgbm").LGBMClassifier(
+            n_estimators=20, verbose=-1, n_jobs=1
+        )
+    frame, y = planted_target(task)
+    frame = frame.add_prefix("oil ")
+    frozen = FrozenEstimator(model.fit(frame, y))
+
+    def pem_of(table):
+        return Controller(y, model=frozen).step(Sensor("pump", table)).pem
+
+    assert pem_of(frame.iloc[:, ::-1]) == pem_of(frame) > 0.7
+    with pytest.raises(ValueError, match=r"'pump'.*needs the column 'oil.a'"):
+        pem_of(frame.rename(columns={"oil a": "air"}))
+
+
+def test_scores_of_pairs_are_not_taken_for_scores_of_classes():
+    frame, y = planted_target("multiclass")
+    by_pairs, by_classes = (
+        Controller(y, model=make_pipeline(SVC(decision_function_shape=shape)))
+        for shape in ("ovo", "ovr")
+    )
+    assert by_pairs.step(Sensor("pump", frame)) == by_classes.step(Sensor("pump", frame))
+    with pytest.raises(ValueError, match="decision_function_shape"):
+        Controller(y, model=FrozenEstimator(SVC(decision_function_shape="ovo").fit(frame, y)))
 
 
 def test_a_frozen_model_must_know_the_positive_class():

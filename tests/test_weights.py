@@ -1,16 +1,37 @@
 """Row weights reach the models, the measures, their errors and the estimate."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from river import linear_model, naive_bayes
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import AdaBoostClassifier, StackingClassifier, VotingClassifier
+from sklearn.feature_selection import RFECV
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    GroupKFold,
+    TunedThresholdClassifierCV,
+)
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sensoradd import Controller, SensorRegressor, SensorSelector, fusion, models, prior_order
+from sensoradd import (
+    Controller,
+    Sensor,
+    SensorRegressor,
+    SensorSelector,
+    fusion,
+    models,
+    prior_order,
+)
 from sensoradd.validation import CrossFit, Holdout, Prequential
 from tests.planted import codes, planted, planted_target, run_all
 
@@ -63,6 +84,61 @@ def test_the_rows_that_weigh_decide_the_set_and_the_estimate(task, options):
         > 0.6
         > result.evaluate(frame, y)["value"]
     )
+
+
+def scaled(model):
+    return make_pipeline(StandardScaler(), model)
+
+
+def only(column):
+    return make_column_transformer(("passthrough", [column]))
+
+
+LINEAR, BOOSTED = LogisticRegression(), AdaBoostClassifier(n_estimators=2)
+WRAPPERS = {
+    "voting": VotingClassifier([("a", LINEAR), ("b", scaled(LINEAR))], voting="soft"),
+    "stacking": StackingClassifier([("a", LINEAR)], cv=2),
+    "calibrated pipeline": CalibratedClassifierCV(scaled(LINEAR), cv=2),
+    "calibrated by groups": CalibratedClassifierCV(LINEAR, cv=GroupKFold(2)),
+    "one against the rest": OneVsRestClassifier(LINEAR),
+    "tuned threshold": TunedThresholdClassifierCV(LINEAR, cv=2, thresholds=3, scoring="f1"),
+    "fixed threshold": FixedThresholdClassifier(LINEAR),
+    "a search's scorer": GridSearchCV(
+        Pipeline([("pick", "passthrough"), ("model", LINEAR)]),
+        {"pick": [only("b"), only("a")], "model": [LogisticRegression(C=2)]},
+        scoring="roc_auc",
+        cv=GroupKFold(2),
+    ),
+    "no routing in the model": scaled(BOOSTED),
+    "no routing in a step": make_pipeline(RFECV(LINEAR, min_features_to_select=2, cv=2), LINEAR),
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning:sklearn")
+@pytest.mark.parametrize("model", WRAPPERS.values(), ids=WRAPPERS)
+def test_weights_reach_the_model_inside_a_wrapper(model):
+    """Without them it would lean on `b`, which says nothing of the heavy rows."""
+    frame, y, weights = two_sites("binary")
+    before, groups = pickle.dumps(model), np.arange(600) // 10
+    controller = Controller(y, weights=weights, groups=groups, model=model, validation=CrossFit(2))
+    assert controller.step(Sensor("pump", frame)).pem > 0.85
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        scaled(KNeighborsClassifier()),
+        CalibratedClassifierCV(KNeighborsClassifier()),
+        CalibratedClassifierCV(scaled(BOOSTED)),
+        OneVsRestClassifier(BOOSTED),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_wrapper_that_would_lose_the_weights_is_refused_before_the_sensor_is_bought(model):
+    _, y, weights = two_sites("binary")
+    with pytest.raises(TypeError, match=r"'pump'.*takes no weights"):
+        Controller(y, weights=weights).step(Sensor("pump", pytest.fail, model=model))
 
 
 def test_the_score_is_the_weighted_measure_of_the_ranking():

@@ -12,7 +12,8 @@ from sensoradd._utils import MAX_MAGNITUDE, Floats, listing
 from sensoradd.models._coding import Coding
 from sensoradd.models._learner import FittedModel, Learner, OutsideLearner
 from sensoradd.models._river import RiverLearner, Row, RowFormat, abstain_while_stuck, fresh
-from sensoradd.models._sklearn import SklearnLearner, SklearnModel, as_input
+from sensoradd.models._routing import parts
+from sensoradd.models._sklearn import SklearnLearner, SklearnModel, as_fitted, as_input, is_frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,8 @@ class SklearnPredictor(SklearnModel):
         return self._where_present(readings, self.task.shape)
 
     def _predict(self, table: pd.DataFrame) -> Floats:
-        estimator, X = self.estimator, as_input(self.estimator, table)
+        estimator = self.estimator
+        X = (as_fitted if is_frozen(estimator) else as_input)(estimator, table)
         if not self.labels:
             return _finite(np.reshape(estimator.predict(X), len(table)))
         known = list(getattr(estimator, "classes_", self.labels))
@@ -58,6 +60,20 @@ class _PredictorLearner(OutsideLearner):
 
 class SklearnPredictorLearner(_PredictorLearner, SklearnLearner):
     """Trains on the caller's own labels or, if the estimator refuses those, on their numbers."""
+
+    @classmethod
+    def of(cls, model: Any, seed: int, weighted: bool = False) -> SklearnLearner:
+        learner = super().of(model, seed, weighted)
+        # Scores of three pairs would pass for those of three classes. The fit is the same.
+        for part in filter(_scores_pairs, parts(learner.template)):
+            part.decision_function_shape = "ovr"
+        last = getattr(learner.template, "steps", [(None, learner.template)])[-1][1]
+        if _scores_pairs(last) and not hasattr(last, "predict_proba"):
+            raise ValueError(
+                "The frozen model scores pairs of classes, and a score for each class is needed. "
+                "Set its decision_function_shape to 'ovr' before you freeze it."
+            )
+        return learner
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
         classes = target.task.classes
@@ -111,6 +127,10 @@ class RiverPredictorLearner(_PredictorLearner, RiverLearner):
     def _probe(self, model: Any, row: Row, labels: tuple[Any, ...], turn: int) -> None:
         row.learn(model, labels[turn % 2] if labels else float(turn))
         _predict_one(model, row, labels)
+
+
+def _scores_pairs(model: Any) -> bool:
+    return getattr(model, "decision_function_shape", None) == "ovo"
 
 
 def _predict_one(model: Any, row: Row, labels: tuple[Any, ...]) -> Any:

@@ -1,11 +1,11 @@
 """scikit-learn estimators as per-sensor models."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from inspect import signature
 from itertools import product
 from typing import Any
 
@@ -14,6 +14,7 @@ import pandas as pd
 
 from sensoradd._data import Readings, Target, typed_frame
 from sensoradd._utils import Floats, expit, listing
+from sensoradd.models import _routing
 from sensoradd.models._coding import Coding
 from sensoradd.models._learner import FittedModel, OutsideLearner, refuse_weights, without_prior
 
@@ -73,23 +74,29 @@ class FittedSklearn(SklearnModel):
 
 @dataclass(frozen=True, eq=False)
 class SklearnLearner(OutsideLearner):
-    """Trains a classifier on the caller's table and labels, or plainer ones if it refuses."""
+    """Trains a classifier on the caller's table and labels, or plainer ones if it refuses.
+
+    `routed` is whether the `template` gets weights by scikit-learn's metadata routing.
+    """
 
     template: Any
+    routed: bool = False
 
     @classmethod
     def of(cls, model: Any, seed: int, weighted: bool = False) -> "SklearnLearner":
         """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
         from sklearn.base import clone
 
-        if weighted and not _weight_key(model):
-            refuse_weights(model)
         template = clone(model, safe=False)
         for key, value in _settings(template).items():
             if key.endswith("random_state") and value is None:
                 template.set_params(**{key: seed})
             elif hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None:
                 value.random_state = seed  # A splitter has no `set_params`.
+        if weighted and (requesting := _routing.requesting_weights(template)) is not None:
+            return cls(requesting, routed=True)
+        if weighted and not _routing.weight_key(template):
+            refuse_weights(model)
         return cls(template)
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
@@ -131,7 +138,7 @@ class SklearnLearner(OutsideLearner):
                 tried.append(table.copy())  # The estimator may write into its input.
                 estimator = clone(self.template, safe=False)
                 try:
-                    _fit(estimator, as_input(estimator, table), y, target)
+                    _routing.fit(estimator, as_input(estimator, table), y, target, self.routed)
                     return self._fitted(estimator, coding, labels, target)
                 except MemoryError:
                     raise
@@ -200,10 +207,37 @@ class FittedFrozen:
         raise errors[-2]  # Its complaint about complete rows in the caller's own dtypes.
 
     def _predict(self, table: pd.DataFrame) -> Floats:
-        names = list(getattr(self.estimator, "feature_names_in_", []))
-        if names and set(names) <= set(table):
-            table = table[names]
-        return _predict(self.estimator, table if names else table.to_numpy(), self.positive)
+        return _predict(self.estimator, as_fitted(self.estimator, table), self.positive)
+
+
+def as_fitted(frozen: Any, table: pd.DataFrame) -> Any:
+    """Return the columns that a frozen model was fitted on, in its order.
+
+    LightGBM and CatBoost do not check the order themselves. A model that knows none of the table's
+    names, as after a fit on an array, gets the columns as they are.
+    """
+    names = _fitted_names(frozen)
+    # LightGBM stores a name with underscores for its spaces.
+    columns = {re.sub(r"\s", "_", name): name for name in table} | {name: name for name in table}
+    absent = [name for name in names if name not in columns]
+    if len(absent) == len(names):
+        return table if hasattr(frozen, "feature_names_in_") else table.to_numpy()
+    if absent:
+        raise ValueError(
+            f"The frozen model needs the column {listing(absent)}, but the readings have "
+            f"{listing(table)}. Name the columns as they were when it was fitted."
+        )
+    return table[[columns[name] for name in names]]
+
+
+def _fitted_names(model: Any) -> list[str]:
+    """Return the names of the columns that a model was fitted on, if it has kept them."""
+    for attribute in ("feature_names_in_", "feature_names_"):
+        if (names := getattr(model, attribute, None)) is not None:
+            return list(names)
+    steps = getattr(model, "steps", None)
+    inner = steps[0][1] if steps else getattr(model, "best_estimator_", None)
+    return [] if inner is None else _fitted_names(inner)
 
 
 def is_frozen(model: Any) -> bool:
@@ -237,48 +271,6 @@ def _is_from_library(model: Any) -> bool:
         for part in _estimators(model)
         if part is model or not hasattr(part, "transform")
     )
-
-
-def _fit(estimator: Any, table: Any, y: Any, target: Target) -> None:
-    """Fit with any weights, and with the groups if a splitter or another part asks for them."""
-    from sklearn import config_context
-
-    groups, weights, options, routed = target.groups, target.weights, {}, False
-    if weights is not None:
-        options[_weight_key(estimator)] = weights / weights.mean()
-    if groups is not None:
-        routed = _asks_for_groups(estimator, "fit")
-        # Without routing, a search still hands the groups to its splitter.
-        if routed or _asks_for_groups(getattr(estimator, "cv", None), "split"):
-            options["groups"] = groups
-    # Weights go by name, which routing would refuse unless every part had asked for them.
-    routing = False if weights is not None else routed or None
-    with config_context(enable_metadata_routing=routing):
-        estimator.fit(table, y, **options)
-
-
-def _weight_key(model: Any) -> str:
-    """Return the name under which a model's `fit` takes weights; it is empty if there is none."""
-    from sklearn.pipeline import Pipeline
-
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return (key := _weight_key(last)) and f"{name}__{key}"
-    parameters = signature(model.fit).parameters
-    if "sample_weight" in parameters:
-        return "sample_weight"
-    passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    inner = getattr(model, "estimator", None) or getattr(model, "regressor", None)
-    return _weight_key(inner) if passes_on and inner is not None else ""
-
-
-def _asks_for_groups(part: Any, method: str) -> bool:
-    from sklearn import config_context
-    from sklearn.utils.metadata_routing import get_routing_for_object
-
-    with config_context(enable_metadata_routing=True), suppress(NotImplementedError):
-        return bool(get_routing_for_object(part).consumes(method, ["groups"]))
-    return False
 
 
 def _positive_column(estimator: Any, labels: tuple[Any, Any]) -> int:

@@ -1,0 +1,140 @@
+"""How weights and groups reach the parts of a scikit-learn model."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from sensoradd._data import Target
+
+WEIGHT = "sample_weight"
+
+_NOT_ROUTED = NotImplementedError, TypeError, ValueError
+"""What scikit-learn raises if a part has no routing, no part asks, or a part has not answered."""
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """Yield a model and every setting within it, a search's candidates too, at any depth.
+
+    A frozen model learns nothing and is shared with the caller, so it is left out.
+    """
+    from sklearn.frozen import FrozenEstimator
+
+    if isinstance(value, FrozenEstimator | type):
+        return
+    yield value
+    if hasattr(value, "get_params"):
+        value = value.get_params(deep=False)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from parts(item)
+
+
+def requesting_weights(model: Any) -> Any:
+    """Return a copy of a wrapper, in which each predictor and scorer asks for the weights.
+
+    Return None if metadata routing cannot take them to every predictor.
+    """
+    from sklearn import clone, config_context
+    from sklearn.utils.metadata_routing import process_routing
+
+    with config_context(enable_metadata_routing=True), suppress(*_NOT_ROUTED):
+        if not _is_router(model := clone(model, safe=False)):
+            return None
+        estimators = [part for part in parts(model) if hasattr(part, "fit")]
+        for part in estimators:
+            predicts = hasattr(part, "predict")
+            # A transformer gets them only if the caller said so.
+            asked = _request(part, "fit", predicts or _asks_for(WEIGHT, part, "fit"))
+            if predicts and not (asked or _is_router(part)):
+                return None
+            _request(part, "score", True)
+            if getattr(part, "scoring", None):
+                part.scoring = _weighted(part.scoring)
+        # These raise as a fit would, for instance at a part that a wrapper makes for itself.
+        process_routing(model, "fit", sample_weight=np.ones(1))
+        for router in filter(_is_router, estimators):
+            router.get_metadata_routing().route_params(caller="fit", params={WEIGHT: np.ones(1)})
+        return model
+    return None
+
+
+def weight_key(model: Any) -> str:
+    """Return the name under which weights reach a model without routing; empty if they cannot.
+
+    This serves a single estimator, and a wrapper around one that routing does not support, such as
+    AdaBoost or CatBoost. No signature tells which of scikit-learn's wrappers pass weights on.
+    """
+    from sklearn import calibration, compose, feature_selection, model_selection, pipeline
+
+    if isinstance(model, pipeline.Pipeline):
+        name, last = model.steps[-1]
+        return (key := weight_key(last)) and f"{name}__{key}"
+    inner = getattr(model, "estimator", getattr(model, "regressor", None))
+    key = weight_key(inner) if hasattr(inner, "fit") else ""
+    if isinstance(model, calibration.CalibratedClassifierCV) and key != WEIGHT:
+        return ""  # It would weigh the calibration alone.
+    parameters = signature(model.fit).parameters
+    if WEIGHT in parameters:
+        return WEIGHT
+    if type(model).__module__.startswith("sklearn."):
+        searches = model_selection.GridSearchCV, model_selection.RandomizedSearchCV
+        others = compose.TransformedTargetRegressor, feature_selection.RFE
+        return key if type(model) in (*searches, *others) else ""
+    return key if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else ""
+
+
+def fit(estimator: Any, table: Any, y: Any, target: Target, routed: bool) -> None:
+    """Fit with any weights, by name unless they are `routed`, and any groups that it asks for."""
+    from sklearn import config_context
+
+    groups, weights, options = target.groups, target.weights, {}
+    if weights is not None:
+        options[WEIGHT if routed else weight_key(estimator)] = weights / weights.mean()
+    if groups is not None and _asks_for("groups", estimator, "fit"):
+        options["groups"], routed = groups, routed or weights is None
+    elif groups is not None and _asks_for("groups", getattr(estimator, "cv", None), "split"):
+        options["groups"] = groups  # Without routing, a search still hands them to its splitter.
+    with config_context(enable_metadata_routing=routed if options else None):
+        estimator.fit(table, y, **options)
+
+
+def _is_router(part: Any) -> bool:
+    from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+
+    return isinstance(get_routing_for_object(part), MetadataRouter)
+
+
+def _request(part: Any, method: str, wanted: bool) -> bool:
+    """Set whether a part's `method` wants the weights, and tell whether it can take any."""
+    with suppress(AttributeError, TypeError):
+        getattr(part, f"set_{method}_request")(sample_weight=wanted)
+        return True
+    return False
+
+
+def _asks_for(name: str, part: Any, method: str) -> bool:
+    from sklearn import config_context
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    with config_context(enable_metadata_routing=True), suppress(NotImplementedError):
+        return bool(get_routing_for_object(part).consumes(method, [name]))
+    return False
+
+
+def _weighted(scoring: Any) -> Any:
+    """Return a `scoring` argument whose scorers ask for the weights, if they take any."""
+    from sklearn.metrics import get_scorer
+
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, Mapping):
+        return {name: _weighted(own) for name, own in scoring.items()}
+    scorer = get_scorer(scoring)
+    routing = scorer.get_metadata_routing() if hasattr(scorer, "set_score_request") else None
+    if routing is not None and WEIGHT in routing.score.requests:
+        asked = {name: alias for name, alias in routing.score.requests.items() if alias is not None}
+        scorer.set_score_request(**asked | {WEIGHT: True})
+    return scorer
