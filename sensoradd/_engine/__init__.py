@@ -1,7 +1,7 @@
 """The batch engine. Start at `run.py`. The tools use only public names, and those exported here."""
 
 from sensoradd._engine.affordable import fits
-from sensoradd._engine.alarm import Aim, Alarm, OperatingPoint
+from sensoradd._engine.alarm import ON_AVERAGE, Aim, Alarm, OperatingPoint
 from sensoradd._engine.config import Config
 from sensoradd._engine.deployed import (
     Cascade,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from sensoradd._data import Binary, Task
-from sensoradd._engine import Aim, Cascade, FusedModel, OperatingPoint, check_names
+from sensoradd._engine import ON_AVERAGE, Aim, Cascade, FusedModel, OperatingPoint, check_names
 from sensoradd._utils import check_count, check_number
 from sensoradd.cli._options import option
 from sensoradd.result import Result
@@ -17,10 +17,14 @@ MaxCost = Annotated[float | None, option("COST", "Keep a set that costs at most 
 MinScore = Annotated[float | None, option("SCORE", "Keep the cheapest set that scores this.")]
 Keep = Annotated[list[str] | None, option("SENSORS", "Keep exactly these: 'a,b'. Repeatable.")]
 Sensitivity = Annotated[
-    float | None, option("SHARE", "Set the alarm to catch this share of positives.")
+    float | None, option("SHARE", "Set the alarm to catch this share of positives, on average.")
 ]
-Specificity = Annotated[float | None, option("SHARE", "Or to pass this share of negatives.")]
-Precision = Annotated[float | None, option("SHARE", "Or for this share of alarms to be right.")]
+Specificity = Annotated[
+    float | None, option("SHARE", "Or to pass this share of negatives, on average.")
+]
+Precision = Annotated[
+    float | None, option("SHARE", "Or for this share of alarms to be right, on average.")
+]
 Quota = Annotated[
     float | None, option("SHARE", "Or to sound on this share, or number, of the rows.")
 ]
@@ -28,7 +32,12 @@ Costs = Annotated[
     str | None, option("MISS:FALSE", "Or by the costs of a miss and a false alarm: 50:1.")
 ]
 Confidence = Annotated[
-    float | None, option("SHARE", "How sure the sensitivity or specificity must be on new rows.")
+    float | None,
+    option(
+        "SHARE",
+        "How sure to be of the sensitivity or specificity on new rows: 0.9. Without it, about half "
+        "of studies fall short.",
+    ),
 ]
 Prevalence = Annotated[
     float | None, option("SHARE", "The share of positives in service, if another.")
@@ -113,6 +122,7 @@ def alarm_facts(result: Result, alarm: OperatingPoint | Cascade) -> Iterator[tup
         yield "", f"sensitivity {alarm.sensitivity}"
         yield "", f"specificity {alarm.specificity}"
         yield "", f"precision   {alarm.precision}, at a prevalence of {alarm.prevalence:.3g}"
+        yield "", ON_AVERAGE
     if isinstance(model := model_of(result, alarm), Cascade):
         yield "Cascade", ", then ".join(" and ".join(names) for names in model.stages["sensors"])
         yield "", str(model)

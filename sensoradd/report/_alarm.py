@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sensoradd._engine import Aim, Alarm, Cascade, OperatingPoint
+from sensoradd._engine import ON_AVERAGE, Aim, Alarm, Cascade, OperatingPoint
 from sensoradd._utils import brief
 from sensoradd.estimate import Estimate
 from sensoradd.report._words import amount, is_do_not_buy, percent, task_name
@@ -62,7 +62,8 @@ def describe(result: Result, given: OperatingPoint | Cascade | None) -> Descript
     settings = [Setting.of("As it stands" if threshold is None else "As set", point)]
     for share in _SENSITIVITIES:
         with suppress(ValueError):  # An aim that cannot be met gets no row.
-            other = Setting.of(f"To catch {share:.0%}", alarm.aimed(Aim(sensitivity=share)))
+            aimed = alarm.aimed(Aim(sensitivity=share))
+            other = Setting.of(f"To catch about {share:.0%}", aimed)
             if all(other.threshold != known.threshold for known in settings):
                 settings.append(other)
     findings = {"Errors in 1,000": _in_a_thousand(point, settings[0], threshold is not None)}
@@ -76,7 +77,7 @@ def _in_a_thousand(point: OperatingPoint, setting: Setting, chosen: bool) -> str
     text = (
         f"Of 1,000 rows, about {_rows(1000 * point.prevalence)} are positive. With the alarm at a "
         f"probability of {point.threshold:.3g}, expect {setting.misses} of them to be missed, and "
-        f"{setting.false_alarms} false alarms."
+        f"{setting.false_alarms} false alarms. {ON_AVERAGE}"
     )
     return (
         text if chosen else f"{text} No threshold has been chosen yet: others are compared below."

@@ -17,6 +17,8 @@ from sensoradd.estimate import Estimate
 
 _RATES = ("sensitivity", "specificity", "precision")
 
+ON_AVERAGE = "These rates are estimates: on new rows, each is lower in about half of studies."
+
 
 @dataclass(frozen=True, eq=False)
 class OperatingPoint:
@@ -28,7 +30,9 @@ class OperatingPoint:
         The alarm sounds when the probability of the positive class is at least this.
     sensitivity, specificity, precision
         An `Estimate` of each of these: the share of positives caught, the share of negatives on
-        which the alarm stays silent, and the share of alarms that are right.
+        which the alarm stays silent, and the share of alarms that are right. None is a promise:
+        on new rows, each is lower than its value in about half of studies. An aim that was set
+        without a `confidence` is missed about as often.
     prevalence
         The share of positives that `precision` assumes.
     model
@@ -60,6 +64,7 @@ class OperatingPoint:
             f"Threshold    {self.threshold:.3g}",
             *rates,
             f"Prevalence   {self.prevalence:.3g}",
+            ON_AVERAGE,
         ]
         return "\n".join(lines)
 
