@@ -11,7 +11,15 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from sensoradd import Controller, LiveController, Sensor, SensorWarning, load_model
+from sensoradd import (
+    Controller,
+    LiveController,
+    Sensor,
+    SensorWarning,
+    fusion,
+    load_model,
+    selection,
+)
 from sensoradd._engine.deployed.parts import MODEL
 from sensoradd.cli import app
 from tests.fixtures.released import make
@@ -87,11 +95,46 @@ def test_a_fault_is_reported_once_and_names_its_column(model, fault, size):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"heat": 68.0}, "reads 68"), ({"load": -999}, "pass NaN"), ({"valve": "ajar"}, "'ajar'")],
+    [({"heat": 68.0}, "reads 68"), ({"load": -999}, "as missing"), ({"valve": "ajar"}, "'ajar'")],
 )
 def test_a_single_row_is_enough_where_it_shows_the_fault(model, change, words):
     (warning,) = caught(model.predict_proba_one, NEW.iloc[0].to_dict() | change)
     assert words in warning.message
+
+
+@pytest.mark.parametrize("code", [-999, 65535, np.float32(-999.9)])
+def test_a_code_counts_as_missing_in_a_table_and_in_a_single_row(model, code):
+    coded, gappy = (NEW.assign(heat=NEW["heat"].mask(NEW_Y, cell)) for cell in (code, np.nan))
+    with pytest.warns(SensorWarning, match="out_of_range.*'heat'.*as missing"):
+        np.testing.assert_array_equal(model.predict_proba(coded), model.predict_proba(gappy))
+    model, row = copy.copy(model), NEW.drop(columns="heat").iloc[0].to_dict()
+    with pytest.warns(SensorWarning, match="as missing"):
+        assert model.predict_proba_one(row | {"heat": code}) == model.predict_proba_one(row)
+    assert (coded["heat"][NEW_Y] == code).all()
+
+
+def test_a_cascade_reads_on_after_a_code():
+    table, y = simulate(400, seed=0)
+    sensors = [Sensor("tilt", table["tilt"] + 2 * y), Sensor("heat", table["heat"], keep_cost=9)]
+    controller = Controller(y, fusion=fusion.Stack(), selection=selection.KeepAll())
+    cascade = controller.run(sensors).cascade()
+    assert [cascade.next_sensor({"tilt": tilt}) for tilt in (-3, -999)] == [None, "heat"]
+    with pytest.warns(SensorWarning, match="'tilt' reads -999.*as missing"):
+        p = cascade.predict_proba_one({"tilt": -999, "heat": 25})
+    assert p == cascade.predict_proba_one({"tilt": None, "heat": 25})
+
+
+@pytest.mark.parametrize("top", [9_900, 20_000])
+def test_a_code_that_may_be_an_ordinary_reading_is_believed(top):
+    level = np.random.default_rng(0).uniform(0, top, 200)
+    model = Controller(level > top / 4, fusion=fusion.Stack()).run([Sensor("level", level)]).model
+    assert not caught(model.predict_proba_one, {"level": 9999})
+    assert model.predict_proba_one({"level": 9999})[True] > 0.95
+
+
+def test_a_code_does_not_hide_a_change_of_units(model):
+    (warning,) = caught(feed, model, NEW.assign(heat=(NEW["heat"] * 10).mask(NEW_Y, -999)), 300)
+    assert "Check the units" in warning.message
 
 
 def test_every_way_to_rank_warns_at_the_callers_line(result):

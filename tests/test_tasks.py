@@ -104,20 +104,39 @@ def test_classes_come_back_as_they_went_in_with_a_row_each():
     assert recall == pytest.approx(result.history["accuracy"].iloc[-1])
 
 
-def test_binary_labels_come_back_too_and_those_of_unlisted_types_are_saved_as_text(tmp_path):
+@pytest.mark.parametrize(
+    "labels",
+    [
+        (False, True),
+        (0, 1),
+        (1, 0),
+        (0.0, 1.0),
+        (-1, 1),
+        ("ok", "worn"),
+        (pd.Timestamp("2025-03-01"), pd.Timestamp("2025-04-01")),
+    ],
+    ids=str,
+)
+def test_binary_labels_come_back_too_also_from_a_file(labels, tmp_path):
+    frame, y = planted_target("binary")
+    own = y.map(dict(zip((False, True), labels, strict=True)))
+    result = run_all(frame, own, pos_label=labels[1], fusion=fusion.Stack())
+    assert result.per_class["rows"].tolist() == [(~y).sum(), y.sum()]
+    result.model.save(tmp_path / "model")
+    rows = {"a": [-3, 3], "b": [-3, 3], "noise": [0, 0]}
+    for model in (result.model, load_model(tmp_path / "model")):
+        assert repr(pd.Series(model.predict(rows)).tolist()) == repr(list(labels))
+
+
+def test_labels_that_a_file_cannot_hold_are_refused_and_not_changed(tmp_path):
     frame, y = planted_target("binary")
     state = Enum("State", "fine worn")
-    for fine, worn, stored in [("ok", "worn", "worn"), (state.fine, state.worn, "State.worn")]:
-        result = run_all(
-            frame, y.map({False: fine, True: worn}), pos_label=worn, fusion=fusion.Stack()
-        )
-        assert result.per_class.loc[[worn], "rows"].item() == y.sum()
-        result.model.save(tmp_path / "model")
-        row = {"a": [3], "b": [3], "noise": [0]}
-        assert (result.model.predict(row)[0], load_model(tmp_path / "model").predict(row)[0]) == (
-            worn,
-            stored,
-        )
+    own = y.map({False: state.fine, True: state.worn})
+    model = run_all(frame, own, pos_label=state.worn, fusion=fusion.Stack()).model
+    assert model.predict({"a": [3], "b": [3], "noise": [0]})[0] is state.worn
+    with pytest.raises(TypeError, match=r"labels .*State\.worn.*pickle"):
+        model.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

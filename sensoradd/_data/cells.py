@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn
@@ -14,6 +14,7 @@ import pandas as pd
 from sensoradd._data.frames import as_pandas, index_of, materialise, without_ids
 from sensoradd._data.labels import join, union
 from sensoradd._data.readings import Categories, Category, Dtype, Readings, Schema, Texts
+from sensoradd._data.timing import Timing
 from sensoradd._utils import MAX_MAGNITUDE, Floats, as_array, brief, check_size, listing, plain
 from sensoradd._utils.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_SENSOR_CATEGORIES
 
@@ -47,12 +48,16 @@ _WORD_ADVICE = (
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The caller's data cut into named columns, not yet checked or converted."""
+    """The caller's data cut into named columns, not yet checked or converted.
+
+    If the rows came from `logs.windows`, `window` is how far each looks back.
+    """
 
     owner: str
     columns: dict[str, Any]
     rows: int
     index: pd.Index | None = None
+    window: float | None = None
 
     @classmethod
     def of(
@@ -70,7 +75,7 @@ class Cells:
             check_size(owner, 0, len(data.keys()))
         if isinstance(data, pd.Series):
             label = name if data.name is None else column_name(data.name)
-            return cls(owner, {label: data}, len(data), index_of(data))
+            return cls(owner, {label: data}, len(data), index_of(data), _window([data]))
         if isinstance(data, pd.DataFrame):
             names = [column_name(label) for label in data.columns]
             places = [i for i, each in enumerate(names) if only is None or each in only]
@@ -78,9 +83,10 @@ class Cells:
             if repeated := [each for each, times in counts.items() if times > 1]:
                 raise ValueError(f"{owner} repeats the column {listing(repeated)}. Rename one.")
             columns = dict.fromkeys(names) | {names[i]: data.iloc[:, i] for i in places}
-            return cls(owner, columns, len(data), index_of(data))
+            return cls(owner, columns, len(data), index_of(data), _window([data]))
         if isinstance(data, Mapping):
-            return cls.of(name, _from_columns(owner, data), owner)
+            cells = cls.of(name, _from_columns(owner, data), owner)
+            return replace(cells, window=_window(data.values()))
         if isinstance(data, Sequence):
             check_size(owner, len(data), 0)
             first = next((row for row in data if row is not None), None)
@@ -116,11 +122,12 @@ class Cells:
             if kinds[name]:
                 self._check_categories(name, kinds)
         dtypes = tuple(_dtype(self.columns[name]) for name in names) if known is None else ()
-        schema = Schema(tuple(names), tuple(kinds[name] for name in names), dtypes)
+        schema = Schema(tuple(names), tuple(kinds[name] for name in names), dtypes, self.window)
         return Readings(schema, values, self._texts(schema))
 
     def conform(self, schema: Schema) -> Readings:
         """Convert the columns of `schema`. Absent columns and unknown categories are missing."""
+        schema.check_window(self.owner, self.window)
         values = np.empty((len(schema.columns), self.rows))
         for i, (name, known) in enumerate(zip(schema.columns, schema.categories, strict=True)):
             values[i], found = self._convert(name, known)
@@ -231,6 +238,11 @@ def looks_numeric(categories: Iterable[Any]) -> bool:
     units = {match["unit"] for match in found} - {None}
     lettered = sum(len(unit) == 1 and unit.isalpha() for unit in units) > 1  # Such as 1A and 1B.
     return not lettered and len(units) <= max(1, len(found) / _LABELS_PER_UNIT)
+
+
+def _window(parts: Iterable[Any]) -> float | None:
+    """Return the window of the first of these tables or columns that came from `logs.windows`."""
+    return next((timing.gap for timing in map(Timing.of, parts) if timing), None)
 
 
 def _dtype(cells: Any) -> Dtype:

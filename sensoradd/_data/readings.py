@@ -1,5 +1,6 @@
 """One sensor's readings as a block of numbers, with the names of its columns and categories."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,11 +25,22 @@ class Schema:
     """Column names and, for each column, its categories, or None if it holds numbers.
 
     `dtypes` holds the types that the caller's columns had; it is empty where they are unknown.
+    If the rows are known to summarise logs, `window` is how far each looks back.
     """
 
     columns: tuple[str, ...] = ()
     categories: tuple[Categories, ...] = ()
     dtypes: tuple[Dtype, ...] = field(default=(), compare=False)
+    window: float | None = field(default=None, compare=False)
+
+    def check_window(self, owner: str, window: float | None) -> None:
+        """Raise if `owner`'s new rows are known to look back over another window than these."""
+        if window and self.window and not math.isclose(window, self.window):
+            raise ValueError(
+                f"{owner} has a window of {window:.10g}, but the model learned from one of "
+                f"{self.window:.10g} (seconds, or the times' own numbers). Make the rows again "
+                "from the logs, with the window of the training table."
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,10 @@ _QUANTILES = (0.02, 0.2, 0.4, 0.6, 0.8, 0.98)
 
 RAMPS_PER_COLUMN = len(_QUANTILES) - 1
 
+_MOST_RUN_ON, _MARGIN = 6.0, 0.25
+"""An outer ramp that runs on does so by at most this many times its own width, which is as far as
+its slope can be trusted. It levels off sooner, at this share of the readings' range beyond them."""
+
 _SAMPLE = 20_000
 """Knots come from at most this many evenly spaced rows."""
 
@@ -26,33 +30,42 @@ class Basis:
 
     `knots` holds where each column's ramps start and end or, if it is `categorical`, its codes.
     `centre` is each feature's mean. It is subtracted, so filling a gap with 0 imputes the mean.
+    If there are `stops`, the ramps level off there and not at the knots. The outer two then run on
+    below 0 and above 1, so that a trend is followed past the range of the readings.
     """
 
     knots: tuple[Floats, ...]
     categorical: tuple[bool, ...]
     centre: Floats
+    stops: tuple[Floats, ...] = ()
 
     @classmethod
-    def fit(cls, readings: Readings) -> "Basis":
-        """Place the knots on the rows given. No label is involved."""
+    def fit(cls, readings: Readings, run_on: bool = False) -> "Basis":
+        """Place the knots on these rows, and stops if the ramps `run_on`. No label is involved."""
         categorical = tuple(categories is not None for categories in readings.schema.categories)
         columns = [
-            cls.of_column(column[~np.isnan(column)], flag)
+            cls.of_column(column[~np.isnan(column)], flag, run_on=run_on)
             for column, flag in zip(readings.values, categorical, strict=True)
         ]
         centre = np.concatenate([np.zeros(0), *(column.centre for column in columns)])
-        return cls(tuple(column.knots[0] for column in columns), categorical, centre)
+        stops = tuple(own for column in columns for own in column.stops)
+        return cls(tuple(column.knots[0] for column in columns), categorical, centre, stops)
 
     @classmethod
     def of_column(
-        cls, observed: Floats, categorical: bool, quantiles: Sequence[float] = _QUANTILES
+        cls,
+        observed: Floats,
+        categorical: bool,
+        quantiles: Sequence[float] = _QUANTILES,
+        run_on: bool = False,
     ) -> "Basis":
         """Return the basis of one column, from its cells that are not missing."""
         if not len(observed):
-            return cls((observed,), (categorical,), observed)
+            return cls((observed,), (categorical,), observed, (observed,) * run_on)
         knots = np.unique(observed) if categorical else _knots(observed, quantiles)
-        centre = _expand(_spaced(observed), knots, categorical).mean(axis=1)
-        return cls((knots,), (categorical,), centre)
+        stops = _stops(observed, knots) if run_on and not categorical else knots
+        centre = _expand(_spaced(observed), knots, stops, categorical).mean(axis=1)
+        return cls((knots,), (categorical,), centre, (stops,) * run_on)
 
     @property
     def width(self) -> int:
@@ -61,20 +74,20 @@ class Basis:
 
     def expand(self, values: Floats) -> Floats:
         """Turn (columns, rows) into (features, rows). Missing cells and new categories give NaN."""
-        columns = zip(values, self.knots, self.categorical, strict=False)
-        blocks = [_expand(column, knots, flag) for column, knots, flag in columns if len(knots)]
+        columns = zip(values, self.knots, self.stops or self.knots, self.categorical, strict=False)
+        blocks = [_expand(x, knots, stops, flag) for x, knots, stops, flag in columns if len(knots)]
         features = blocks[0] if len(blocks) == 1 else np.concatenate([values[:0], *blocks])
         features -= self.centre[:, None]
         return features
 
 
-def _expand(column: Floats, knots: Floats, categorical: bool) -> Floats:
+def _expand(column: Floats, knots: Floats, stops: Floats, categorical: bool) -> Floats:
     if categorical:
         indicators = column == knots[:, None]
         return np.where(indicators.any(axis=0), indicators, np.nan)
     low, high = knots[:-1, None], knots[1:, None]
-    ramps = np.maximum(column, low)
-    np.minimum(ramps, high, out=ramps)
+    ramps = np.maximum(column, stops[:-1, None])
+    np.minimum(ramps, stops[1:, None], out=ramps)
     ramps -= low
     ramps /= high - low
     return ramps
@@ -93,6 +106,15 @@ def _knots(observed: Floats, quantiles: Sequence[float]) -> Floats:
     if len(quantiles) == 2:
         return distinct[[0, -1]]
     return np.union1d(knots, _pick(distinct, np.linspace(0, 1, len(quantiles) - len(knots))))
+
+
+def _stops(observed: Floats, knots: Floats) -> Floats:
+    """Return the knots, with the outer two moved out past every reading that is not wild."""
+    lowest, highest = knots[[0, -1]] + _MOST_RUN_ON * (knots[[0, -1]] - knots[[1, -2]])
+    tame = observed[(observed >= lowest) & (observed <= highest)]
+    low, high = tame.min(initial=knots[0]), tame.max(initial=knots[-1])
+    margin = _MARGIN * (high - low)
+    return np.array([max(low - margin, lowest), *knots[1:-1], min(high + margin, highest)])
 
 
 def _pick(ordered: Floats, quantiles: Floats) -> Floats:

@@ -56,13 +56,13 @@ class RampLearner(SupervisedLearner):
     """Trains `Ramp` from moments, which add up over folds and over time."""
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
-        basis = Basis.fit(readings)
+        basis = self._basis(readings)
         axes = _row_space(basis, readings)
         return self._fitted(basis, ramp_moments(basis, readings, target, axes)[None], axes)[0]
 
     def score_splits(self, readings: Readings, folds: Folds) -> Floats:
         everything = len(folds.reference) == len(readings)
-        basis = Basis.fit(readings if everything else readings.take(folds.reference))
+        basis = self._basis(readings if everything else readings.take(folds.reference))
         layout, splits, axes = folds.sensor_layout, folds.sensor_splits, _row_space(basis, readings)
         parts = [
             ramp_moments(basis, readings.take(rows), folds.target.take(rows), axes)
@@ -83,7 +83,7 @@ class RampLearner(SupervisedLearner):
         for start, end in zip(KNOT_ROWS, [*KNOT_ROWS[1:], len(train) + 1], strict=True):
             rows = np.flatnonzero((learned >= start) & (learned < end) & readings.present)
             if len(rows):
-                basis = Basis.fit(train.take(slice(start)))
+                basis = self._basis(train.take(slice(start)))
                 test = readings.take(rows)
                 scores[rows] = self._score_stage(basis, train, target, test, learned[rows])
         return scores
@@ -110,6 +110,9 @@ class RampLearner(SupervisedLearner):
             models = learned[due] - rows.start - 1
             scores[due] = self._score_each(basis.expand(test.values[:, due]), running, models)
         return scores
+
+    def _basis(self, readings: Readings) -> Basis:
+        return Basis.fit(readings)
 
     def _fitted(self, basis: Basis, moments: Moments, axes: Floats | None) -> list[FittedModel]:
         """Return a model for each of several moments, which may have been taken along `axes`."""

@@ -38,6 +38,10 @@ class RidgeLearner(RampLearner):
 
     task: LeastSquares
 
+    def _basis(self, readings: Readings) -> Basis:
+        """A quantity may follow a reading up and up, whereas a class's probability levels off."""
+        return Basis.fit(readings, run_on=not self.task.classes)
+
     def _fitted(self, basis: Basis, moments: Moments, axes: Floats | None) -> list[FittedModel]:
         weights, centre, means = _solve(moments, basis.width)
         fits = zip(unrotated(weights, axes), unrotated(centre, axes), means, strict=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sensoradd._engine.deployed.members import UNSEEN, Block, Member
-from sensoradd._engine.deployed.profile import Profile, runs
+from sensoradd._engine.deployed.profile import NEAR, Profile, runs
 from sensoradd._utils import Floats, listing, nearest
 
 WINDOW = 20
@@ -15,9 +15,6 @@ WINDOW = 20
 
 LARGE_BATCH = 100
 """More rows than this show a column's usual spread, where fewer may all share one state."""
-
-_NEAR = 0.1
-"""A reading within this share of the training range's width beyond it is still ordinary."""
 
 _SHIFTED_SHARE, _LEAST_READINGS = 0.25, 10
 """A column has shifted if this share of its readings, and this many, are not ordinary. About 3%
@@ -47,11 +44,6 @@ unless they are all under this fraction of the largest training reading."""
 _CHANCE, _RUN_FACTOR = 1e-9, 3
 """A run is too long if independent rows would give it with less than this probability, and it
 is this many times as long as any in training."""
-
-_MISSING_CODES = frozenset(
-    [-999.0, -999.25, -999.9, -9999.0, -99999.0, -999999.0, -32768.0, 9999.0, 99999.0, 65535.0]
-)
-"""What loggers commonly write for a gap. Outside the training range, one of them is a fault."""
 
 
 class Fault(NamedTuple):
@@ -112,7 +104,9 @@ class ColumnCheck:
         if not len(readings) or self._low == -math.inf:
             return None
         if self._profile and self._categories is None:
-            return self._out_of_range(readings, self._profile)
+            profile, coded = self._profile, self._profile.are_codes(readings)
+            fault = self._out_of_range(readings[~coded], profile)
+            return fault or self._coded(readings[coded], readings, profile)
         unseen = int(np.count_nonzero(readings == UNSEEN))
         if 2 * unseen <= len(readings):
             return None
@@ -131,21 +125,28 @@ class ColumnCheck:
         below = outside < profile.low
         beyond = np.where(below, profile.low - outside, outside - profile.high)
         distance = beyond / np.where(below, *_far_distances(profile))
-        shifted = outside[beyond > _NEAR * (profile.high - profile.low)]
+        shifted = outside[beyond > NEAR * (profile.high - profile.low)]
         if len(shifted) >= max(_LEAST_READINGS, _SHIFTED_SHARE * len(readings)):
             culprits = outside
         elif np.count_nonzero(distance > 1) > _FAR_SHARE * len(readings):
             culprits = outside[distance > 1]
         else:
-            culprits = outside[(distance > _WILD) | np.isin(outside, list(_MISSING_CODES))]
+            culprits = outside[distance > _WILD]
         if not len(culprits):
             return None
         low, high = culprits.min(), culprits.max()
         advice = "Check the units and the calibration, or train on rows like these."
-        if low == high and (len(culprits) > 1 or low == 0 or low in _MISSING_CODES):
+        if low == high and (len(culprits) > 1 or low == 0):
             advice = "Check whether the sensor is stuck. If the value means a gap, pass NaN."
         kind = "above" if 2 * np.count_nonzero(culprits > profile.high) > len(culprits) else "below"
         return Fault("out_of_range", kind, self._describe(culprits, readings, profile), advice)
+
+    def _coded(self, codes: Floats, readings: Floats, profile: Profile) -> Fault | None:
+        if not len(codes):
+            return None
+        finding = self._describe(codes, readings, profile)
+        advice = "That is a code for a gap, so the model took it as missing. Check the sensor."
+        return Fault("out_of_range", "code", finding, advice)
 
     def _shrunk(self, readings: Floats) -> Fault | None:
         profile = self._profile

@@ -40,8 +40,11 @@ def load_predictor(path: PathLike) -> Predictor:
     """Return the predictor in a model file."""
     stored = MODEL.load(path)
     try:
-        fields = [stored["members"], stored["fuser"], stored["share"]]
-        fields += [stored.get("task", BOOLEAN), stored.get("threshold"), stored.get("window")]
+        members = stored["members"]
+        if "window" in stored:  # Version 2 has one window for all the sensors.
+            members = tuple(member.windowed(stored["window"]) for member in members)
+        fields = [members, stored["fuser"], stored["share"]]
+        fields += [stored.get("task", BOOLEAN), stored.get("threshold")]
         plan = stored.get("cascade")
         predictor = Predictor(*fields) if plan is None else CascadePredictor(*fields, plan=plan)
         _check_alarm(predictor)
@@ -57,8 +60,6 @@ def _check_alarm(predictor: Predictor) -> None:
         raise ValueError("Thresholds and cascades serve binary labels only.")
     if predictor.threshold is not None:
         check_number("threshold", predictor.threshold)
-    if predictor.window is not None:
-        check_number("window", predictor.window, 0)
     if isinstance(predictor, CascadePredictor):
         predictor.plan.check(len(predictor.members))
         for stage, own in zip(predictor.plan.stages, predictor.stages, strict=True):
@@ -77,6 +78,8 @@ def _try_on_made_up_rows(predictor: Predictor) -> None:
     for member in members:
         if not isinstance(member.name, str):
             raise TypeError("A sensor's name is text.")
+        if member.schema.window is not None:
+            check_number("window", member.schema.window, 0)
         if member.profiles != ():
             for _, profile in zip(member.schema.columns, member.profiles, strict=True):
                 Profile.check(profile)

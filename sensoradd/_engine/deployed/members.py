@@ -26,9 +26,9 @@ class Block(NamedTuple):
     Attributes
     ----------
     readings
-        What the model is given. An unseen category is missing.
+        What the model is given. An unseen category is missing, and so is a code for a gap.
     marked
-        Their values, but with `UNSEEN` for such a category.
+        Their values, but with `UNSEEN` for such a category, and with the codes.
     unseen
         A few of those categories, by column.
     absent, keys
@@ -64,6 +64,10 @@ class Member:
     profiles: tuple[Profile, ...] = ()
     notation: Notation | None = None
 
+    def windowed(self, window: float | None) -> "Member":
+        """Return a copy that knows how far back its training rows looked."""
+        return replace(self, schema=replace(self.schema, window=window))
+
     def aliases(self, column: str, wide: bool) -> list[str]:
         """Return the names that one of its columns may go by, the most specific first."""
         names = [f"{self.name}.{column}"]
@@ -90,10 +94,18 @@ class Member:
         if self.notation is not None:
             found = {column: self.notation.decoded(raw) for column, raw in found.items()}
         own = replace(cells, owner=f"Sensor {self.name!r}", columns=found)
-        readings = own.conform(self.schema)
+        block = _as_block(own.conform(self.schema), found)
+        block = block._replace(readings=self._without_codes(block.readings))
         if self.ready_made:
-            check_probabilities(own, readings)
-        return _as_block(readings, found)
+            check_probabilities(own, block.readings)
+        return block
+
+    def _without_codes(self, readings: Readings) -> Readings:
+        """Return the readings with a gap for each code that the profiles recognise."""
+        values = readings.values.copy()
+        for cells, profile in zip(values, self.profiles, strict=False):
+            cells[profile.are_codes(cells)] = np.nan
+        return replace(readings, values=values)
 
 
 class NewRows(NamedTuple):

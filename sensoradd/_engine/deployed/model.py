@@ -28,9 +28,12 @@ class FusedModel:
     sensor. Any column may also be spelled `<name>.<column>`. A missing cell gives no evidence. A
     row without any reading gets the share of each class, or the mean of a quantity.
 
+    A model that learned from `logs.windows` raises ValueError for rows made with another window.
+
     Readings unlike those of training issue a `SensorWarning` that names the column. Its code is
     `out_of_range`, `unseen_categories`, `stuck_sensor` or `low_coverage`. On a stream, a fault is
-    reported when it begins, not on every row. A warning does not change the predictions.
+    reported when it begins, not on every row. A code for a gap, such as -999, counts as missing.
+    Other numbers are believed, in spite of the warning.
     """
 
     _predictor: Predictor
@@ -97,7 +100,7 @@ class FusedModel:
         """Write the model to `path` atomically, for `load_model` to read.
 
         The file holds data only. So a model raises TypeError if it contains a river or scikit-learn
-        estimator, or a fusion of your own.
+        estimator, a fusion of your own, or labels that are objects of a class of your own.
         """
         self._predictor.save(path)
 

@@ -108,4 +108,14 @@ PARTS: dict[str, Part] = {
         "rows gaps longest_gap longest_run quantiles small mode mode_count next_count partial",
     ),
 }
-MODEL = Format("model", 2, PARTS)
+"""The parts of a model, as the files of live and adaptive runs also hold them."""
+
+MODEL = Format(
+    "model",
+    3,
+    PARTS
+    | {  # These fields serve logs and quantities, so a stream's file does without them.
+        "schema": Part(Schema, "columns categories dtypes window"),
+        "basis": Part(Basis, "knots categorical centre stops"),
+    },
+)

@@ -1,6 +1,6 @@
 """The kept sensors' fitted models and their fusion, and the file that stores them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -24,8 +24,7 @@ class Predictor:
     """Scores checked readings, one block for each member. `FusedModel` wraps it for users.
 
     A row without any reading gets the `baseline`, and so does every row if no sensor was kept.
-    For binary labels, a `threshold` is the least probability that counts as positive. If the model
-    was trained on a prepared table of logs, `window` is how far each row looked back.
+    For binary labels, a `threshold` is the least probability that counts as positive.
     """
 
     members: tuple[Member, ...]
@@ -33,7 +32,6 @@ class Predictor:
     baseline: Any
     task: Task = BOOLEAN
     threshold: float | None = None
-    window: float | None = None
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -92,14 +90,21 @@ class Predictor:
     ) -> Self:
         """Return a copy that stores its training table's codes, window and any two `classes`."""
         codes = None if notation == Notation() else notation
-        members = tuple(replace(member, notation=codes) for member in self.members)
+        members = tuple(replace(member.windowed(window), notation=codes) for member in self.members)
         task = self.task if classes is None else Binary(classes)
-        return replace(self, members=members, window=window, task=task)
+        return replace(self, members=members, task=task)
 
     def save(self, path: PathLike) -> None:
         """Write a model file."""
         try:
-            MODEL.save(path, self._stored(), _label_text(self.task))
+            MODEL.dumps(self.task)
+        except UnstorableError as error:
+            raise TypeError(
+                f"save() stores plain data only, and the labels {listing(self.task.classes)} are "
+                "not. Train on words or numbers, or pickle.dump or joblib.dump this whole model."
+            ) from error
+        try:
+            MODEL.save(path, self._stored())
         except UnstorableError as error:
             listed = {part.type for part in MODEL.parts.values()}
             outside = [m.name for m in self.members if type(m.model) not in listed]
@@ -116,10 +121,7 @@ class Predictor:
 
     def _stored(self) -> dict[str, Any]:
         stored = {"members": self.members, "fuser": self.fuser, "share": self.baseline}
-        if self.task.classes != BOOLEAN.classes:
-            stored["task"] = self.task
-        more = {"threshold": self.threshold, "window": self.window}
-        return stored | {key: value for key, value in more.items() if value is not None}
+        return stored | {"task": self.task, "threshold": self.threshold}
 
     def _fuse(self, panel: Panel, raw: bool) -> Floats:
         """Return the fusion's predictions, or its raw scores, which by default are their link."""
@@ -128,14 +130,3 @@ class Predictor:
             return np.asarray(fuser.raw_scores(panel))
         p = np.asarray(fuser.predict(panel), dtype=float)
         return self.task.link(p) if raw else p
-
-
-def _label_text(task: Task) -> Callable[[Any], str]:
-    """Return a fallback that stores labels of unlisted types as text, and nothing else."""
-
-    def text(value: Any) -> str:
-        if not any(value is label for label in task.classes):
-            raise UnstorableError(type(value).__name__)
-        return str(value)
-
-    return text

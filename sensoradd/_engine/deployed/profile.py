@@ -1,17 +1,24 @@
 """A summary of one column's training readings, stored with the model."""
 
 from dataclasses import astuple, dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sensoradd._data import Readings
-from sensoradd._utils import Floats, Ints, check_count, check_flag, check_number
+from sensoradd._utils import Bools, Floats, Ints, check_count, check_flag, check_number
 
 _SAMPLE_ROWS = 4_000
 """Quantiles and counts come from this many rows at most, which places a decile within 1%."""
 
 _SMALL_ONE_IN = 20
 """A reading is small if only one in this many is nearer to 0, so a few strays do not set it."""
+
+NEAR = 0.1
+"""A reading within this share of the training range's width beyond it is still ordinary."""
+
+_MISSING_CODES = (-999, -999.25, -999.9, -9999, -99999, -999999, -32768, 9999, 99999, 65535)
+"""What loggers commonly write for a gap."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,22 @@ class Profile:
     def high(self) -> float:
         """The greatest reading."""
         return self.quantiles[-1]
+
+    def are_codes(self, cells: Floats) -> Bools:
+        """Mark the new cells of a numeric column that hold a code for a gap."""
+        return np.asarray((cells == self._codes[:, None]).any(axis=0))
+
+    @cached_property
+    def _codes(self) -> Floats:
+        """The codes that cannot be ordinary readings, in double and in single precision.
+
+        One just past the range may be a sensor at the end of its scale, and so is believed. But no
+        negative reading is ordinary if training had none.
+        """
+        codes = np.union1d(_MISSING_CODES, np.array(_MISSING_CODES, dtype=np.float32))
+        margin = NEAR * (self.high - self.low)
+        low = 0 if self.low >= 0 else self.low - margin
+        return codes[(codes < low) | (codes > self.high + margin)]
 
     def check(self) -> None:
         """Raise unless some readings could have given this summary."""

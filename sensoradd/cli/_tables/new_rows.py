@@ -48,7 +48,8 @@ def read_new_rows(
     text = None if in_turn or notation != Notation() else list(filter(None, [id_column]))
     table = replace(reader, missing=words).read(path, wanted, text=text)
     prepared = Prepared.of(table)
-    _check_window(table, prepared, model.window)
+    for member in members:
+        member.schema.check_window(str(table.source), prepared and prepared.window)
     ids = {name: table.text(name) for name in _id_columns(table, id_column, wanted, prepared)}
     keys, as_written = set(map(name_key, wanted)), table
     table = decoded(table, (name for name in table.columns if name_key(name) in keys), notation)
@@ -122,15 +123,6 @@ def _match(words: Column, categories: tuple[Category, ...]) -> tuple[Column, lis
     unknown = [word for word, match in zip(distinct, matches, strict=True) if match is None]
     spelled = [word if m is None else m for word, m in zip(distinct, matches, strict=True)]
     return np.array([*spelled, None], dtype=object)[codes], unknown
-
-
-def _check_window(table: Table, prepared: Prepared | None, window: float | None) -> None:
-    if prepared is not None and window is not None and prepared.window != window:
-        raise TableError(
-            f"{table.source} was prepared with a window of {prepared.window:g}, but the model "
-            f"learned from one of {window:g} (seconds, or the times' own numbers). Prepare it "
-            "again with the --window of the training table."
-        )
 
 
 def _id_columns(

@@ -133,7 +133,7 @@ class Regressions:
     def _columns(self, readings: Readings, rows: Ints) -> list[_Column]:
         outputs, columns = self.task.outputs(self.folds.y[rows]), []
         for column in range(len(readings.values)):
-            if spline := Spline.fit(column, readings):
+            if spline := Spline.fit(column, readings, run_on=not self.task.classes):
                 features = fill(np.concatenate(spline.expand(readings.values[column])))
                 explained = np.square(features @ outputs).sum(axis=1)
                 merit = explained / np.maximum(np.square(features).sum(axis=1), 1e-12)

@@ -14,7 +14,7 @@ from sensoradd.models._basis import Basis
 from sensoradd.models._trees import MOST_TREE_ROWS, Trees, extra_trees
 
 _QUANTILES = (0.005, 0.15, 0.38, 0.62, 0.85, 0.995)
-"""The knots of a column's ramps. Readings beyond the outer two are clipped."""
+"""The knots of a column's ramps. For classes, readings beyond the outer two are clipped."""
 
 _LINE_PENALTY, _RAMP_PENALTY = 0.1, 3.0
 """A straight line is nearly free, so that one column can cancel another's noise. Bends are not."""
@@ -39,14 +39,14 @@ class Spline:
     complete: bool
 
     @classmethod
-    def fit(cls, column: int, readings: Readings) -> "Spline | None":
+    def fit(cls, column: int, readings: Readings, run_on: bool) -> "Spline | None":
         """Place the knots on these rows; None if the column is stuck."""
         values = readings.values[column]
         observed = values[~np.isnan(values)]
         if not len(observed) or observed.min() == observed.max():
             return None
         categorical = readings.schema.categories[column] is not None
-        basis, line = Basis.of_column(observed, categorical, _QUANTILES), np.empty(0)
+        basis, line = Basis.of_column(observed, categorical, _QUANTILES, run_on), np.empty(0)
         if not categorical:
             (knots,), span = basis.knots, np.ptp(basis.knots[0])
             line = np.diff(knots) / span / np.clip((observed - knots[0]) / span, 0, 1).std()
