@@ -125,7 +125,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
             self, X, reset=reset, skip_check_array=framed, ensure_all_finite="allow-nan"
         )
         if not reset:
-            return pd.DataFrame(X).set_axis(self._columns, axis="columns")
+            return (X if framed else pd.DataFrame(X)).set_axis(self._columns, axis="columns")
         unnamed = [f"x{i}" for i in range(self.n_features_in_)]
         return X if framed else pd.DataFrame(X, columns=getattr(self, "feature_names_in_", unnamed))
 

@@ -4,7 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sensoradd import Controller, Sensor, fusion, load_model, logs, selection, split_sensors
+from sensoradd import (
+    Controller,
+    Sensor,
+    SensorSelector,
+    fusion,
+    load_model,
+    logs,
+    selection,
+    split_sensors,
+)
 from tests.fixtures.formats.make import HERE
 
 RNG = np.random.default_rng(0)
@@ -32,6 +41,7 @@ def result():
     [
         lambda X: X,
         lambda X: X.tail(1),
+        lambda X: X.reset_index(),
         lambda X: {sensor.name: sensor.data for sensor in split_sensors(X)},
         lambda X: {name: dict(X.filter(like=name).items()) for name in ("heat", "hum")},
     ],
@@ -48,6 +58,19 @@ def test_every_model_refuses_another_window(result, form, tmp_path):
 def test_evaluate_refuses_another_window(result):
     with pytest.raises(ValueError, match=REFUSAL):
         result.evaluate(OTHER, Y)
+
+
+def test_a_single_row_of_another_window_is_refused(result):
+    for method in (result.model.predict_proba_one, result.cascade().next_sensor):
+        with pytest.raises(ValueError, match=REFUSAL):
+            method(OTHER.iloc[-1])
+
+
+def test_a_selector_refuses_another_window():
+    selector = SensorSelector(order=["heat"], **PARTS).fit(OWN, Y)
+    assert selector.score(OWN, Y) > 0.75
+    with pytest.raises(ValueError, match=REFUSAL):
+        selector.predict(OTHER)
 
 
 def test_rows_of_an_unknown_window_are_taken(result):

@@ -38,4 +38,4 @@ from sensoradd._data.task import (
     Target,
     Task,
 )
-from sensoradd._data.timing import Timing, has_zone
+from sensoradd._data.timing import Timing, has_zone, window_of

@@ -14,7 +14,7 @@ import pandas as pd
 from sensoradd._data.frames import as_pandas, index_of, materialise, without_ids
 from sensoradd._data.labels import join, union
 from sensoradd._data.readings import Categories, Category, Dtype, Readings, Schema, Texts
-from sensoradd._data.timing import Timing
+from sensoradd._data.timing import window_of
 from sensoradd._utils import MAX_MAGNITUDE, Floats, as_array, brief, check_size, listing, plain
 from sensoradd._utils.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_SENSOR_CATEGORIES
 
@@ -75,7 +75,7 @@ class Cells:
             check_size(owner, 0, len(data.keys()))
         if isinstance(data, pd.Series):
             label = name if data.name is None else column_name(data.name)
-            return cls(owner, {label: data}, len(data), index_of(data), _window([data]))
+            return cls(owner, {label: data}, len(data), index_of(data), window_of(data))
         if isinstance(data, pd.DataFrame):
             names = [column_name(label) for label in data.columns]
             places = [i for i, each in enumerate(names) if only is None or each in only]
@@ -83,17 +83,17 @@ class Cells:
             if repeated := [each for each, times in counts.items() if times > 1]:
                 raise ValueError(f"{owner} repeats the column {listing(repeated)}. Rename one.")
             columns = dict.fromkeys(names) | {names[i]: data.iloc[:, i] for i in places}
-            return cls(owner, columns, len(data), index_of(data), _window([data]))
+            return cls(owner, columns, len(data), index_of(data), window_of(data))
         if isinstance(data, Mapping):
             cells = cls.of(name, _from_columns(owner, data), owner)
-            return replace(cells, window=_window(data.values()))
+            return replace(cells, window=window_of(*data.values()))
         if isinstance(data, Sequence):
             check_size(owner, len(data), 0)
             first = next((row for row in data if row is not None), None)
             if isinstance(first, Mapping):
                 return cls(owner, _record_columns(owner, data, bool(name), only), len(data))
             if isinstance(first, pd.Series) and first.index.inferred_type != "integer":
-                return cls.of(name, _from_rows(data), owner)
+                return replace(cls.of(name, _from_rows(data), owner), window=window_of(first))
         if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
             return cls(owner, {name: pd.Series(data)}, len(data))  # numpy would lose the dtype.
         array = _as_array(owner, data)
@@ -238,11 +238,6 @@ def looks_numeric(categories: Iterable[Any]) -> bool:
     units = {match["unit"] for match in found} - {None}
     lettered = sum(len(unit) == 1 and unit.isalpha() for unit in units) > 1  # Such as 1A and 1B.
     return not lettered and len(units) <= max(1, len(found) / _LABELS_PER_UNIT)
-
-
-def _window(parts: Iterable[Any]) -> float | None:
-    """Return the window of the first of these tables or columns that came from `logs.windows`."""
-    return next((timing.gap for timing in map(Timing.of, parts) if timing), None)
 
 
 def _dtype(cells: Any) -> Dtype:

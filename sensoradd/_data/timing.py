@@ -84,6 +84,15 @@ class Timing(NamedTuple):
         return blocks, _purged(times, blocks, self.gap)
 
 
+def window_of(*parts: Any) -> float | None:
+    """Return the window of the first of these tables, columns or rows that `logs.windows` made.
+
+    Unlike the folds, it holds whatever has become of the index.
+    """
+    notes = (part.attrs.get(_KEY) for part in parts if isinstance(part, pd.Series | pd.DataFrame))
+    return next((Timing(**note).gap for note in notes if note), None)
+
+
 def has_zone(times: Any) -> Bools:
     """Mark the times, as text or as objects, that end in a zone."""
     found = (_ZONE.search(str(time).strip()) is not None for time in times)

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Cells, Notation, Readings, Schema, as_pandas, join, materialise, union
+from sensoradd._data import (
+    Cells,
+    Notation,
+    Readings,
+    Schema,
+    as_pandas,
+    join,
+    materialise,
+    union,
+    window_of,
+)
 from sensoradd._engine.deployed.profile import Profile
 from sensoradd._utils import Bools, Floats, Ints, listing, nearest
 from sensoradd.models._learner import FittedModel
@@ -146,7 +156,9 @@ def read_row(members: Sequence[Member], x: Any) -> NewRows:
         raise TypeError(f"x must be a dict of columns, got {type(x).__name__}.")
     row = dict(x)
     for member in members:
-        if pd.api.types.is_list_like(own := row.get(member.name)):
+        own = row.get(member.name)
+        member.schema.check_window(f"Sensor {member.name!r}", window_of(own, x))
+        if pd.api.types.is_list_like(own):
             del row[member.name]
             cells = _own_cells(member, [dict(own) if isinstance(own, pd.Series) else own])
             for column in member.schema.columns:
