@@ -224,11 +224,11 @@ class Result:
         Parameters
         ----------
         sensitivity
-            The least share of the positives that the alarm must catch.
+            The share of the positives that the alarm should catch, on average.
         specificity
-            The least share of the negatives on which the alarm must stay silent.
+            The share of the negatives on which the alarm should stay silent, on average.
         precision
-            The least share of the alarms that must be right.
+            The share of the alarms that should be right, on average.
         quota
             The most rows to alarm on: a share under 1, or a whole number of the scored rows.
         costs
@@ -236,14 +236,14 @@ class Result:
             1}`.
         confidence
             How sure you need to be that a sensitivity or specificity holds on new rows. At 0.9 it
-            holds in 90% of studies like this one. By default the aim is met on these rows, and on
-            new rows about half the time.
+            holds in 90% of studies like this one. Without it the aim is no promise: it is met on
+            these rows, and new rows fall short of it in about half of studies.
         prevalence
             The share of positives in service, if it differs from that of the labelled rows, as in a
             case-control study. It affects `precision`, `quota` and `costs`.
         cascade
             A tolerance, such as 0.01. The operating point's model is then a `Cascade` that loses at
-            most this much sensitivity or specificity, and the cascade itself meets the aim.
+            most this much sensitivity or specificity, and the threshold is set for that model.
 
         Examples
         --------
