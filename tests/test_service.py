@@ -73,6 +73,14 @@ def test_a_selector_refuses_another_window():
         selector.predict(OTHER)
 
 
+def test_a_resumed_run_knows_the_window_of_what_it_bought(tmp_path):
+    for read in (lambda: OWN["heat.last"], pytest.fail):
+        with Controller(Y, journal=tmp_path / "journal", **PARTS) as controller:
+            model = controller.run([Sensor("heat", read)]).model
+        with pytest.raises(ValueError, match=REFUSAL):
+            model.predict(OTHER)
+
+
 def test_rows_of_an_unknown_window_are_taken(result):
     rows = OWN.to_dict("records")
     np.testing.assert_array_equal(result.model.predict(rows), result.model.predict(OWN))

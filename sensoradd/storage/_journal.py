@@ -29,6 +29,7 @@ from sensoradd.storage._entries import (
     find_conflict,
     find_rows,
     pack,
+    unpack,
 )
 
 logger = logging.getLogger(__name__)
@@ -174,7 +175,7 @@ class Journal:
         return ids
 
     def _unpack(self, content: bytes) -> Any:
-        return ENTRY.loads(content, self._log.owner)
+        return unpack(content, self._log.owner)
 
 
 def read_journal(path: PathLike, *, salvage: bool = False) -> dict[str, list[Any]]:
