@@ -115,7 +115,7 @@ class TestALinearQuantity:
         assert predict(-1e9, 1e9) == pytest.approx([-7.5, 37.5], abs=1)
 
     def test_is_followed_up_a_long_tail(self, fuser):
-        x = np.random.default_rng(0).lognormal(0, 0.9, 500)
+        x = np.random.default_rng(0).lognormal(0, 1, 500)
         assert predictor(x, 3 * x, fuser)(x.max()) == pytest.approx(3 * x.max(), rel=0.03)
 
     def test_is_not_stretched_by_a_wild_reading_in_training(self, fuser):

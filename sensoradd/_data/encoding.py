@@ -29,8 +29,12 @@ FEWEST_OF_A_CLASS = 5
 """A class with fewer rows may be a typing error, and cannot be in every fold."""
 
 _BULK, _GROSS_SPANS = (0.05, 0.95), 3
-"""A value is a gross error if it lies this many spans beyond these quantiles. Normal data never
-does: that is over 11 standard deviations."""
+"""A gross error lies this many spans beyond these quantiles. Normal data never does: that is over
+11 standard deviations."""
+
+_GROSS_JUMP = 3
+"""It is also this many times as far out as the last ordinary value. A long tail has no such jump,
+and clipping it would flatten the model where the quantity is largest."""
 
 _NO_LABEL = "Leave out the rows that have no label."
 
@@ -212,8 +216,8 @@ def _read_quantity(y: Any) -> tuple[Task, Encoded]:
     distinct, counts = np.unique(values, return_counts=True)
     counts[counts.argmax()] = 1
     low, high = np.quantile(np.repeat(distinct, counts), _BULK, method="nearest")
-    reach = _GROSS_SPANS * (high - low)
-    gross = ((values < low - reach) | (values > high + reach)) & (reach > 0)
+    bulk = high - low
+    gross = (_past_a_jump(values - low, bulk) | _past_a_jump(high - values, bulk)) & (bulk > 0)
     clipped = np.clip(values, values[~gross].min(), values[~gross].max())
     message = (
         f"y is far from all its other values in {count(int(gross.sum()), 'row')}, with "
@@ -226,6 +230,13 @@ def _read_quantity(y: Any) -> tuple[Task, Encoded]:
     span = float(np.ptp(clipped))
     scale = span * float(np.std(clipped / span))  # Squares of tiny units would underflow.
     return Regression(centre=float(clipped.mean()), scale=scale, warnings=warnings), clipped
+
+
+def _past_a_jump(distances: Floats, span: float) -> Bools:
+    """Mark the gross errors on one side, given each value's distance from the bulk's other end."""
+    ordered = np.sort(distances)
+    far = ordered[1:] > np.maximum(_GROSS_JUMP * ordered[:-1], (1 + _GROSS_SPANS) * span)
+    return np.asarray(distances >= ordered[1:][far].min(initial=np.inf))
 
 
 def _codes(y: Any, classes: tuple[Any, ...]) -> Encoded:
