@@ -28,6 +28,7 @@ _REASONS = {
     "decline": "The search stopped because the latest sensors made the score worse.",
     "budget": "The search stopped at its budget, so further sensors might still have helped.",
     "target": "The search stopped on reaching its target score.",
+    "recovered": "The search for a spare stopped because the dead sensor came back.",
     "exhausted": "The search ran out of sensors before its rule said stop.",
 }
 
