@@ -47,6 +47,11 @@ _MIN_VARIANCE = 1e-4
 """A score's variance is at least this share of its squared class gap. Otherwise a score that
 separates the classes fully could have no variance."""
 
+_WEAK, _LEAST_SHARE = 0.1, 0.01
+"""A score is weak if its squared class gap is under the first share of its variance. That variance
+then counts as at least the second share of the largest. A rare flag's score is nearly constant, and
+standardising it would let its few rows leap through the ranking."""
+
 _TRIAL_STEP = 0.7
 """How far a live trial moves from the weights without the candidate to those with it. The gain is
 flat near the best weights, but its noise grows all the way. Stopping short gives up about a tenth
@@ -152,7 +157,7 @@ class StackTally:
     @cached_property
     def weights(self) -> Floats:
         """Each split's weights, shape (splits + 1, features). The last are those of all rows."""
-        return blend_weights(self.moments, self.credits)
+        return _on_one_scale(blend_weights(self.moments, self.credits), self.moments)
 
     def scores(self) -> Floats:
         layout, features = self.layout, self.features
@@ -208,7 +213,7 @@ class OnlineStack(OnlineFusion):
 
 
 def blend_weights(moments: Moments, credits: tuple[float, ...] = ()) -> Floats:
-    """Return each split's weights. They sum to 1, which puts all folds' scores on one scale."""
+    """Return each split's weights, which sum to 1."""
     matrices, targets, scales = _problem(moments, credits)
     weights = scales * [
         solve_nonnegative(*problem) for problem in zip(matrices, targets, strict=True)
@@ -216,6 +221,18 @@ def blend_weights(moments: Moments, credits: tuple[float, ...] = ()) -> Floats:
     sensors = np.arange(weights.shape[-1])[::-1] >= len(credits)
     weights[moments.size == 0] = sensors  # Nothing to learn from yet.
     return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+
+
+def _on_one_scale(weights: Floats, moments: Moments) -> Floats:
+    """Scale each split's weights, so that on its training rows they spread as equal weights do.
+
+    The folds' scores are pooled. A useless score that hardly varies can take most of one fold's
+    weight, and would otherwise shrink that fold's scores against the others'.
+    """
+    total = moments.covariance() + moments.gap[:, :, None] * moments.gap[:, None] / 4
+    own, equal = np.einsum("si,sij,sj->s", weights, total, weights), total.mean(axis=(1, 2))
+    ratios = np.divide(equal, own, out=np.ones(len(own)), where=(own > 0) & (equal > 0))
+    return np.asarray(weights * np.sqrt(ratios)[:, None])
 
 
 def weighted_sum(weights: Floats, scores: Sequence[Floats] | Floats) -> Floats:
@@ -234,7 +251,8 @@ def _problem(moments: Moments, credits: tuple[float, ...] = ()) -> tuple[Floats,
     covariance, gap = moments.covariance(), moments.gap
     variance = np.maximum(np.einsum("...ii->...i", covariance), _MIN_VARIANCE * gap**2)
     varies = variance > 1e-13 * np.abs(moments.means).max(axis=-2) ** 2 + 1e-18
-    scale = standardising_scales(variance, varies)
+    least = _LEAST_SHARE * variance.max(axis=-1, keepdims=True) * (gap**2 < _WEAK * variance)
+    scale = standardising_scales(np.maximum(variance, least), varies)
     size = np.maximum(moments.size, MIN_SIZE)[..., None]
     ridge = _RIDGE_ROWS / size + _MIN_RIDGE
     credit = ridge / _RIDGE_PER_PRIOR_GAP
