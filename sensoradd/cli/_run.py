@@ -152,7 +152,7 @@ def run(
     outcome = table.search(step_printer(progress), seed=seed, n_jobs=jobs, **parts)
     progress.print("Running it all again in folds, for the estimate...")
     with showing_folds(progress):
-        result = result_of(outcome, study.warnings)
+        result = result_of(outcome)
         if keep and result.acquired:
             result = _kept(result, keep)
         summary = summarise(result)

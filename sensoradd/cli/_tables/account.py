@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sensoradd._data import Labels
-from sensoradd._utils import SensorWarning, count, listing
-from sensoradd.cli._tables.columns import GROUP
+from sensoradd._utils import count, listing
 from sensoradd.cli._tables.table import Column, Table
 from sensoradd.sensor import Sensor
 
@@ -61,14 +60,3 @@ def by_reason(left_out: dict[str, str]) -> Iterator[str]:
         names = [name for name in left_out if left_out[name] == reason]
         total = f"{len(names):,} columns: " if len(names) > 20 else ""
         yield f"{total}{listing(names, 20)} ({reason})"
-
-
-def warn_of_groups(left_out: dict[str, str]) -> Iterator[SensorWarning]:
-    """Warn of a column of groups that a run without any has left out."""
-    if names := [name for name, reason in left_out.items() if reason == GROUP]:
-        yield SensorWarning(
-            "unused_groups",
-            f"The column {listing(names)} seems to put the rows in groups, but the run ignored "
-            "that, so the estimate may be too high for new groups. Pass it as --group, or as "
-            "--ignore if the rows are independent.",
-        )

@@ -10,16 +10,15 @@ import pandas as pd
 import typer
 
 from sensoradd._data import Labels, Notation
-from sensoradd._utils import Ints, SensorWarning, count, listing
+from sensoradd._utils import Ints, count, listing
 from sensoradd.cli._tables.account import (
     by_reason,
     describe_families,
     describe_sensors,
     describe_special,
-    warn_of_groups,
 )
 from sensoradd.cli._tables.codes import decoded
-from sensoradd.cli._tables.columns import TIME, read_column, reason_by_name
+from sensoradd.cli._tables.columns import GROUP, TIME, read_column, reason_by_name
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.labels import has_label, read_labels
 from sensoradd.cli._tables.long import long_by_names, long_by_rows
@@ -55,9 +54,8 @@ class Study:
     """All that a run needs.
 
     `labels` are `y`, `groups` and any weights, encoded. The sensors are `ordered` if the user gave
-    their order. `account` says how the table was read, in titles and texts, and `warnings` what a
-    reader of the result alone should know of that. A saved model remembers the `notation`, the
-    `window` of a prepared table, and the file's own names for two `classes`.
+    their order. `account` says how the table was read, in titles and texts. A saved model remembers
+    the `notation`, the `window` of a prepared table, and the file's own names for two `classes`.
     """
 
     y: pd.Series
@@ -66,7 +64,6 @@ class Study:
     sensors: list[Sensor]
     ordered: bool
     account: list[tuple[str, str]]
-    warnings: tuple[SensorWarning, ...]
     notation: Notation
     window: float | None
     classes: tuple[Any, ...] | None
@@ -94,7 +91,6 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     )
     weights = _weights(table, special["weight"]) if "weight" in special else None
     ids = _ids(table, special["id"]) if "id" in special else pd.Index(rows + 1, name="row")
-    groups = read_names(table, special["group"]) if "group" in special else None
     order: Ints | slice = slice(None)
     if "time" in special:
         order = time_order(table, special["time"], roles.time_format)
@@ -110,6 +106,14 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
         reasons = "".join(f" Left out: {text}." for text in by_reason(left_out))
         raise TableError(f"{table.source} has no column to try as a sensor.{reasons}")
 
+    if "group" not in special and prepared is None and (found := _found_group(table, left_out)):
+        special["group"] = found
+        del left_out[found]
+        table = table.noting(
+            f"{found!r} seems to put the rows in groups, so each is held out whole. If the rows "
+            "are independent, name it in --ignore; if it is a sensor, in --use."
+        )
+    groups = read_names(table, special["group"]) if "group" in special else None
     series = pd.Series(y[order], ids, name=special["label"])
     groups, weights = (None if column is None else column[order] for column in (groups, weights))
     timed = series if prepared is None else prepared.timed(table, series, order, roles.time_format)
@@ -134,7 +138,6 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
         sensors=sensors,
         ordered=catalogue.ordered,
         account=account,
-        warnings=tuple(warn_of_groups(left_out)) if labels.groups is None else (),
         notation=reader.notation,
         window=prepared and prepared.window,
         classes=classes,
@@ -199,6 +202,22 @@ def _refuse_long(
             f"column for each sensor. Make that with: sensoradd prepare --tag {tag!r} --value "
             f"{value!r}. If {value!r} is one sensor after all, name it in --use."
         )
+
+
+def _found_group(table: Table, left_out: dict[str, str]) -> str | None:
+    """Return the column that looks like groups, if any. Several must all give the same groups."""
+    names = [name for name, reason in left_out.items() if reason == GROUP]
+    codes = [pd.factorize(read_words(table, name))[0] for name in names]
+    if any(not np.array_equal(each, codes[0]) for each in codes):
+        raise TableError(
+            f"{table.source}: the columns {listing(names)} all seem to put the rows in groups. "
+            "Pass as --group the one whose new values the model will meet, such as the machine. "
+            "If the rows are independent, name them all in --ignore."
+        )
+    if names and (gaps := codes[0] < 0).any():
+        advice = "Fill it in or, if the column does not hold groups, name it in --ignore."
+        table.refuse(names[0], gaps, f"leaves this row without a group. {advice}")
+    return next(iter(names), None)
 
 
 def _only_labelled(table: Table, rows: Ints, label: str) -> Table:
