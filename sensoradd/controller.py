@@ -41,6 +41,8 @@ class Controller:
     groups
         The machine, patient or period of each row. The default folds keep a group whole, and
         standard errors count groups, not rows. Labels from `logs.label` bring their own groups.
+        Without groups, rows that prove to be in order of time are validated with a gap between
+        training and test, and standard errors count blocks of time.
     pos_label
         The positive label. Binary labels need it unless they are booleans, 0/1 or -1/1.
     candidates
@@ -124,7 +126,7 @@ class Controller:
             n_jobs=n_jobs,
         )
         self._run, self._lock = Run.start(config, labels), Lock()
-        self._outcome: Outcome | None = None
+        self._latest: tuple[Run, Outcome] | None = None
         self._offered: dict[str, Sensor] = {}
         emit(self._run.warnings)
         self._purchases = Purchases(labels, journal)
@@ -198,9 +200,9 @@ class Controller:
     @synchronized
     def result(self) -> Result:
         """Choose the sensors to keep among those acquired so far. You may call it at any step."""
-        if self._outcome is None or self._outcome.run is not self._run:
-            self._outcome = Outcome(self._run, GivenOrder(), self._prices())
-        return result_of(self._outcome, self._unused_readings())
+        if self._latest is None or self._latest[0] is not self._run:
+            self._latest = self._run, Outcome(self._run, GivenOrder(), self._prices())
+        return result_of(self._latest[1], self._unused_readings())
 
     @synchronized
     def close(self) -> None:

@@ -9,8 +9,8 @@ __all__ = ["Estimate"]
 class Estimate:
     """The score to expect on new rows like the labelled ones, with a 95% interval.
 
-    If the rows have groups, the interval is for the score on a set of new groups, a third as many
-    as there were.
+    If the rows have groups, it is the score over many new groups. A few new groups, like a few new
+    rows, add an error of their own.
 
     Attributes
     ----------

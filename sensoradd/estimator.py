@@ -14,7 +14,16 @@ from sklearn.utils import Tags, assert_all_finite, check_consistent_length, colu
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sensoradd._data import BOOLEAN, FEWEST_OF_A_CLASS, Timing, as_pandas, as_vector, is_frame
+from sensoradd._data import (
+    BOOLEAN,
+    FEWEST_OF_A_CLASS,
+    Timeline,
+    Timing,
+    as_pandas,
+    as_vector,
+    index_of,
+    is_frame,
+)
 from sensoradd._engine import MEASURES, Table, check_measure
 from sensoradd._utils import Bools, Floats, SensorWarning, brief, emit, listing, plain
 from sensoradd.protocols import Measure
@@ -96,7 +105,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         self, table: pd.DataFrame, y: Any, groups: Any, weights: Any, **target: Any
     ) -> None:
         """Run the search. Here a column, or a sensor of one column, may go by position."""
-        columns, table = self.sensors, table.set_axis(y.index) if Timing.of(y) else table
+        columns, table = self.sensors, table if index_of(y) is None else table.set_axis(y.index)
         if isinstance(columns, Mapping):
             columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
         options = ("order", "required", "cost", "keep_cost")
@@ -339,14 +348,15 @@ def _score(measure: Measure, pos_label: Any, estimator: Any, X: Any, y: Any) -> 
 
 
 def _labels(table: pd.DataFrame, given: Any) -> Any:
-    """Return the labels as an array. Those from logs keep their index, which plans the folds."""
+    """Return the labels as an array, or with their index if that may tell the time."""
     y = column_or_1d(given, warn=True)
     check_consistent_length(table, y)
     if pd.isna(y).any():
         raise ValueError("y contains NaN or None. Leave out the rows that have no label.")
     assert_all_finite(y, input_name="y")
-    timing = Timing.of(given)
-    return y if timing is None else timing.attached(pd.Series(y, given.index))
+    if timing := Timing.of(given):
+        return timing.attached(pd.Series(y, given.index))
+    return pd.Series(y, given.index) if Timeline.of(index_of(given)) else y
 
 
 def _sample_weights(given: Any, rows: int) -> Any:

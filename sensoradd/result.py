@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Binary, Labels
+from sensoradd._data import Binary, Labels, in_blocks
 from sensoradd._engine import (
     Aim,
     Alarm,
@@ -26,14 +26,15 @@ from sensoradd._engine import (
     per_class,
 )
 from sensoradd._engine.nested import Nested
-from sensoradd._utils import SensorWarning, check_number, emit, listing, plain
+from sensoradd._utils import SensorWarning, check_number, emit, listing, plain, printable
 from sensoradd.estimate import Estimate
+from sensoradd.measures._interval import interval
 from sensoradd.protocols import Measure
 
 __all__ = ["Result", "Step"]
 
-_FAULTY_TABLE = {"gross_errors", "label_leak", "missing_code", "repeated_rows"}
-"""The warnings after which a high score may be the work of a fault in the table."""
+_FAULTY_TABLE = {"gross_errors", "label_leak", "missing_code", "repeated_rows", "short_record"}
+"""The warnings after which a high score may be the work of a fault in the table, or of luck."""
 
 _ABOUT_THE_SET = {"no_signal", "unmet_constraint"}
 """The warnings that rule the kept set out."""
@@ -43,6 +44,7 @@ _TITLES = {"pem": "PEM", "r2": "R2", "brier_skill": "Brier skill"}
 _VERDICTS = {
     "do_not_buy": "Do not buy on this result",
     "check": "Check the warnings before you buy",
+    "undecided": "Undecided: the interval reaches chance, so label more rows before you buy",
 }
 
 
@@ -68,7 +70,8 @@ class Result:
         The names of the sensors kept, and of those tried, in order of acquisition.
     reason
         Why the run stopped: "plateau", "decline", "budget", "target", "exhausted", or the reason
-        that a rule of your own gave. It is None if the run has not stopped.
+        that a rule of your own gave. A live run may also be "recovered", when a dead sensor has
+        come back. It is None if the run has not stopped.
     score
         The kept sensors' validated score. The set was chosen by this score, so it is optimistic:
         quote `estimate` instead.
@@ -109,24 +112,26 @@ class Result:
         """What to do with the kept sensors. The summary, the JSON and the report all give it.
 
         - "do_not_buy" follows the warning `no_signal` or `unmet_constraint`.
-        - "undecided" means that no sensor is kept, or that an adaptive run has no estimate yet.
-        - "check" follows a warning that the table may be at fault.
-        - "keep" is given otherwise.
+        - "check" follows a warning that the table may be at fault, or that the record is short.
+        - "undecided" means that no sensor is kept, that an adaptive run has no estimate yet, or
+          that there is signal but the interval of `estimate` still reaches chance.
+        - "keep" is given otherwise. It computes `estimate`, to make sure.
         """
-        codes = {warning.code for warning in self.warnings}
-        if codes & _ABOUT_THE_SET:
-            return "do_not_buy"
-        if not self.sensors or (self.usage and self.estimate is None):
-            return "undecided"
-        return "check" if codes & _FAULTY_TABLE else "keep"
+        return _verdict(self, wait=True)
+
+    @property
+    def validation(self) -> str | None:
+        """A line on how the rows were folded, and what the errors count. None for a live run."""
+        screening = (outcome := outcome_of(self)) and outcome.run.screening
+        return screening.plan.describe() if screening else None
 
     @property
     def estimate(self) -> Estimate | None:
-        """The score to expect on new rows, with a 95% interval that allows for any groups.
+        """The score to expect on new rows, with a 95% interval that allows for groups and time.
 
         On first use it runs nested cross-validation, which repeats the whole run in five or ten
-        folds. `stability`, `operating_point`, `to_dict` and printing the result share that work, so
-        it is done only once. The logger "sensoradd.estimate" notes each finished fold.
+        folds. `verdict`, `stability`, `operating_point`, `to_dict` and printing the result share
+        that work, so it is done only once. The logger "sensoradd.estimate" notes each fold.
 
         It is None if a class has under 10 rows, if there are under 3 groups, or if a whole class
         lies in one group, or in one fold of groups, such as one period of a log.
@@ -323,11 +328,12 @@ class Result:
                 f"The readings lack {(places < 0).sum():,} of the labelled rows, such as "
                 f"{listing(labels.ids[places < 0], 3)}. Pass the same rows in both."
             )
-        counted = slice(None) if labels.weights is None else labels.weights > 0
-        p = (p if places is None else p[places])[counted]
-        target = labels.target.take(counted)
+        rows = np.arange(len(labels.y)) if labels.order is None else labels.order
+        rows = rows[labels.target.row_weights[rows] > 0]
+        p = (p if places is None else p[places])[rows]
+        target = in_blocks(labels.target.take(rows), p)
         evaluator = evaluator_of(self._outcome.measure, target)
-        found = evaluator.assess(p)[0] | asdict(Estimate(*evaluator.interval(p)))
+        found = evaluator.assess(p)[0] | asdict(Estimate(*interval(evaluator, p)))
         if isinstance(predictor.task, Binary):
             share = float(np.average(target.y, weights=target.weights))
             old = share if old_hit_rate is None else old_hit_rate
@@ -345,6 +351,7 @@ class Result:
             **weighted,
             **usage,
             "verdict": self.verdict,
+            "validation": self.validation,
             "sensors": list(self.sensors),
             "acquired": list(self.acquired),
             "reason": self.reason,
@@ -437,15 +444,19 @@ def is_weighted(result: Result) -> bool:
 
 def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
     """Return the titles and texts of the summary. Unless `wait`, it starts no estimate."""
-    outcome, verdict = outcome_of(result), result.verdict
+    outcome = outcome_of(result)
+    wait = wait or outcome is None or "nested" in vars(outcome)
+    verdict = _verdict(result, wait)
     counts = f"{len(result.sensors)} of {len(result.acquired)} tried"
     measure = _TITLES.get(result.measure, result.measure)
     weighted = "weighted " if is_weighted(result) else ""
     rows = "the latest rows" if outcome is None else f"the {weighted}rows that chose the set"
     estimate = "not computed yet: print this result, or read its estimate"
-    if wait or outcome is None or "nested" in vars(outcome):
+    if wait:
         estimate = f"{measure} {result.estimate}" if result.estimate else "too few rows or groups"
-    title = "Best set" if verdict == "do_not_buy" else "Keep"
+    # A run that is undecided for want of sensors or rows says so in its other lines.
+    stated = verdict != "keep" and (verdict != "undecided" or bool(outcome and result.sensors))
+    title = "Best set" if stated and verdict != "check" else "Keep"
     progress, score = ("Stopped", result.reason or "not yet"), f"{result.score:.3f} on {rows}"
     if usage := result.usage:
         title, counts = "In use", f"{len(result.sensors)} of {len(usage.readings)}"
@@ -456,17 +467,30 @@ def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
             f"{usage.pem:z.3f} as predicted"
         )
     return [
-        *([("Verdict", _VERDICTS[verdict])] if verdict in _VERDICTS else []),
+        *([("Verdict", _VERDICTS[verdict])] if stated else []),
         (title, f"{', '.join(result.sensors) or 'nothing'} ({counts})"),
         progress,
+        *([("Validated", result.validation)] if result.validation else []),
         ("Score", "too few rows" if usage and math.isnan(usage.pem) else f"{measure} {score}"),
         ("Estimate", estimate),
         *(("Warning", str(warning)) for warning in result.warnings),
     ]
 
 
+def _verdict(result: Result, wait: bool) -> str:
+    """Return `Result.verdict`. Unless `wait`, it starts no estimate."""
+    codes, outcome = {warning.code for warning in result.warnings}, outcome_of(result)
+    if codes & _ABOUT_THE_SET:
+        return "do_not_buy"
+    if not result.sensors or (result.usage and result.estimate is None):
+        return "undecided"
+    if codes & _FAULTY_TABLE:
+        return "check"
+    return "undecided" if wait and outcome and outcome.is_in_doubt else "keep"
+
+
 def _as_text(summary: list[tuple[str, str]]) -> str:
-    return "\n".join(f"{title:<9} {text}" for title, text in summary)
+    return "\n".join(f"{title:<9} {printable(text)}" for title, text in summary)
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

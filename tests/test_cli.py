@@ -127,10 +127,34 @@ def test_prequential_scores_only_rows_after_the_warm_up_and_delay():
     assert sorted(row["row"] for row in result["ranking"]) == list(range(54, 71))
 
 
-def test_an_unused_group_column_is_a_warning():
-    pumps(18, 1).assign(group=[1, 2, 3] * 6).to_csv("pumps.csv", index=False)
-    assert "[unused_groups]" in succeed(*RUN).stdout
-    assert "[unused_groups]" not in succeed(*RUN, "--group", "group").stdout
+def machines():
+    """Write shuffled rows of 30 machines, each with one label. The sensors only tell them apart."""
+    rng = np.random.default_rng(0)
+    machine = rng.permutation(600) % 30
+    frame = pd.DataFrame(rng.normal(rng.normal(size=(30, 3))[machine], 0.5)).add_prefix("s")
+    return frame.assign(machine=machine, faulty=machine % 2)
+
+
+def test_a_column_of_groups_is_used_unless_it_is_ignored():
+    machines().to_csv("pumps.csv", index=False)
+    found, named, ignored = (
+        json.loads(succeed(*RUN, "--json", *options).stdout)
+        for options in ([], ["--group", "machine"], ["--ignore", "machine"])
+    )
+    assert found == named
+    assert (found["verdict"], ignored["verdict"]) == ("do_not_buy", "keep")
+    assert "'machine' seems to put the rows in groups" in succeed(*RUN).stdout
+
+
+def test_of_two_columns_of_groups_the_user_is_asked_unless_they_agree():
+    frame = machines()
+    frame.assign(unit=frame["machine"] + 100).to_csv("pumps.csv", index=False)
+    assert "errors count 30 groups" in succeed(*RUN).stdout
+    frame.assign(site=frame["machine"] % 5).to_csv("pumps.csv", index=False)
+    done = invoke(*RUN)
+    assert done.exit_code == 1
+    assert "'machine', 'site' all seem to put the rows in groups" in done.stderr
+    assert "errors count 5 groups" in succeed(*RUN, "--group", "site").stdout
 
 
 @pytest.mark.parametrize(

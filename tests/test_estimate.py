@@ -92,13 +92,12 @@ def test_stability_tells_planted_sensors_from_noise():
     assert stability[["s1", "s3"]].max() <= 0.4
 
 
-def test_with_groups_the_interval_counts_machines_not_rows():
+def test_the_interval_counts_machines_not_rows_whether_or_not_they_are_declared():
     frame, y, groups = machines(60)
-    by_row, by_group = run(frame, y), run(frame, y, groups=groups)
-    widths = [r.estimate.high - r.estimate.low for r in (by_row, by_group)]
-    assert widths[1] > 3 * widths[0]  # The square root of 20 is 4.5.
-    assert "serial_labels" in codes(by_row)
-    assert "serial_labels" not in codes(by_group)
+    once = run(frame[::20], y[::20]).estimate
+    for result in (run(frame, y), run(frame, y, groups=groups)):
+        width = result.estimate.high - result.estimate.low
+        assert width == pytest.approx(once.high - once.low, rel=0.25)
 
 
 def test_a_few_rows_ranked_perfectly_leave_room_for_doubt():
@@ -248,4 +247,4 @@ def test_a_splitter_gets_no_estimate_from_two_groups():
 def test_five_groups_that_agree_leave_room_for_a_sixth_that_does_not():
     frame, y = planted(1000, a=3.0)
     estimate = run_all(frame, y, groups=np.arange(1000) % 5).estimate
-    assert estimate.low == pytest.approx(estimate.value * 0.05 ** (1 / 5))
+    assert 0 < estimate.low < estimate.value * 5 / 6

@@ -64,9 +64,11 @@ def table(horizon=48, **world):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("units", "failures"), [(1, 24), (1, 1), (2, 24), (3, 24), (12, 24)])
-def test_autocorrelated_noise_gives_no_signal(units, failures, seed):
+def test_autocorrelated_noise_is_never_kept(units, failures, seed):
     X, y = table(units=units, failures=failures, seed=seed, horizon=48 if failures > 1 else 300)
-    assert "no_signal" in codes(Controller(y).run(split_sensors(X)))
+    result = Controller(y).run(split_sensors(X))
+    assert result.verdict != "keep"
+    assert result.estimate is None or result.estimate.low <= 0
 
 
 def plant(units, seed):
@@ -134,7 +136,7 @@ def test_a_selector_validates_as_a_controller_does():
             expected
         )
     own = SensorSelector(**parts).fit(heat, y.to_numpy()).result_
-    assert "serial_labels" not in codes(own)
+    assert "in order of time, with a gap" in own.validation
 
 
 def test_a_log_shorter_than_its_gap_is_refused():

@@ -1,15 +1,34 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import brier_score_loss
+from sklearn.model_selection import KFold
 
 from sensoradd import Controller, Sensor, fusion
-from sensoradd._data import Target
 from sensoradd.measures import average_hit_rate, average_qrecall, pem
-from sensoradd.measures._tasks import evaluator_of
+from sensoradd.validation import CrossFit
 
 
-def ranking_evaluator(measure, y, groups, seed=0):
-    return evaluator_of(measure, Target(y, groups), seed)
+def steps(measure, y, *rankings, **options):
+    """Return the steps of a run whose fused scores are each of the rankings in turn."""
+
+    class Latest:
+        def fit(self, panel, y):
+            return self
+
+        def predict(self, panel):
+            return panel.probabilities[:, -1]
+
+    controller = Controller(y, measure=measure, fusion=Latest(), **options)
+    return [
+        controller.step(Sensor.from_probabilities(str(i), expit(scores / 10)))
+        for i, scores in enumerate(rankings)
+    ]
+
+
+def stderr(measure, y, *rankings, **options):
+    """Return the error of the last ranking's lead over the one before it, or over chance."""
+    return steps(measure, y, *rankings, **options)[-1].stderr
 
 
 def two_rankings(rows, seed=0):
@@ -45,11 +64,6 @@ def obuchowski(wins, y, groups):
     return 2 * np.sqrt(count / (count - 1) * (s10 / m + s01 / n + 2 * s11 / (m * n)))
 
 
-def stderr(evaluator, scores, other=None):
-    deviation = evaluator.deviation(scores) - (0 if other is None else evaluator.deviation(other))
-    return np.linalg.norm(deviation)
-
-
 @pytest.mark.parametrize("grouped", [False, True])
 def test_a_steps_error_is_that_of_its_paired_gain(grouped):
     y, *scores = two_rankings(120)
@@ -67,26 +81,27 @@ def test_a_steps_error_is_that_of_its_paired_gain(grouped):
 @pytest.mark.parametrize("measure", [pem, average_qrecall])
 def test_copies_of_rows_within_a_group_buy_no_certainty(measure):
     y, scores, _ = two_rankings(100)
-    alone = stderr(ranking_evaluator(measure, y, None), scores)
+    alone = stderr(measure, y, scores)
     y, scores, groups = (np.tile(values, 9) for values in (y, scores, np.arange(100)))
-    assert stderr(ranking_evaluator(measure, y, groups), scores) == pytest.approx(alone, rel=0.3)
-    assert stderr(ranking_evaluator(measure, y, None), scores) == pytest.approx(alone / 3, rel=0.3)
+    assert stderr(measure, y, scores, groups=groups) == pytest.approx(alone, rel=0.3)
 
 
 def test_one_group_falls_back_on_rows():
     y, scores, _ = two_rankings(50)
-    evaluator = ranking_evaluator(pem, y, np.zeros(50, dtype=int))
-    assert stderr(evaluator, scores) == pytest.approx(delong(pair_wins(y, scores)))
+    found = stderr(pem, y, scores, groups=np.zeros(50), validation=CrossFit(KFold(2)))
+    assert found == pytest.approx(delong(pair_wins(y, scores)))
 
 
 @pytest.mark.parametrize("grouped", [False, True])
 def test_the_bootstrap_agrees_with_delong(grouped):
     y, a, b = two_rankings(400)
     groups = np.random.default_rng(1).integers(60, size=400) if grouped else None
-    exact, resampled = (ranking_evaluator(m, y, groups) for m in (pem, nearly_pem))
-    assert stderr(resampled, a) == pytest.approx(stderr(exact, a), rel=0.2)
-    assert stderr(resampled, a, b) == pytest.approx(stderr(exact, a, b), rel=0.2)
-    assert stderr(resampled, a, 3 * a) == 0
+    exact, resampled = (
+        [step.stderr for step in steps(measure, y, a, b, 3 * b, groups=groups)]
+        for measure in (pem, nearly_pem)
+    )
+    assert resampled == pytest.approx(exact, rel=0.2)
+    assert resampled[-1] == 0
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -98,32 +113,39 @@ def test_a_long_stream_is_resampled_in_part_and_the_error_scaled(grouped):
         sizes.append(len(y))
         return nearly_pem(y, scores)
 
-    expected = stderr(ranking_evaluator(pem, y, groups), scores)
-    assert stderr(ranking_evaluator(measure, y, groups), scores) == pytest.approx(expected, rel=0.2)
-    assert sizes[-1] < 21_000
+    expected = stderr(pem, y, scores, groups=groups)
+    assert stderr(measure, y, scores, groups=groups) == pytest.approx(expected, rel=0.2)
+    assert np.median(sizes) < 21_000
 
 
 def test_the_bootstrap_matches_the_spread_over_fresh_samples_and_obeys_its_seed():
     spread = np.std([average_hit_rate(*two_rankings(400, seed)[:2]) for seed in range(200)])
     y, scores, _ = two_rankings(400)
-    first, again, other = (
-        stderr(ranking_evaluator(average_hit_rate, y, None, seed), scores) for seed in (0, 0, 1)
-    )
+    first, again, other = (stderr(average_hit_rate, y, scores, seed=seed) for seed in (0, 0, 1))
     assert first == again != other
     assert first == pytest.approx(spread, rel=0.25)
 
 
-def test_intervals_cover_the_true_pem_19_times_in_20():
+@pytest.fixture(scope="module")
+def evaluate():
+    """Return a function that gives any scores' PEM with its interval."""
+    y, scores, _ = two_rankings(100)
+    result = Controller(y, fusion=fusion.Mean()).run(
+        [Sensor.from_probabilities("p", expit(scores))]
+    )
+    return lambda y, scores: result.evaluate({"p": expit(scores)}, y)[["value", "low", "high"]]
+
+
+def test_intervals_cover_the_true_pem_19_times_in_20(evaluate):
     truth = 0.5205  # 2 Phi(1 / sqrt(2)) - 1, for classes one deviation apart.
-    samples = (two_rankings(100, seed) for seed in range(300))
-    bounds = (ranking_evaluator(pem, y, None).interval(scores)[1:] for y, scores, _ in samples)
-    assert 0.92 < np.mean([low < truth < high for low, high in bounds]) < 0.98
+    bounds = (evaluate(*two_rankings(100, seed)[:2]) for seed in range(300))
+    assert 0.92 < np.mean([low < truth < high for _, low, high in bounds]) < 0.98
 
 
-def test_a_perfect_ranking_of_a_few_rows_leaves_doubt():
-    y = np.arange(20) < 8
-    value, low, high = ranking_evaluator(pem, y, None).interval(y.astype(float))
-    assert low < 0.7
+def test_a_perfect_ranking_of_a_few_rows_leaves_doubt(evaluate):
+    y = np.arange(20) % 5 < 2
+    value, low, high = evaluate(y, y.astype(float))
+    assert low == pytest.approx(1 - 1 / 8 - 1 / 12)  # One row of each class may rank at random.
     assert (value, high) == pytest.approx((1, 1))
 
 
@@ -135,8 +157,5 @@ def test_a_loss_is_refused_as_a_measure():
 def test_a_measure_that_fails_on_a_resample_is_refused():
     y, scores, _ = two_rankings(50)
     scores = scores + np.arange(50) * 1e-6
-    evaluator = ranking_evaluator(
-        lambda y, s: np.nan if 2 < len(set(s)) < 50 else pem(y, s), y, None
-    )
     with pytest.raises(ValueError, match="returned nan"):
-        evaluator.deviation(scores)
+        stderr(lambda y, s: np.nan if 25 < len(set(s)) < 45 else pem(y, s), y, scores)

@@ -239,8 +239,8 @@ def test_what_is_no_reading_is_left_out_with_its_reason(read, frame, name, cells
     frame.insert(0, name, cells)
     study = read(frame)
     assert_same(study, frame.drop(columns=name))
-    assert re.search(rf"Left out '[^']+' \(.*{reason}", account(study))
-    assert [warning.code for warning in study.warnings] == ["unused_groups"] * (reason == "--group")
+    left_out = rf"Left out '[^']+' \(.*{reason}"
+    assert re.search(f"Groups '{name}'" if reason == "--group" else left_out, account(study))
 
 
 @pytest.mark.parametrize("name", ["rise_time", "FID", "ID", "machine_temp", "NO", "flow index"])
@@ -255,7 +255,7 @@ def test_the_user_has_the_last_word_on_columns(read, frame):
     assert list(readings(study).gene) == list(frame.gene)
     study = read(with_cell(frame, "gene", "Bb"), ignore=["pump gear", "batch"])
     assert "'AA' taken as spellings" in account(study)
-    assert not study.warnings
+    assert study.groups is None
 
 
 def test_labels_ids_and_groups(read, frame):

@@ -273,7 +273,7 @@ def test_noise_is_no_signal(task, seed):
 def test_slow_noise_beside_a_slow_target_is_no_signal():
     walks = np.random.default_rng(0).normal(size=(600, 4)).cumsum(axis=0)
     result = run_all(pd.DataFrame(walks[:, 1:]).add_prefix("s"), walks[:, 0])
-    assert {"no_signal", "serial_labels"} <= codes(result)
+    assert {"no_signal", "short_record"} <= codes(result)
 
 
 def test_a_table_sorted_by_its_quantity_is_still_learned():

@@ -151,7 +151,7 @@ def test_a_file_sorted_by_label_invents_no_signal_and_prequential_refuses_it():
     y = np.sort(y)
     result = run_all(frame, y)
     assert abs(result.score) < 0.15
-    assert {"no_signal", "serial_labels"} <= codes(result)
+    assert codes(result) == {"no_signal"}
     with pytest.raises(ValueError, match="sorted by label"):
         Controller(y, validation=Prequential())
 

@@ -17,6 +17,7 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, tra
 from sensoradd import Controller, Result, Sensor, prior_order, split_sensors, worlds
 
 TABLES = ["hydraulic", "room_occupancy", "ozone", "wall_robot", "sonar", "tennessee"]
+GROUPED = ["hydraulic", "ozone", "daily_sports", "turbofan"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Case:
     y_test: pd.Series
     order: list[str]
     task: str = "binary"
+    groups_test: pd.Series | None = None
 
     def sensors(self) -> list[Sensor]:
         """Return the stream's sensors in the prior order."""
@@ -69,6 +71,15 @@ def shuffled(table: pd.DataFrame, seed: int, task: str = "binary", most: int | N
     if task != "binary" and "target" in rows:
         rows = rows.assign(label=rows["target"])
     return _case(*_split(rows, 0.3, seed, task), seed, most, task)
+
+
+def later_rows(table: pd.DataFrame, seed: int, task: str = "binary") -> Case:
+    """Set aside the last 30% of a table in order of time, and hide its groups."""
+    rows = table.drop(columns="group", errors="ignore")
+    if task != "binary" and "target" in rows:
+        rows = rows.assign(label=rows["target"])
+    cut = int(0.7 * len(rows))
+    return _case(rows[:cut], rows[cut:], seed, task=task)
 
 
 def held_out(table: pd.DataFrame, seed: int) -> Case:
@@ -118,6 +129,7 @@ def _case(
         test["label"],
         order,
         task,
+        test.get("group"),
     )
 
 

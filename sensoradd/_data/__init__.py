@@ -28,6 +28,7 @@ from sensoradd._data.readings import (
     side_by_side,
     typed_frame,
 )
+from sensoradd._data.serial import Memory, blocks_of, in_blocks, is_serial, with_gap
 from sensoradd._data.task import (
     BOOLEAN,
     Binary,
@@ -38,4 +39,4 @@ from sensoradd._data.task import (
     Target,
     Task,
 )
-from sensoradd._data.timing import Timing, has_zone, window_of
+from sensoradd._data.timing import Timeline, Timing, has_zone, window_of

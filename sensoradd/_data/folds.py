@@ -49,6 +49,9 @@ class Folds:
         row, and everything else is refreshed at each split.
     task, weights
         The kind of target, and each row's weight if rows have any. The controller fills them in.
+    gap, blocks
+        For rows in order of time: the rows left out between training and test, and each row's
+        stretch of time, which standard errors count. The controller fills these in too.
     """
 
     y: Encoded
@@ -57,6 +60,8 @@ class Folds:
     delay: int | None = None
     task: Task = field(default=BOOLEAN, kw_only=True)
     weights: Floats | None = field(default=None, kw_only=True)
+    gap: int = field(default=0, kw_only=True)
+    blocks: Ints | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         splits = [Split(*map(_as_positions, pair)) for pair in self.splits]
@@ -68,6 +73,11 @@ class Folds:
     def target(self) -> Target:
         """The encoded labels of all rows, with their groups and weights."""
         return Target(self.y, self.groups, self.task, self.weights)
+
+    @property
+    def clustered(self) -> Target:
+        """`target` as standard errors see it, with any blocks of time as its groups."""
+        return self.target if self.blocks is None else self.target._replace(groups=self.blocks)
 
     @cached_property
     def scored(self) -> Ints:
@@ -134,7 +144,8 @@ class Folds:
         moved = [(places[train], places[test]) for train, test in self.splits]
         splits = [Split(train[train >= 0], test[test >= 0]) for train, test in moved]
         splits = [split for split in splits if len(split.train) and len(split.test)]
-        return replace(self, splits=splits, **self.target.take(rows)._asdict())
+        blocks = None if self.blocks is None else self.blocks[rows]
+        return replace(self, splits=splits, blocks=blocks, **self.target.take(rows)._asdict())
 
     def _union(self, parts: Iterable[Ints]) -> Ints:
         found = np.zeros(len(self.y), dtype=bool)

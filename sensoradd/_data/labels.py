@@ -17,8 +17,9 @@ from sensoradd._data.encoding import (
 )
 from sensoradd._data.folds import Split
 from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
+from sensoradd._data.serial import Memory
 from sensoradd._data.task import BOOLEAN, Target, Task
-from sensoradd._data.timing import Timing
+from sensoradd._data.timing import Timeline, Timing
 from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing
 
 
@@ -27,8 +28,9 @@ class Labels:
     """The labelled rows, encoded by their `task`, with their ids if they came with any.
 
     `group_ids` holds the row ids that the groups came with. `given` holds classes or numbers as
-    they came. Labels from logs get their groups from their `Timing`, unless the caller gave any;
-    if those are blocks of time, `splits` keep a gap between training and test.
+    they came. Labels from logs get their groups from their units and times, unless the caller gave
+    any; if those are blocks of time, `splits` keep a gap between training and test. `order` puts
+    the rows of a single record back in order of time, if they are not.
     """
 
     y: Encoded
@@ -39,6 +41,7 @@ class Labels:
     weights: Floats | None = None
     given: Encoded | None = None
     splits: list[Split] | None = None
+    order: Ints | None = None
 
     @classmethod
     def read(
@@ -68,7 +71,7 @@ class Labels:
             numbers = _aligned(rows, "groups", groups, "Give every labelled row a group.")
             target = target._replace(groups=np.asarray(pd.factorize(numbers)[0], dtype=np.intp))
         elif (timing := Timing.of(y)) is not None:
-            blocks, splits = timing.plan(y.index, target)
+            blocks, splits = timing.timeline(y.index).plan(target, timing.gap)
             rows, target = replace(rows, splits=splits), target._replace(groups=blocks)
         if weights is not None:
             advice = "Give every labelled row a weight."
@@ -77,7 +80,8 @@ class Labels:
         if not known and given is not None:
             target = without_weightless(target, given)
             check_classes(target, fewest)
-        return replace(rows, **target._asdict(), group_ids=index_of(groups), given=given)
+        labels = replace(rows, **target._asdict(), group_ids=index_of(groups), given=given)
+        return labels.timed_by(labels.index)
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, y: Any, **options: Any) -> "Labels":
@@ -88,6 +92,22 @@ class Labels:
         if (timing := Timing.of(table)) and isinstance(y, pd.Series) and not Timing.of(y):
             y = timing.attached(y.copy())
         return cls.read(y, **options)
+
+    def timed_by(self, index: pd.Index | None) -> "Labels":
+        """Return the labels with the groups or the order that an index of their rows implies.
+
+        A join or a file drops the `Timing` of labels from logs, but not their index. It is believed
+        only if the labels are serial along it, since it may as well hold sites and sample numbers.
+        """
+        timeline = Timeline.of(index) if self.groups is None else None
+        if timeline is None or (gap := timeline.gap(self.target)) is None:
+            return self
+        if timeline.units.any():
+            groups, splits = timeline.plan(self.target, gap)
+            return replace(self, groups=groups, splits=splits)
+        order, as_given = timeline.order, Memory.of(self.target)
+        in_order = (np.diff(order) > 0).all() or (as_given.labels and not as_given.sorted)
+        return self if in_order else replace(self, order=order)
 
     @property
     def ids(self) -> pd.Index:

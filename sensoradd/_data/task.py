@@ -159,8 +159,8 @@ class Binary(Task):
         return (means[1] - means[0]) / (np.sqrt(sum(variances) / 2) + 1e-12)
 
     def comparable(self, scores: Floats) -> Floats:
-        varies = np.ptp(scores) > 0
-        return (scores - scores.mean()) / scores.std() if varies else np.zeros(len(scores))
+        """Divide by the spread. Centring would hide what a drift does to a fold's scores."""
+        return scores / scores.std() if np.ptp(scores) > 0 else scores
 
 
 @dataclass(frozen=True)

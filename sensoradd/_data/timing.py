@@ -7,12 +7,14 @@ López de Prado (2018). Advances in Financial Machine Learning, chapter 7. Wiley
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from sensoradd._data.folds import Split
+from sensoradd._data.serial import Memory
 from sensoradd._data.task import Target
 from sensoradd._utils import Bools, Floats, Ints
 
@@ -32,6 +34,9 @@ _SHARED_CORRELATION = 0.2
 
 _MOMENTS_IN_A_GAP, _NEARLY_ALL = 8, 0.9
 """Units are compared this often, and only while this share of the latest ones still has rows."""
+
+_MEMORIES_IN_A_GAP = 2
+"""The labels' memory is about the horizon. If the window is unknown, it is taken to be as long."""
 
 _ZONE = re.compile(
     r"\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
@@ -67,21 +72,60 @@ class Timing(NamedTuple):
         data.attrs[_KEY] = self._asdict()
         return data
 
-    def plan(self, index: pd.Index, target: Target) -> tuple[Ints, list[Split] | None]:
+    def timeline(self, index: pd.Index) -> "Timeline":
+        """Return the units and times of an index that has this timing's levels."""
+        units = np.zeros(len(index)) if self.by is None else index.get_level_values(self.by)
+        return Timeline(pd.factorize(units)[0], _elapsed(index.get_level_values(self.time)))
+
+
+class Timeline(NamedTuple):
+    """Each row's unit, as a number, and its time, in seconds or in the times' own numbers."""
+
+    units: Ints
+    times: Floats
+
+    @classmethod
+    def of(cls, index: pd.Index | None) -> "Timeline | None":
+        """Return what an index says of units and times, if it may hold any.
+
+        The time is its level of dates, or else its last level if that holds numbers and has a name.
+        Without one they are row numbers, which a table that was shuffled on purpose still has.
+        """
+        if index is None:
+            return None
+        levels = [_as_dates(index.get_level_values(i)) for i in range(index.nlevels)]
+        dated = [i for i, level in enumerate(levels) if level.dtype.kind in "Mm"]
+        time = levels.pop(dated[-1] if dated else -1)
+        if time.hasnans or not (dated or (time.dtype.kind in "iuf" and time.name is not None)):
+            return None
+        units = pd.MultiIndex.from_arrays(levels or [np.zeros(len(time))]).factorize()[0]
+        return cls(units, _elapsed(time))
+
+    @property
+    def order(self) -> Ints:
+        """The rows in order of time, one unit after the other."""
+        return np.lexsort((self.times, self.units))
+
+    def gap(self, target: Target) -> float | None:
+        """Return the time within which rows are alike, as the labels show it, if there is any."""
+        order = self.order
+        memory, steps = Memory.of(target.take(order)), np.diff(self.times[order])
+        steps = steps[(steps > 0) & (np.diff(self.units[order]) == 0)]
+        if not memory.labels or memory.sorted or not len(steps):
+            return None
+        return _MEMORIES_IN_A_GAP * memory.labels * float(np.median(steps))
+
+    def plan(self, target: Target, gap: float) -> tuple[Ints, list[Split] | None]:
         """Return each row's group: its unit, or else its block of time. Blocks come with splits."""
-        level = index.get_level_values(self.time)
-        elapsed = level - level.min()
-        times = np.asarray(elapsed.total_seconds() if elapsed.dtype.kind == "m" else elapsed, float)
-        if self.by is not None:
-            units, names = pd.factorize(index.get_level_values(self.by))
-            if not _fail_together(units, times, target.task.halves(target.y), self.gap):
-                if len(names) >= _FEWEST_UNITS:
-                    return units.astype(np.intp), None
-                times = times + units * 2 * (times.max() + self.gap)  # One log after the other.
+        units, times = self
+        if units.any() and not _fail_together(units, times, target.task.halves(target.y), gap):
+            if units.max() + 1 >= _FEWEST_UNITS:
+                return units, None
+            times = times + units * 2 * (times.max() + gap)  # One log after the other.
         moments, places = np.unique(times, return_inverse=True)
         usual = pd.Series(target.y, dtype=float).groupby(places).median().to_numpy()
-        blocks = _blocks(moments, _may_start(usual, bool(target.task.classes)), self.gap)[places]
-        return blocks, _purged(times, blocks, self.gap)
+        blocks = _blocks(moments, _may_start(usual, bool(target.task.classes)), gap)[places]
+        return blocks, _purged(times, blocks, gap)
 
 
 def window_of(*parts: Any) -> float | None:
@@ -97,6 +141,21 @@ def has_zone(times: Any) -> Bools:
     """Mark the times, as text or as objects, that end in a zone."""
     found = (_ZONE.search(str(time).strip()) is not None for time in times)
     return np.fromiter(found, bool, len(times))
+
+
+def _as_dates(level: pd.Index) -> pd.Index:
+    """Return dates for a level of periods, or of dates as a file holds them; or else the level."""
+    if isinstance(level, pd.PeriodIndex):
+        return level.to_timestamp()
+    if level.inferred_type in ("string", "date", "datetime"):
+        with suppress(ValueError):
+            return pd.to_datetime(level, format="ISO8601", utc=True)
+    return level
+
+
+def _elapsed(times: pd.Index) -> Floats:
+    elapsed = times - times.min()
+    return np.asarray(elapsed.total_seconds() if elapsed.dtype.kind == "m" else elapsed, float)
 
 
 def _fail_together(units: Ints, times: Floats, y: Bools, gap: float) -> bool:

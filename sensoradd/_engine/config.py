@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from sensoradd._data import Binary, Labels, Task
@@ -80,13 +81,7 @@ class Config:
     @classmethod
     def on(cls, labels: Labels, validation: Validation | None = None, **parts: Any) -> "Config":
         """Return the configuration of a run on these labels. `parts` are those of `of`."""
-        if validation is None and labels.splits is not None:
-            if not labels.splits:
-                raise ValueError(
-                    "The log is too short to validate: no row is more than a window and a horizon "
-                    "from the others. Take a longer log, or a shorter window or horizon."
-                )
-            validation = CrossFit(labels.splits)
+        validation = validation_for(labels, CrossFit() if validation is None else validation)
         weighted = labels.weights is not None
         return cls.of(labels.task, weighted=weighted, validation=validation, **parts)
 
@@ -103,6 +98,23 @@ class Config:
             return as_learner(sensor.model, self.task, self.seed, self.weighted)
         except (TypeError, ValueError) as error:
             raise type(error)(f"Sensor {sensor.name!r}: {error}") from error
+
+
+def counts_folds(validation: Validation) -> bool:
+    """Tell whether a validation gives only a number of folds, and leaves their rows to the run."""
+    return isinstance(validation, CrossFit) and isinstance(validation.cv, Integral)
+
+
+def validation_for(labels: Labels, validation: Validation) -> Validation:
+    """Return the splits that labels from logs bring, unless the caller has asked for others."""
+    if labels.splits is None or not (counts_folds(validation) and validation == CrossFit()):
+        return validation
+    if not labels.splits:
+        raise ValueError(
+            "The log is too short to validate: no row is more than a window and a horizon "
+            "from the others. Take a longer log, or a shorter window or horizon."
+        )
+    return CrossFit(labels.splits)
 
 
 def _check_fusion(fusion: Any, task: Task, weighted: bool) -> None:

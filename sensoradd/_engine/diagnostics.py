@@ -1,12 +1,12 @@
 """The warnings that labels, groups and folds raise before any sensor is read."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
-from sensoradd._data import Folds, Target
-from sensoradd._utils import Bools, SensorWarning, kish, rarer_count
+from sensoradd._data import Folds, Memory, Target
+from sensoradd._utils import SensorWarning, kish, rarer_count
 
 _FEWEST_ROWS = 40
 """With fewer rows of a class, `Prune` keeps a prefix."""
@@ -17,13 +17,10 @@ _FEWEST_GROUPS, _FEWEST_WITH_CLASS = 10, 5
 _MOST_UNLEARNED = 0.5
 """Folds fail if over this share of a class is scored by models that had under two rows of it."""
 
-_SERIAL_SHARE, _SERIAL_Z = 0.8, 4
-"""Labels are serial if they change under this share as often as by chance, at this z."""
-
 
 def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
     """Yield the warnings about too few rows or groups, and about rows that are not independent."""
-    labels, groups, task, weights = folds.target.take(folds.target.counted)
+    labels, groups, task, weights = target = folds.target.take(folds.target.counted)
     y = task.halves(labels)
     yield from task.warnings
     if (rarer := rarer_count(folds.y[folds.scored])) < _FEWEST_ROWS:
@@ -48,23 +45,12 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
             f"A few rows carry most of the weight, so that one side of the labels is worth only "
             f"{worth:.0f} rows, and scores are noisy. Cap the largest weights, or label more rows.",
         )
-    if groups is None and is_serial(y):
-        yield SensorWarning(
-            "serial_labels",
-            f"Labels come in long runs: {np.count_nonzero(np.diff(y)) + 1:,} in {len(y):,} rows. "
-            "If neighbouring rows come from one machine, patient or period, pass groups: without "
-            "them the intervals are too narrow. If the rows were merely sorted, shuffle them. "
-            "Labels from logs.label need no groups, unless a join or a file has copied them.",
-        )
     if groups is not None:
-        classes = [labels == label for label in np.unique(labels)] if task.classes else []
-        count = len(np.unique(groups))
-        by_class = [count, *(len(np.unique(groups[rows])) for rows in classes)]
-        if count < _FEWEST_GROUPS or min(by_class) < _FEWEST_WITH_CLASS:
-            spread = ", with each class in at least 5" if classes else ""
+        if has_few_groups(target):
+            spread = ", with each class in at least 5" if task.classes else ""
             yield SensorWarning(
                 "few_groups",
-                f"{_shortage(count, min(by_class))} Gather 10 groups or more{spread}.",
+                f"{_shortage(*_group_counts(target))} Gather 10 groups or more{spread}.",
             )
         if starves_a_class(folds) and not is_confounded(folds.target):
             yield SensorWarning(
@@ -79,6 +65,25 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
             "The validation trains and tests on rows of the same group, so a sensor that only "
             "recognises groups can score well. For new groups, use CrossFit(5), and trust only "
             "the estimate.",
+        )
+
+
+def serial_warnings(memory: Memory, gap: int, gapped: bool) -> Iterator[SensorWarning]:
+    """Yield the warnings about rows in order of time. The folds keep the `gap` if `gapped`."""
+    if not memory.leaks:
+        return
+    if not gapped:
+        yield SensorWarning(
+            "serial_labels",
+            "Labels and readings both change slowly, and your validation is used as it is. Unless "
+            "it keeps neighbouring rows on one side, the scores are too high. The default does.",
+        )
+    if memory.span > gap:
+        yield SensorWarning(
+            "short_record",
+            "The record is short for how slowly it changes: it holds too few separate episodes to "
+            "tell a sensor that follows the label from one that drifted along with it. Later rows "
+            "may score far below the estimate. Record for longer, or on more machines.",
         )
 
 
@@ -118,6 +123,19 @@ def is_confounded(target: Target) -> bool:
     return groups is not None and any(len(np.unique(groups[side])) < 2 for side in (y, ~y))
 
 
+def has_few_groups(target: Target) -> bool:
+    """Tell whether the groups, or those that hold some class, are too few to rely on."""
+    count, with_rarest = _group_counts(target)
+    return count < _FEWEST_GROUPS or with_rarest < _FEWEST_WITH_CLASS
+
+
+def _group_counts(target: Target) -> tuple[int, int]:
+    """Count the groups, and those that hold the class that is in the fewest."""
+    groups = pd.Series(target.groups)
+    by_class = groups.groupby(target.y).nunique() if target.task.classes else [groups.nunique()]
+    return groups.nunique(), min(by_class)
+
+
 def _shortage(groups: int, with_rarer: int) -> str:
     if with_rarer == 1:
         return (
@@ -127,16 +145,3 @@ def _shortage(groups: int, with_rarer: int) -> str:
     if groups < _FEWEST_GROUPS:
         return f"With only {groups} groups, the score and its interval are unreliable."
     return f"A class occurs in only {with_rarer} groups, so the score and interval are unreliable."
-
-
-def is_serial(y: Bools) -> bool:
-    """Apply the Wald-Wolfowitz runs test, asking for an effect that is large as well as real.
-
-    References
-    ----------
-    Wald and Wolfowitz (1940), "On a test whether two samples are from the same population".
-    """
-    expected = 2 * int(y.sum()) * int((~y).sum()) / len(y)
-    spread = math.sqrt(max(expected * (expected - 1), 0) / (len(y) - 1))
-    changes = np.count_nonzero(np.diff(y))
-    return bool(changes < _SERIAL_SHARE * expected and expected - changes > _SERIAL_Z * spread)

@@ -7,12 +7,13 @@ rows, or share their labels as their next neighbours do not.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from sensoradd._data import Folds, Readings
+from sensoradd._data import Folds, Readings, Target
 from sensoradd._utils import Bools, Encoded, Floats, Ints, fill, rarer_count
 
 _LEAST_SHARE = 0.05
@@ -68,6 +69,9 @@ tight rows than this can be luck."""
 _MOST_COLUMNS, _MOST_QUERIES, _MOST_NEIGHBOURS, _MOST_DISTANCES = 64, 150, 2_000, 5_000_000
 """Bounds on the work: columns read, rows examined of each class, near copies of one row, and
 distances computed for a class."""
+
+_LINKS = 10
+"""A row is linked to so many of its near copies at most. The links of those join the rest."""
 
 _LEAST_QUERIES, _ROWS_FOR_VALUES = 50, 10_000
 """In a long table, this many rows are still examined, and this many show a column's values."""
@@ -125,26 +129,51 @@ def find_originals(sensors: Sequence[Readings], patterns: Ints, folds: Folds) ->
     return None
 
 
-def has_near_copies(sensors: Sequence[Readings], patterns: Ints, folds: Folds) -> bool:
-    """Tell whether much of a class has near copies in other groups, or was interpolated."""
-    first = _first_rows(patterns)
-    most = min(max(_MOST_NEAR_CELLS // len(first), 2 * _FEWEST_COLUMNS), _MOST_COLUMNS)
-    values, y = _table(sensors, first, most), folds.task.halves(folds.y)[first]
-    values = values[
-        [len(pd.unique(column[:_ROWS_FOR_VALUES])) >= _MANY_VALUES for column in values]
-    ]
-    if not len(values) or len(y) < 2 * _ROWS_PER_NEIGHBOUR or not rarer_count(y):
-        return False
-    groups = first if folds.groups is None else folds.groups[first]
-    if any(_has_close_neighbours(values, rows, groups) for rows in (y, ~y)):
-        return True
-    # A smooth path through time is made of segments too, but then in both classes.
-    low, high = sorted(_interpolated_share(values[:, rows], groups[rows]) for rows in (y, ~y))
-    return high >= _LEAST_NEAR_SHARE and low < high / _OTHER_CLASS_FACTOR
+class NearCopies(NamedTuple):
+    """The distinct rows in the columns that have many values, to search for near copies.
+
+    `y` says which half of the labels each is in, and `patterns` which stands for each given row.
+    """
+
+    values: Floats
+    y: Bools
+    groups: Ints
+    patterns: Ints
+
+    @classmethod
+    def among(
+        cls, sensors: Sequence[Readings], patterns: Ints, target: Target
+    ) -> "NearCopies | None":
+        """Return the search, unless there are too few such columns or rows."""
+        first = _first_rows(patterns)
+        most = min(max(_MOST_NEAR_CELLS // len(first), 2 * _FEWEST_COLUMNS), _MOST_COLUMNS)
+        values, y = _table(sensors, first, most), target.task.halves(target.y)[first]
+        values = values[
+            [len(pd.unique(column[:_ROWS_FOR_VALUES])) >= _MANY_VALUES for column in values]
+        ]
+        if not len(values) or len(y) < 2 * _ROWS_PER_NEIGHBOUR or not rarer_count(y):
+            return None
+        return cls(values, y, first if target.groups is None else target.groups[first], patterns)
+
+    def clusters(self) -> Ints | None:
+        """Number the rows so that near copies share a number; None if few cross between groups."""
+        radius = max(_copy_radius(self.values, rows, self.groups) for rows in (self.y, ~self.y))
+        return _clusters(_standardised(self.values), radius)[self.patterns] if radius else None
+
+    def are_interpolated(self) -> bool:
+        """Tell whether much of one class was interpolated.
+
+        A smooth path through time is made of segments too, but then in both classes.
+        """
+        low, high = sorted(
+            _interpolated_share(self.values[:, rows], self.groups[rows])
+            for rows in (self.y, ~self.y)
+        )
+        return high >= _LEAST_NEAR_SHARE and low < high / _OTHER_CLASS_FACTOR
 
 
-def _has_close_neighbours(values: Floats, rows: Bools, groups: Ints) -> bool:
-    """Tell whether, for many of `rows`, the distances to the neighbours jump after a few."""
+def _copy_radius(values: Floats, rows: Bools, groups: Ints) -> float:
+    """Return the distance at which, for many of `rows`, a few near neighbours end; or else 0."""
     queries = _sample(np.flatnonzero(rows), len(rows))
     count = min(_MOST_NEIGHBOURS, len(rows) // _ROWS_PER_NEIGHBOUR)
     distances, neighbours = _nearest(values, queries, count)
@@ -154,10 +183,20 @@ def _has_close_neighbours(values: Floats, rows: Bools, groups: Ints) -> bool:
     crossing = (groups[neighbours] != groups[queries, None]).cumsum(axis=1)[places] > 0
     near, other = crossing & (ratios[places] < _GAP), ~rows[neighbours]
     tight = near & (ratios[places] < _TIGHT_GAP) & ~other[:, 0]
-    if tight.sum() >= _NEARLY_ALL * max(len(queries), _LEAST_TIGHT_ROWS):
-        return True
-    many = near.mean() >= _LEAST_NEAR_SHARE
-    return many and _give_labels_away(other[near, 0], other[:, 1:][places][near], rows.mean())
+    if tight.sum() < _NEARLY_ALL * max(len(queries), _LEAST_TIGHT_ROWS) and not (
+        near.mean() >= _LEAST_NEAR_SHARE
+        and _give_labels_away(other[near, 0], other[:, 1:][places][near], rows.mean())
+    ):
+        return 0.0
+    return float(np.median(np.sqrt(distances[:, :-1] * distances[:, 1:])[places][near]))
+
+
+def _clusters(points: Floats, radius: float) -> Ints:
+    """Number the sets of points that are linked by steps shorter than `radius`."""
+    found = scipy.spatial.KDTree(points).query(points, _LINKS, p=1, distance_upper_bound=radius)[1]
+    rows, places = np.nonzero(found < len(points))
+    links = scipy.sparse.coo_array((np.ones(len(rows)), (rows, found[rows, places])))
+    return np.asarray(scipy.sparse.csgraph.connected_components(links)[1], dtype=np.intp)
 
 
 def _interpolated_share(values: Floats, groups: Ints) -> float:

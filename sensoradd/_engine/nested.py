@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from numbers import Integral
+from itertools import chain
 from pickle import PicklingError
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensoradd._data import Folds, Split, Target, stratified_splits
-from sensoradd._engine.config import Config
+from sensoradd._data import Folds, Split, Target, stratified_splits, with_gap
+from sensoradd._engine.config import Config, counts_folds
 from sensoradd._engine.diagnostics import is_confounded, is_untestable
 from sensoradd._engine.order import GivenOrder
 from sensoradd._engine.run import Run
@@ -27,10 +27,11 @@ from sensoradd._engine.subsets import SubsetEvaluator
 from sensoradd._utils import Floats, Ints, rarer_count, subsample
 from sensoradd._utils.parallel import Job, run_jobs
 from sensoradd.estimate import Estimate
+from sensoradd.measures._interval import cross_validated
 from sensoradd.measures._tasks import evaluator_of
 from sensoradd.protocols import Selection
 from sensoradd.selection import KeepAll, Prune
-from sensoradd.validation import CrossFit, Holdout, Prequential
+from sensoradd.validation import Holdout, Prequential
 
 logger = logging.getLogger("sensoradd.estimate")
 
@@ -52,11 +53,13 @@ class Nested(NamedTuple):
     """The estimate, and the share of the outer folds in which each sensor was kept.
 
     `predictions` are those of the folds' models for the run's scored rows; NaN where not tested.
+    `signal` is whether they rank the rows clearly better than chance.
     """
 
     estimate: Estimate | None
     stability: dict[str, float]
     predictions: Floats | None = None
+    signal: bool = False
 
 
 def cross_validate(run: Run, order: GivenOrder) -> Nested:
@@ -72,30 +75,23 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     given = _given_splits(run, rows)
     forward = [] if given or groups is not None else _forward_splits(run.folds, rows, scored)
     splits = given or forward or _crossed_splits(target, scored, order.learned)
-    outer = Folds(y, groups, splits, task=task, weights=weights)
-    if not outer.splits:
+    if not splits:
         return Nested(None, {})
-    # The folds' models differ in scale, which costs a pooled ranking about 0.015 at 300 rows.
-    # Groups and periods stay as they are: their class shares differ, so their means should.
-    alike = groups is None and not forward and (not given or _stratified(outer))
-    scores, predictions, keeps = list[Floats](), list[Floats](), Counter[str]()
+    outer = with_gap(Folds(y, groups, splits, task=task, weights=weights), run.folds.gap, rows)
     offer = [source.take(rows) for source in offer] if len(rows) < len(run.folds.y) else offer
     folds = [(split, _inner_folds(run.folds, rows[split.train])) for split in outer.splits]
     job = partial(_fit_and_score, run.config, order, offer, folds)
-    for sensors, own, predicted in _run_folds(job, len(folds), run.config.n_jobs):
-        keeps.update(sensors)
-        predictions.append(predicted)
-        scores.append(task.comparable(own) if alike else own)
-    evaluator = evaluator_of(run.config.measure, target.take(outer.scored), run.config.seed)
+    kept, *by_fold = zip(*_run_folds(job, len(folds), run.config.n_jobs), strict=True)
+    scores, baselines, predictions = map(outer.gather, by_fold)
+    tested = run.folds.clustered.take(rows[outer.scored])
+    evaluator = evaluator_of(run.config.measure, tested, run.config.seed)
+    bounds, signal = cross_validated(evaluator, scores[outer.scored], baselines[outer.scored])
+    keeps = Counter(chain(*kept))
     names = dict.fromkeys([*(source.name for source in run.sources), *keeps])
-    pooled = outer.gather(scores)[outer.scored]
     by_row = np.full((len(run.folds.y), *task.shape), np.nan)
-    by_row[rows] = outer.gather(predictions)
-    return Nested(
-        Estimate(*evaluator.prediction_interval(pooled, order.inflation)),
-        {name: keeps[name] / len(outer.splits) for name in names},
-        by_row[run.folds.scored],
-    )
+    by_row[rows] = predictions
+    stability = {name: keeps[name] / len(folds) for name in names}
+    return Nested(Estimate(*bounds), stability, by_row[run.folds.scored], signal)
 
 
 def cross_validate_choice(run: Run, order: GivenOrder, kept: Sequence[int], cost: float) -> Nested:
@@ -144,15 +140,19 @@ def _fit_and_score(
     offer: Sequence[Source],
     folds: Sequence[tuple[Split, Folds]],
     number: int,
-) -> tuple[tuple[str, ...], Floats, Floats]:
-    """Choose sensors in an outer fold. Return them, and its test rows' scores and predictions."""
+) -> tuple[tuple[str, ...], Floats, Floats, Floats]:
+    """Return an outer fold's sensors, and its test rows' scores, baselines and predictions."""
     (train, test), inner = folds[number]
     run = order.replay(Run.on(config, inner), (source.take(train) for source in offer))
     model = SubsetEvaluator(run).deploy()
     readings = {source.name: source.readings for source in offer}
     scores = model.predict([readings[n].take(test) for n in model.sensors], len(test), raw=True)
-    scores -= model.task.link(model.baseline) - model.task.neutral(model.baseline)
-    return model.sensors, scores, model.task.predictions(scores, model.baseline)
+    task, baseline = model.task, model.baseline
+    scores -= task.link(baseline) - task.neutral(baseline)
+    baselines = np.broadcast_to(baseline, scores.shape)
+    # A fold of a few groups or one period may rightly have little spread, and so keeps its scale.
+    pooled = task.comparable(scores) if inner.clustered.groups is None else scores
+    return model.sensors, pooled, baselines, task.predictions(scores, baseline)
 
 
 def _given_splits(run: Run, rows: Ints) -> list[Split]:
@@ -161,8 +161,7 @@ def _given_splits(run: Run, rows: Ints) -> list[Split]:
     No split trains on a group that it tests.
     """
     validation = run.config.validation
-    built_in = isinstance(validation, CrossFit) and isinstance(validation.cv, Integral)
-    if built_in or isinstance(validation, Holdout | Prequential):
+    if counts_folds(validation) or isinstance(validation, Holdout | Prequential):
         return []
     folds = run.folds.restrict(rows)
     y, groups = folds.y, folds.groups
@@ -231,13 +230,6 @@ def _inner_folds(folds: Folds, rows: Ints) -> Folds:
     return replace(
         inner, splits=stratified_splits(inner.task.strata(inner.y), None, _FOLDS), delay=None
     )
-
-
-def _stratified(folds: Folds) -> bool:
-    """Tell whether every test has enough of each class, and its share to within rounding."""
-    halves = folds.task.halves(folds.y)
-    share, tests = halves[folds.scored].mean(), [halves[test] for _, test in folds.splits]
-    return all(rarer_count(y) >= FEWEST_ROWS and abs(y.sum() - share * len(y)) <= 1 for y in tests)
 
 
 def _too_few(target: Target) -> bool:

@@ -28,17 +28,9 @@ _MOST_COMPONENTS = 4
 
 
 class GivenOrder:
-    """The sensors come in an order that does not depend on these labels.
+    """The sensors come in an order that does not depend on these labels."""
 
-    Attributes
-    ----------
-    inflation
-        Widens the estimate's standard error for what one sample's error cannot see: that folds
-        share training rows, and that each chooses its own sensors. It is the ratio measured at
-        300 simulated rows.
-    """
-
-    learned, inflation = False, 1.4
+    learned = False
 
     def search(self, run: Run, sources: Iterable[Source], on_step: OnStep | None = None) -> Run:
         """Step through the sources until the rule stops, or the budget refuses one."""
@@ -60,11 +52,10 @@ class GivenOrder:
 class LearnedOrder(GivenOrder):
     """All sensors are available, and their order is learned from the rows that score them.
 
-    That makes noise look useful, so a replay learns the order and the stop afresh. The `inflation`
-    was measured on 100 rows of 50 sensors of noise.
+    That makes noise look useful, so a replay learns the order and the stop afresh.
     """
 
-    learned, inflation = True, 1.7
+    learned = True
 
     def __init__(self, rule: Rule) -> None:
         self._rough = rule == thorough()  # It stops so late that rough scores will do in a replay.
@@ -103,9 +94,9 @@ class LearnedOrder(GivenOrder):
     def _screen_and_score(
         self, run: Run, sources: Iterable[Source]
     ) -> tuple[Run, dict[str, "_Scored"]]:
-        """Return the run without copied rows, and each source's univariate score on the rest."""
+        """Return the run that has screened all the sources, and each one's univariate score."""
         sources = list(sources)
-        run = run.without_copies(sources)
+        run = run.screened(sources)
         return run, _score_each(run, sources if run.screening is None else self.offer(run))
 
 
@@ -158,7 +149,7 @@ def _forward(run: Run, scored: list[_Scored], held: Sequence[_Scored] = ()) -> l
         folds.target.take(rows),
         required=sum(i < len(held) or entry.source.required for i, entry in enumerate(leaders)),
         validated=[entry.validated for entry in leaders],
-        discounted=~raw | (folds.groups is not None),
+        discounted=~raw | (folds.clustered.groups is not None),
     )
     return [*(ranked[i] for i in order), *ranked[len(order) :]][len(held) :]
 

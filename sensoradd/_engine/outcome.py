@@ -18,20 +18,16 @@ from sensoradd._engine.probabilities import validated_probabilities
 from sensoradd._engine.run import Run, Step
 from sensoradd._engine.subsets import SubsetEvaluator, SubsetScorer
 from sensoradd._utils import EPSILON, Floats, SensorWarning
+from sensoradd.measures._interval import margin
 from sensoradd.selection._constraints import Limits
 from sensoradd.selection._prune import limits_of
 
-_NO_SIGNAL_Z = 2.5
-"""A kept set within this many standard errors of chance has shown nothing."""
+_CLEAR_Z = 6.0
+"""A run this many standard errors above chance has signal, whatever the slow estimate says."""
 
 _NOISE_Z = 3.5
-"""The standard errors that the best prefix of noise stays under. Pruning can lift noise further."""
-
-_CLEAR_Z, _CLEAR_Z_WITH_GROUPS = 6.0, 9.0
-"""A prefix this many standard errors above chance leaves the estimate's interval above it too."""
-
-_MANY_UNITS = 30
-"""With fewer groups than this, a standard error is too rough to do without the estimate."""
+"""The standard errors that the best prefix of noise stays under. It decides if there can be no
+estimate."""
 
 _MOST_RESCORED = 8
 """Of the sets that pruning only screened, the frontier scores about this many in full."""
@@ -61,6 +57,8 @@ class Outcome:
     def __init__(
         self, run: Run, order: GivenOrder, on_offer: Prices, chosen: SubsetEvaluator | None = None
     ) -> None:
+        if run.screening is not None and chosen is None:
+            run = run.following(run.screening.with_near_copies())
         self.run, self.order, self.on_offer, self.measure = run, order, on_offer, run.config.measure
         self.subsets, self.by_caller = chosen or SubsetEvaluator(run), chosen is not None
 
@@ -82,6 +80,12 @@ class Outcome:
             kept = self.subsets.kept
             return cross_validate_choice(self.run, self.order, kept, self.subsets.cost(kept))
         return cross_validate(self.run, self.order)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the estimate leaves room for a score at chance."""
+        estimate, chance = self.nested.estimate, self.run.evaluator.chance
+        return estimate is not None and not (self.nested.signal and estimate.low > chance)
 
     @cached_property
     def probabilities(self) -> Floats:
@@ -133,7 +137,7 @@ class Outcome:
         if not self.run.sources:
             advice = "Step one, or raise the budget."
             yield SensorWarning("no_signal", f"No sensor was acquired. {advice}")
-        elif (self.subsets.kept or not shortfall) and not self._beats_chance():
+        elif (self.subsets.kept or not shortfall) and not self._has_signal():
             yield SensorWarning(
                 "no_signal",
                 f"The kept sensors do not {self.run.folds.task.verb} clearly better than chance. "
@@ -141,7 +145,7 @@ class Outcome:
                 "or try other sensors.",
             )
         if self.run.screening is not None:
-            yield from self.run.screening.with_near_copies().warnings
+            yield from self.run.screening.warnings
 
     @property
     def _shortfall(self) -> str | None:
@@ -160,26 +164,22 @@ class Outcome:
                 best = max(best, scores[sensors])
         return sets
 
-    def _beats_chance(self) -> bool:
-        """Tell whether the run beats chance by more than choosing among noise could.
+    def _has_signal(self) -> bool:
+        """Tell whether the kept set beats chance by more than choosing among noise could.
 
-        The estimate decides, but it is slow, so a run that is far above chance goes without it.
+        The estimate's folds decide, but they are slow, so a run far above chance goes without them.
         Under a learned order, what counts as far grows with the number of sensors on offer.
         """
-        run, evaluator, subsets = self.run, self.run.evaluator, self.subsets
-        errors = map(evaluator.stderr, (subsets.fused, evaluator.noise))
-        stderr = max(evaluator.null_stderr, *errors)
-        lead = subsets.score(subsets.kept) - evaluator.chance
-        best = min(max(run.trace.scores) - evaluator.chance, lead)  # Limits may leave a poor set.
+        run, subsets, target = self.run, self.subsets, self.run.evaluator.target
+        if is_untestable(run.folds):
+            return False
         offered = len(self.order.offer(run)) if self.order.learned else 1
         luck = math.sqrt(2 * len(run.trace) * math.log(offered))
-        flawed = divides_groups(run.folds) or starves_a_class(run.folds)
-        dependable = evaluator.units >= _MANY_UNITS and not flawed
-        clear = _CLEAR_Z if evaluator.groups is None else _CLEAR_Z_WITH_GROUPS
-        if dependable and best > (clear + luck) * stderr:
+        best = max(step.pem for step in run.steps)  # Pruning can lift noise above every prefix.
+        above = subsets.score(subsets.kept) > run.evaluator.chance
+        sound = above and not divides_groups(run.folds) and not starves_a_class(run.folds)
+        if sound and margin(target, subsets.fused, best) > _CLEAR_Z + luck:
             return True
-        if lead <= _NO_SIGNAL_Z * stderr or is_untestable(run.folds):
-            return False
-        if estimate := self.nested.estimate:
-            return estimate.low > evaluator.chance
-        return best > (_NOISE_Z + luck) * evaluator.null_stderr
+        if self.nested.estimate:
+            return self.nested.signal
+        return above and margin(target._replace(groups=None), subsets.fused, best) > _NOISE_Z + luck

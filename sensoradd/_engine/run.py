@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Labels, plan_folds
+from sensoradd._data import Labels
 from sensoradd._engine.affordable import Affordable
 from sensoradd._engine.config import Config
 from sensoradd._engine.screening import Screening
@@ -99,13 +99,13 @@ class Run:
     @classmethod
     def start(cls, config: Config, labels: Labels) -> "Run":
         """Return the run on the caller's labels before any sensor. It screens what it is given."""
-        folds = plan_folds(config.validation, labels.target)
-        return cls.on(config, folds, Screening.start(labels.ids, folds, config.validation))
+        screening = Screening.start(labels, config.validation)
+        return cls.on(config, screening.plan.folds, screening)
 
     @classmethod
     def on(cls, config: Config, folds: Folds, screening: Screening | None = None) -> "Run":
         """Return the run on these folds before any sensor."""
-        scored = folds.target.take(folds.scored)
+        scored = folds.clustered.take(folds.scored)
         if not rarer_count(scored.y):
             raise ValueError(
                 f"The {len(scored.y)} rows that the validation scores are all of one class or "
@@ -119,21 +119,17 @@ class Run:
         affordable = Affordable(evaluator.chance)
         return cls(config, folds, evaluator, tally, trace, fused, origin, affordable, screening)
 
-    def step(self, sensor: Any, acquire: Callable[[Any], Source] | None = None) -> "Run":
-        """Acquire a sensor unless the rule refuses its cost, screen its readings, and add it.
-
-        `sensor` is a `Source`, or anything with a name and a cost that `acquire` turns into one.
-        """
+    def step(self, sensor: Any) -> "Run":
+        """Screen a `Source` and add it, unless the rule refuses its cost."""
         if reason := self.refusal(sensor.cost):
             unchanged: dict[str, Any] = {"gain": 0.0, "stderr": 0.0, "coverage": 0.0}
             last = replace(self.last, sensor=sensor.name, stop=True, reason=reason, **unchanged)
             return replace(self, last=last, reason=reason)
-        source = sensor if acquire is None else acquire(sensor)
-        run = self.without_copies([source])
+        run = self.screened([sensor])
         if run.screening is None:
-            return run.add(source)
-        screening = run.screening.with_faults_of(source.name)
-        return replace(run, screening=screening).add(screening.source(source.name))
+            return run.add(sensor)
+        screening = run.screening.with_faults_of(sensor.name)
+        return replace(run, screening=screening).add(screening.source(sensor.name))
 
     def add(self, source: Source) -> "Run":
         """Validate a sensor's model, fuse it with the others, measure that, and ask the rule."""
@@ -176,15 +172,22 @@ class Run:
             reason=reason,
         )
 
-    def without_copies(self, sources: Sequence[Source]) -> "Run":
-        """Look for copied rows with these readings too. If the rows in use change, start again."""
+    def screened(self, sources: Sequence[Source]) -> "Run":
+        """Let the screening see these readings too, before they are added."""
         if self.screening is None:
             return self
-        screening = self.screening.with_readings(sources)
-        if screening.folds is self.folds:
+        return self.following(self.screening.with_readings(sources))
+
+    def following(self, screening: Screening) -> "Run":
+        """Return the run under a new screening. If its rows or folds have changed, replay it."""
+        if screening is self.screening:
+            return self
+        if screening.plan.folds is self.folds:
             return replace(self, screening=screening)
+        config = replace(self.config, validation=screening.plan.validation)
         earlier = (screening.source(source.name) for source in self.sources)
-        return reduce(Run.add, earlier, Run.on(self.config, screening.folds, screening))
+        run = reduce(Run.add, earlier, Run.on(config, screening.plan.folds, screening))
+        return replace(run, reason=self.reason)
 
     def refusal(self, cost: float) -> str | None:
         """Return the rule's reason not to buy a sensor at `cost`, if it has one."""
@@ -202,7 +205,7 @@ class Run:
     def by_id(self, values: Floats) -> pd.DataFrame:
         """Return values of the scored rows by the caller's row ids."""
         assert self.screening is not None
-        return self.screening.by_id(values)
+        return self.screening.plan.by_id(values)
 
     def ranking(self, scores: Floats) -> pd.Series:
         """Return scores of the scored rows by the caller's row ids, best first."""

@@ -1,149 +1,185 @@
-"""What a run has found out about its rows and readings, and which rows it therefore uses."""
+"""What a run has found out about its rows and readings, and which plan it therefore follows."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 
-from sensoradd._data import Folds, plan_folds
-from sensoradd._engine.diagnostics import label_warnings
-from sensoradd._engine.duplicates import find_originals, has_near_copies, refine_patterns
+from sensoradd._data import Labels, Memory, Readings
+from sensoradd._engine.diagnostics import has_few_groups, serial_warnings
+from sensoradd._engine.duplicates import NearCopies, find_originals, refine_patterns
 from sensoradd._engine.faults import sensor_warnings
+from sensoradd._engine.plan import Plan
 from sensoradd._engine.source import Source
-from sensoradd._utils import Floats, Ints, SensorWarning, listing, rarer_count
+from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.protocols import Validation
-from sensoradd.validation import CrossFit, Holdout
 
 _LEAST_DIVIDED = 0.2
 """Equal rows leak if this share of the scored rows has an equal row in training. Runs of equal
 rows that cross a fold's edge give less."""
 
+_SHARE_A_FOLD = (
+    "Each set of them shares a fold and counts as one. If they are copies, remove them. If they "
+    "come from one machine or patient, pass groups."
+)
 _TOO_HIGH = (
     "A model that trained on such a row knows the other's label, so the score and the estimate "
     "are too high. Remove the copies, or pass groups that keep each row and its copies together."
 )
 
+Warnings = tuple[SensorWarning, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """The checks on the caller's rows. A run uses only one row of each set of exact copies.
+    """The checks on the caller's rows.
 
-    `planned` are the folds of all rows, and `folds` those of the rows in use. `sources` holds each
-    sensor read so far, on all rows. `patterns` gives rows with equal readings the same number, and
-    `originals` gives the position of the row that stands for each.
+    Attributes
+    ----------
+    patterns
+        Numbers that rows share if their readings are equal.
+    memory
+        How serial the rows in use are.
+    sources, searched
+        Each sensor read so far, on all rows; and their number at the last search for near copies.
     """
 
-    ids: pd.Index
-    validation: Validation
-    planned: Folds
-    folds: Folds
+    plan: Plan
     patterns: Ints
-    originals: Ints
-    about_labels: tuple[SensorWarning, ...]
-    about_copies: tuple[SensorWarning, ...] = ()
-    about_sensors: tuple[SensorWarning, ...] = ()
+    memory: Memory
     sources: dict[str, Source] = field(default_factory=dict)
+    searched: int = 0
+    about_copies: Warnings = ()
+    about_near_copies: Warnings = ()
+    about_sensors: Warnings = ()
 
     @classmethod
-    def start(cls, ids: pd.Index, folds: Folds, validation: Validation) -> "Screening":
+    def start(cls, labels: Labels, validation: Validation) -> "Screening":
         """Return the state before any sensor."""
-        rows = np.arange(len(ids))
-        return cls(ids, validation, folds, folds, 0 * rows, rows, tuple(label_warnings(folds)))
+        plan = Plan.of(labels, validation)
+        return cls(plan, 0 * plan.originals, Memory.of(plan.target)).with_plan(plan)
 
     @property
-    def warnings(self) -> tuple[SensorWarning, ...]:
+    def warnings(self) -> Warnings:
         """All the warnings so far."""
-        return (*self.about_copies, *self.about_labels, *self.about_sensors)
+        plan, copies = self.plan, self.about_copies or self.about_near_copies
+        gap = plan.folds.gap if plan.is_free else plan.gap
+        serial = serial_warnings(self.memory, gap, plan.is_free)
+        return (*copies, *plan.warnings, *serial, *self.about_sensors)
 
     def source(self, name: str) -> Source:
         """Return a sensor on the rows in use."""
-        source = self.sources[name]
-        return source if self.folds is self.planned else source.take(np.unique(self.originals))
-
-    def by_id(self, values: Floats) -> pd.DataFrame:
-        """Return the scored rows' `values` by id, in stream order. A copy has its original's."""
-        places = np.full(len(self.ids), -1)
-        places[np.unique(self.originals)[self.folds.scored]] = np.arange(len(values))
-        rows = self.planned.scored[places[self.originals[self.planned.scored]] >= 0]
-        return pd.DataFrame(values[places[self.originals[rows]]], self.ids[rows])
+        return self.plan.take(self.sources[name])
 
     def with_faults_of(self, name: str) -> "Screening":
         """Add the warnings about one sensor's readings."""
-        source, target = self.source(name), self.folds.target
+        source, target = self.source(name), self.plan.folds.clustered
         if target.weights is not None:
             source, target = source.take(target.counted), target.take(target.counted)
         found = (*source.warnings, *sensor_warnings(name, source.readings, target))
         return replace(self, about_sensors=(*self.about_sensors, *found))
 
     def with_readings(self, sources: Sequence[Source]) -> "Screening":
-        """Take in more readings, and decide afresh which rows are exact copies."""
+        """Take in more readings, and decide afresh which rows to use and how to fold them."""
         new = {source.name: source for source in sources if source.name not in self.sources}
         if not new:
             return self
-        added = (source.readings for source in new.values())
-        patterns = reduce(refine_patterns, added, self.patterns)
+        patterns = reduce(refine_patterns, (s.readings for s in new.values()), self.patterns)
         state = replace(self, sources=self.sources | new, patterns=patterns)
-        readings = [source.readings for source in state.sources.values()]
-        originals = find_originals(readings, patterns, self.planned)
-        if originals is None and self.folds is self.planned:
-            return state
+        state = state.with_plan(self._timed_plan(new.values()), new.values()).without_copies()
+        # The search takes as long as a step, so it waits until the sensors have doubled.
+        return state.with_near_copies() if len(state.sources) >= 2 * self.searched else state
+
+    def with_plan(self, plan: Plan, new: Iterable[Source] = ()) -> "Screening":
+        """Follow a plan, with the gap and blocks that its rows need. `new` are yet to be tested."""
+        memory = self.memory
+        if plan is not self.plan:
+            memory, new = Memory.of(plan.target), self.sources.values()
+        tables = (plan.take(source).readings.values for source in new)
+        memory = memory.with_readings(tables, plan.target)
+        return replace(self, plan=plan.with_serial(*memory.plan(plan.target)), memory=memory)
+
+    def without_copies(self) -> "Screening":
+        """Use only one row of each set of exact copies."""
+        plan, rows = self.plan, np.arange(len(self.patterns))
+        originals = find_originals(self._readings, self.patterns, plan.whole)
+        if np.array_equal(rows if originals is None else originals, plan.originals):
+            return self
         if originals is None:  # The new readings tell the rows apart after all.
-            fresh = self.start(self.ids, self.planned, self.validation)
-            fresh = replace(fresh, about_copies=self._about_lookalikes(), patterns=patterns)
-            return replace(fresh, about_sensors=self.about_sensors, sources=state.sources)
-        if np.array_equal(originals, self.originals):
-            return state
-        rows = np.unique(originals)
+            state = replace(self, about_copies=()).with_plan(replace(plan, originals=rows))
+            alike = plan.originals
+            divided = [np.isin(alike[test], alike[train]) for train, test in plan.whole.splits]
+            if np.concatenate(divided).mean() <= _LEAST_DIVIDED:
+                return state
+            finding = "Many rows repeat another in the label and in all readings of some sensors."
+            state = state.with_groups(alike, finding)
+            return replace(state, about_copies=state.about_near_copies)
         found = (
-            f"{len(originals) - len(rows):,} of the {len(originals):,} rows repeat another in the "
-            f"label and in every reading of {listing(state.sources)}."
+            f"{np.count_nonzero(originals != rows):,} of the {len(rows):,} rows repeat another in "
+            f"the label and in every reading of {listing(self.sources)}."
         )
-        folds = self._folds_of(rows)
+        state = self.with_plan(replace(plan, originals=originals))
+        folds = state.plan.folds
         if not rarer_count(folds.y[folds.scored]):
-            return replace(state, about_copies=_repeated_rows(found))
-        left = f"{len(rows):,} rows"
+            return replace(self, about_copies=_repeated_rows(found, _TOO_HIGH))
+        left = f"{len(folds.y):,} rows"
         if folds.y.dtype == bool:
             left = f"{folds.y.sum():,} positives and {(~folds.y).sum():,} negatives"
         advice = (
             f"They were left out, which leaves {left}. If they are copies, remove them, and do "
             "not oversample: a rare class needs no balancing here."
         )
-        state = replace(state, folds=folds, originals=originals)
-        labels = tuple(label_warnings(folds))
-        return replace(state, about_labels=labels, about_copies=_repeated_rows(found, advice))
+        return replace(state, about_copies=_repeated_rows(found, advice))
 
     def with_near_copies(self) -> "Screening":
-        """Look for near copies too. It takes too long to do at every step."""
-        readings = [source.readings for source in self.sources.values()]
-        patterns, folds = self.patterns, self.folds
-        if self.about_copies or not readings or not has_near_copies(readings, patterns, folds):
+        """Look for near copies. Those that share a fold go on doing so, whatever comes later."""
+        if self.searched == len(self.sources):
             return self
-        found = (
-            "Many rows are near copies of others with the same label, or lie between two such "
-            "rows, as after oversampling."
-        )
-        return replace(self, about_copies=_repeated_rows(found))
+        known = () if self.plan.alike is None else self.about_near_copies
+        state = replace(self, searched=len(self.sources), about_near_copies=known)
+        if not (search := NearCopies.among(self._readings, self.patterns, self.plan.labels.target)):
+            return state
+        if (alike := search.clusters()) is not None and not self._is_serial_beyond(alike):
+            return state.with_groups(alike, "Many rows are near copies of others of their label.")
+        if search.are_interpolated():
+            found = "Many rows lie between two others of their label, as after oversampling."
+            return replace(state, about_near_copies=_repeated_rows(found, _TOO_HIGH))
+        return state
 
-    def _folds_of(self, rows: Ints) -> Folds:
-        """Return the planned folds restricted to `rows`, or new ones if the caller fixed none."""
-        folds, validation = self.planned.restrict(rows), self.validation
-        plain = type(validation) is CrossFit and isinstance(validation.cv, int)
-        share = type(validation) is Holdout and isinstance(validation.rows, float)
-        if (plain and folds.groups is None) or (share and not rarer_count(folds.y[folds.scored])):
-            with suppress(ValueError):
-                return plan_folds(validation, folds.target)
-        return folds
+    def with_groups(self, alike: Ints, finding: str) -> "Screening":
+        """Make groups of rows that are alike, if the run may.
 
-    def _about_lookalikes(self) -> tuple[SensorWarning, ...]:
-        """Warn if rows that are alike in the sensors so far lie on both sides of the splits."""
-        alike, splits = self.originals, self.planned.splits
-        divided = np.concatenate([np.isin(alike[test], alike[train]) for train, test in splits])
-        found = f"Many rows repeat another in the label and in all of {listing(self.sources)}."
-        return _repeated_rows(found) if divided.mean() > _LEAST_DIVIDED else ()
+        A few tight clusters are left alone, since a sensor that tells the label has those too.
+        """
+        plan = replace(self.plan, alike=alike)
+        if not plan.is_free or has_few_groups(plan.target):
+            return replace(self, about_near_copies=_repeated_rows(finding, _TOO_HIGH))
+        about = _repeated_rows(finding, _SHARE_A_FOLD)
+        return replace(self, about_near_copies=about).with_plan(plan)
+
+    @property
+    def _readings(self) -> list[Readings]:
+        return [source.readings for source in self.sources.values()]
+
+    def _timed_plan(self, new: Iterable[Source]) -> Plan:
+        """Return the plan, or another if the first sensor to bring row ids tells their times."""
+        plan, ids = self.plan, next((s.ids for s in new if s.ids is not None), None)
+        if any(source.ids is not None for source in self.sources.values()):
+            return plan
+        labels = plan.labels.timed_by(ids)
+        return plan if labels is plan.labels else Plan.of(labels, plan.validation)
+
+    def _is_serial_beyond(self, alike: Ints) -> bool:
+        """Tell whether the record is serial even with one row of each set that is alike.
+
+        Its near rows are then only neighbours in time, which need a gap and blocks.
+        """
+        rows = self.plan.rows[np.sort(np.unique(alike[self.plan.rows], return_index=True)[1])]
+        target = self.plan.labels.target.take(rows)
+        tables = (readings.take(rows).values for readings in self._readings)
+        return Memory.of(target).with_readings(tables, target).leaks
 
 
-def _repeated_rows(finding: str, advice: str = _TOO_HIGH) -> tuple[SensorWarning]:
+def _repeated_rows(finding: str, advice: str) -> Warnings:
     return (SensorWarning("repeated_rows", f"{finding} {advice}"),)

@@ -30,6 +30,7 @@ from sensoradd._utils.checks import (
     listing,
     nearest,
     plain,
+    printable,
 )
 from sensoradd._utils.limits import (
     MAX_CATEGORIES,

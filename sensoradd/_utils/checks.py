@@ -1,6 +1,7 @@
 """Argument checks whose errors name the culprit, what arrived and what is allowed."""
 
 import math
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from sensoradd._utils.limits import MAX_COLUMNS, MAX_ROWS
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def check_count(what: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> None:
@@ -84,6 +87,11 @@ def listing(values: Iterable[Any], most: int = 6) -> str:
     """Quote the first few `values` for a message."""
     shown = [brief(plain(value)) for value in islice(values, most + 1)]
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal, as Python does."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def count(number: int, noun: str) -> str:

@@ -11,8 +11,8 @@ from typing import ParamSpec
 import typer
 
 from sensoradd._archive import check_output, may_write, same_file
-from sensoradd._utils import SensorWarning
-from sensoradd.cli._output import console, guarded_streams, printable
+from sensoradd._utils import SensorWarning, printable
+from sensoradd.cli._output import console, guarded_streams
 
 P = ParamSpec("P")
 

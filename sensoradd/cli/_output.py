@@ -17,12 +17,11 @@ import pandas as pd
 import typer
 from rich.console import Console
 
+from sensoradd._utils import printable
 from sensoradd.result import Result, Step
 
 _PROGRESS_SECONDS = 3.0
 """Work that is quicker than this needs no word of progress."""
-
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 # Where semicolons separate cells, a spreadsheet also starts a cell after one.
 _FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@])(?!-\d+$)")
@@ -68,11 +67,6 @@ def guarded_streams() -> Iterator[list[OSError]]:
 def console(*, stderr: bool) -> Console:
     """Return a console that prints text as it is."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that would steer a terminal, as Python does."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def show_facts(facts: Iterable[tuple[str, str]], out: Console) -> None:

@@ -7,10 +7,10 @@ import pandas as pd
 import typer
 
 from sensoradd import rules
-from sensoradd._utils import check_count
+from sensoradd._utils import check_count, printable
 from sensoradd.cli import _options
 from sensoradd.cli._options import FUSIONS, RULES, choice, option
-from sensoradd.cli._output import console, printable, show_facts
+from sensoradd.cli._output import console, show_facts
 from sensoradd.cli._tables import Reader, Roles, read_study
 from sensoradd.protocols import Rule
 from sensoradd.simulation import simulate as run_simulation
@@ -132,8 +132,7 @@ def _replayed(
     path: Path, roles: Roles, reader: Reader, sizes: list[int]
 ) -> dict[str, worlds.World]:
     study = read_study(path, roles, reader)
-    facts = [fact for fact in study.account if fact[0] != "Order"]
-    show_facts(facts + [("Warning", each.message) for each in study.warnings], console(stderr=True))
+    show_facts([fact for fact in study.account if fact[0] != "Order"], console(stderr=True))
     frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
     columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
     named: dict[str, int | None] = {f"{path.name}, {rows} rows": rows for rows in sizes}

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Target
-from sensoradd._engine.diagnostics import is_serial
+from sensoradd._data import Target, is_serial
 from sensoradd._engine.nested import FEWEST_ROWS
 from sensoradd._utils import Bools, SensorWarning, rarer_count
 from sensoradd.estimate import Estimate
 from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import RecentRows
 from sensoradd.measures import pem
+from sensoradd.measures._interval import interval
 from sensoradd.measures._tasks import evaluator_of
 
 _STRETCHES = 10
@@ -41,7 +41,7 @@ class Summary(NamedTuple):
         serial, estimate = rarer_count(y) > 0 and is_serial(y), None
         if rarer_count(y) >= FEWEST_ROWS:
             groups = np.arange(len(y)) * _STRETCHES // len(y) if serial else None
-            estimate = Estimate(*evaluator_of(pem, Target(y, groups)).interval(scores))
+            estimate = Estimate(*interval(evaluator_of(pem, Target(y, groups)), scores))
         ranking = pd.Series(scores, pd.Index(recent.ids[rows], tupleize_cols=False), name="score")
         ranking = ranking.sort_values(ascending=False, kind="stable")
         return cls(y, serial, pem(y, scores), estimate, ranking)

@@ -1,4 +1,4 @@
-"""The evaluator: a measure on a fixed set of rows, with its standard errors and intervals."""
+"""The evaluator: a measure on a fixed set of rows, with its standard errors."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,7 +8,6 @@ from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy
 
 from sensoradd._data import Target
 from sensoradd._utils import Floats, Ints, check_choice, check_part, kish, rarer_count
@@ -23,10 +22,6 @@ RESAMPLE_ROWS = 20_000
 _FEWEST_RESAMPLED = 500
 """A smaller sample keeps so many groups and rows of the rarer class, so that the rescaling
 holds."""
-
-_NEW_GROUPS = 1 / 3
-"""A prediction interval is for the score on new groups. Their number is this share of those
-seen."""
 
 
 class Evaluator(ABC):
@@ -93,18 +88,17 @@ class Evaluator(ABC):
         """The scores that say nothing."""
         return np.full((len(self.y), *self.task.shape), self.task.neutral(self.target.baseline))
 
+    @cached_property
+    def effective_units(self) -> list[float]:
+        """Kish's number of units in each half of the labels: a few may be large, or heavy."""
+        units = np.arange(len(self.y)) if self.groups is None else self.groups
+        halves, weights = self.task.halves(self.y), self.target.row_weights
+        return [kish(np.bincount(units, rows * weights)) for rows in (halves, ~halves)]
+
     @property
     @abstractmethod
-    def null_stderr(self) -> float:
-        """The standard error of the measure under the null hypothesis that scores are pure noise.
-
-        The scores' own standard error cannot stand in for it. With one positive row, that is zero.
-        """
-
-    @property
-    @abstractmethod
-    def noise(self) -> Floats:
-        """Uninformative scores, whose standard error shows what luck can do on these groups."""
+    def floor(self) -> float | None:
+        """The least that the measure can be, or None if it has no limit, as a skill has none."""
 
     @abstractmethod
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
@@ -132,18 +126,9 @@ class Evaluator(ABC):
         """Return the standard error of `score`."""
         return float(np.linalg.norm(self.deviation(scores)))
 
-    def interval(self, scores: Floats, inflation: float = 1.0) -> tuple[float, float, float]:
-        """Return the score and its 95% bounds, with the standard error times `inflation`."""
-        value, z = self.score(scores), float(scipy.special.stdtrit(self._degrees_of_freedom, 0.975))
-        return value, *self._bounds(value, inflation * self.stderr(scores), z)
-
-    def prediction_interval(self, scores: Floats, inflation: float) -> tuple[float, float, float]:
-        """Return `interval`, widened if there are groups to cover the score on a few new ones."""
-        if self.groups is None:
-            return self.interval(scores, inflation)
-        value, low, high = self.interval(scores, math.sqrt(inflation**2 + 1 / _NEW_GROUPS))
-        least, most = self._unseen_bounds(value)
-        return value, min(low, least), max(high, most)
+    def against(self, scores: Floats, baselines: Floats) -> tuple[float, float]:
+        """Return `score` and `stderr`. A skill is measured against each row's own baseline."""
+        return self.score(scores), self.stderr(scores)
 
     @property
     @abstractmethod
@@ -162,10 +147,6 @@ class Evaluator(ABC):
     def _influence(self, scores: Floats) -> Floats | None:
         """Return each row's influence on the measure, if there is a formula for it."""
 
-    @abstractmethod
-    def _bounds(self, value: float, stderr: float, z: float) -> tuple[float, float]:
-        """Return the bounds that lie `z` standard errors from `value`, on a scale that suits it."""
-
     def _deviation(self, scores: Floats, influence: Floats | None) -> Floats:
         if influence is None:
             return self._bootstrap(scores)
@@ -174,30 +155,11 @@ class Evaluator(ABC):
         sums = np.bincount(self.groups, influence)
         return np.asarray(sums * math.sqrt(len(sums) / (len(sums) - 1)), dtype=float)
 
-    def _unseen_bounds(self, value: float) -> tuple[float, float]:
-        """Bound a score, given that some new units may be unlike all that were seen.
-
-        Their share is at most the exact 95% binomial bound. They are taken to score at chance for
-        the low bound, and perfectly for the high one.
-        """
-        unlike = 1 - 0.05 ** (1 / self.units)
-        return value + unlike * (self.chance - value), value + unlike * (self.ceiling - value)
-
     @cached_property
     def _strata(self) -> list[Any]:
         """Masks of the rows within which the bootstrap draws."""
         strata = self.y if self.task.classes else np.zeros(len(self.y))
         return [strata == stratum for stratum in np.unique(strata)[::-1]]
-
-    @cached_property
-    def _degrees_of_freedom(self) -> float:
-        """One less than Kish's effective number of units: a few may be large, or heavy."""
-        if self.groups is None and self.weights is None:
-            return self.units - 1
-        units = np.arange(len(self.y)) if self.groups is None else self.groups
-        halves, weights = self.task.halves(self.y), 1.0 if self.weights is None else self.weights
-        masses = (np.bincount(units, rows * weights) for rows in (halves, ~halves))
-        return max(min(map(kish, masses)) - 1, 1)
 
     def _measured(self, rows: Ints, scores: Floats) -> float:
         """Measure the `scores` of `rows`. The caller's function gets copies."""

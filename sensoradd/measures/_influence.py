@@ -18,10 +18,16 @@ from sensoradd._data import LeastSquares
 from sensoradd._utils import Encoded, Floats, Ints
 
 
-def skill(task: LeastSquares, y: Encoded, p: Floats, weights: Floats) -> tuple[float, Floats]:
-    """Return the share of the squared error that is saved: the Brier skill score, or R²."""
+def skill(
+    task: LeastSquares, y: Encoded, p: Floats, weights: Floats, baseline: Floats | None = None
+) -> tuple[float, Floats]:
+    """Return the share of the squared error that is saved: the Brier skill score, or R².
+
+    It is saved against the `baseline`, by default the mean of these rows.
+    """
+    baseline = task.baseline(y, weights) if baseline is None else baseline
     truth = task.outputs(y)
-    guesses = task.to_outputs(p), task.to_outputs(task.baseline(y, weights))
+    guesses = task.to_outputs(p), task.to_outputs(baseline)
     loss, null_loss = (weights * np.square(truth - guess).sum(axis=1) for guess in guesses)
     ratio = loss.sum() / null_loss.sum()
     return float(1 - ratio), (ratio * null_loss - loss) / null_loss.sum()

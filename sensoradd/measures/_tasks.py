@@ -1,4 +1,4 @@
-"""Each task's evaluator: its built-in measures, their errors, and the shape of their intervals."""
+"""Each task's evaluator: its built-in measures, and their errors."""
 
 import math
 from collections.abc import Callable
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Binary, Calibration, LeastSquares, Multiclass, Regression, Target, Task
-from sensoradd._utils import Floats, Ints, kish, subsample
-from sensoradd.measures._evaluator import RESAMPLE_ROWS, RESAMPLES, Evaluator
+from sensoradd._utils import Floats, Ints
+from sensoradd.measures._evaluator import Evaluator
 from sensoradd.measures._functions import average_hit_rate, average_qrecall, pem
 from sensoradd.measures._influence import accuracy, mean_pem, skill, somers_d
 from sensoradd.measures._ranking import Ranking, sorted_pem
@@ -23,19 +23,8 @@ MEASURES: dict[str, Measure] = {
 }
 """The built-in measures of binary labels."""
 
-_NULL_SKILL = 3
-"""The skill of the best multiple of pure noise is about a chi-square variable divided by the number
-of rows. That variable is under this bound nine times in ten."""
-
-_MOST_NULL_STDERR = 0.25
-"""The standard error under pure noise is at most this share of the measure's range. However few the
-rows, a score a few such errors above chance must still be possible."""
-
 _FLOORS = {"pem": -1.0, "accuracy": 0.0}
 """The least that each measure can be. Skill has no floor."""
-
-_MOST_LOG_FACTOR = 10.0
-"""An interval multiplies the headroom by at most e to this power, so that it stays finite."""
 
 
 def evaluator_of(measure: Measure | str, target: Target, seed: int = 0) -> Evaluator:
@@ -75,8 +64,6 @@ class RankingEvaluator(Evaluator):
     ----------
     DeLong, DeLong and Clarke-Pearson (1988), "Comparing the areas under two or more correlated
     receiver operating characteristic curves".
-
-    Wilson (1927), "Probable inference, the law of succession, and statistical inference".
     """
 
     built_in = MEASURES
@@ -93,22 +80,9 @@ class RankingEvaluator(Evaluator):
         shares = 2 * w * p / ((w @ p) * (w @ (1 - p)))
         return partial(_rank_loss, _midranks(reference, w), shares, w)
 
-    @cached_property
-    def null_stderr(self) -> float:
-        rows, weights = len(self.y), self.weights
-        if self._is_pem_rescaled:  # Mann and Whitney's variance.
-            sizes: list[float] = [self.rarer, rows - self.rarer]
-            if weights is not None:
-                sizes = [kish(weights[self.y]), kish(weights[~self.y])]
-            variance = (sum(sizes) + 1) / (3 * sizes[0] * sizes[1])
-            return (self.ceiling - self.chance) * math.sqrt(variance)
-        rng, sample = np.random.default_rng(self.seed), subsample(self.y, RESAMPLE_ROWS)
-        values = [self._measured(sample, rng.random(len(sample))) for _ in range(RESAMPLES)]
-        return float(np.std(values, ddof=1)) * math.sqrt(len(sample) / rows)
-
-    @cached_property
-    def noise(self) -> Floats:
-        return np.random.default_rng(0).random(len(self.y))
+    @property
+    def floor(self) -> float:
+        return self.score(-self._perfect)
 
     @property
     def _perfect(self) -> Floats:
@@ -129,31 +103,12 @@ class RankingEvaluator(Evaluator):
         centred = placements - np.average(placements, weights=self.weights)
         return np.asarray(centred * self._shares * (self.ceiling - self.chance))
 
-    def _bounds(self, value: float, stderr: float, z: float) -> tuple[float, float]:
-        """Return Wilson's bounds, for the score as a share of its range.
-
-        They stay inside that range, and stay apart when a few rows happen to be ranked perfectly.
-        """
-        floor = self.score(-self._perfect)
-        span = self.ceiling - floor
-        if not (span > 0 and floor <= value <= self.ceiling):
-            return value - z * stderr, value + z * stderr
-        share = (value - floor) / span
-        size = share * (1 - share) * (span / stderr) ** 2 if stderr > 1e-12 * span else 0.0
-        if not size and value > self.chance and self.units < self.rarer:
-            return self._unseen_bounds(value)  # The groups agree exactly.
-        shrink = z * z / (size or min(self.rarer, self.units))
-        middle = (share + shrink / 2) / (1 + shrink)
-        half = math.sqrt(shrink * (share * (1 - share) + shrink / 4)) / (1 + shrink)
-        low, high = floor + span * (middle - half), floor + span * (middle + half)
-        return min(max(low, floor), value), max(min(high, self.ceiling), value)
-
     @cached_property
     def _is_pem_rescaled(self) -> bool:
         """Whether the measure is PEM on some scale, as AUC is, so that DeLong's errors serve it."""
         if isinstance(self.measure, str):
             return self.measure == "pem"
-        noise, span = self.noise, self.ceiling - self.chance
+        noise, span = np.random.default_rng(0).random(len(self.y)), self.ceiling - self.chance
         return all(
             abs(self.score(s) - self.chance - span * self._built_in("pem", self.target, s))
             < 1e-9 * span
@@ -184,15 +139,15 @@ class _SkillEvaluator(Evaluator):
         variance = -target.separation(self.neutral[rows])
         return partial(_squared_loss, self.task, reference, target.weights, variance)
 
-    @property
-    def null_stderr(self) -> float:
-        rows = len(self.y) if self.weights is None else kish(self.weights)
-        share = _NULL_SKILL / rows if self.measure == self.task.default_measure else rows**-0.5
-        return (self.ceiling - self.chance) * min(share, _MOST_NULL_STDERR)
+    def against(self, scores: Floats, baselines: Floats) -> tuple[float, float]:
+        if self.measure != self.task.default_measure:
+            return super().against(scores, baselines)
+        value, influence = skill(self.task, self.y, scores, self.target.row_weights, baselines)
+        return value, float(np.linalg.norm(self._deviation(scores, influence)))
 
     @property
-    def noise(self) -> Floats:
-        return self.neutral
+    def floor(self) -> float | None:
+        return _FLOORS.get(self.name)
 
     @property
     def _perfect(self) -> Floats:
@@ -213,18 +168,6 @@ class _SkillEvaluator(Evaluator):
 
     def _with_influence(self, name: str, target: Target, scores: Floats) -> tuple[float, Floats]:
         return self.built_in[name](self.task, target.y, scores, target.row_weights)
-
-    def _bounds(self, value: float, stderr: float, z: float) -> tuple[float, float]:
-        """Return bounds that are symmetric in the logarithm of the headroom, a mean loss."""
-        headroom = self.ceiling - value
-        if headroom <= 0 or not stderr:
-            low, high = self._unseen_bounds(value)
-            return min(low, value), max(high, value)
-        factor = math.exp(min(z * stderr / headroom, _MOST_LOG_FACTOR))
-        floor = _FLOORS.get(self.name, -math.inf)
-        return max(
-            self.ceiling - headroom * factor, min(floor, value)
-        ), self.ceiling - headroom / factor
 
 
 class ClassEvaluator(_SkillEvaluator):

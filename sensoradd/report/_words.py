@@ -102,6 +102,8 @@ def headline(result: Result) -> str:
         return "No set meets the limits"
     if not (kept or result.reason):
         return "No decision yet: no sensor has proved its worth"
+    if result.verdict == "undecided" and kept:
+        return "No decision yet: label more rows before you buy"
     if is_do_not_buy(result):
         return "Do not buy on this result"
     verb = "Keep" if result.reason else "So far, keep"
@@ -128,6 +130,8 @@ def findings(
         refused = result.reason == "budget"
         return {"Search": "The budget allowed no sensor." if refused else "It has not begun."}
     search = {"Search": _search(result)}
+    if result.validation:
+        search["Validation"] = f"{result.validation}."
     if not result.sensors:
         return {"Why": _shortfall(result) or "No sensor has been kept."} | search
     live = is_live(result)
@@ -135,6 +139,8 @@ def findings(
     if is_do_not_buy(result):
         verb = "rank" if task_name(result) == "binary" else "predict"
         chance = f"The best set found does not {verb} clearly better than chance."
+        if result.verdict == "undecided":
+            chance = "The best set found shows a signal, but its interval still reaches chance."
         return {"Why not": _shortfall(result) or chance} | expectation | search
     if live:
         return {"Saving": _live_saving(result)} | expectation | search

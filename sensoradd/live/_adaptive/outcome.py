@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Binary, Readings, Schema
+from sensoradd._data import Binary, Readings, Schema, is_serial
 from sensoradd._engine import Usage
 from sensoradd._engine.deployed import Member, Predictor, profiles_of
-from sensoradd._engine.diagnostics import is_serial
 from sensoradd._engine.nested import Nested
 from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count

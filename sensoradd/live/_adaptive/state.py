@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensoradd._engine.diagnostics import is_serial
+from sensoradd._data import is_serial
 from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import Budget
