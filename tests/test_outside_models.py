@@ -11,10 +11,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -234,6 +234,22 @@ def test_a_frozen_model_gets_its_columns_in_its_order_and_abstains_on_gaps():
     assert list(np.argsort(scores[1:].to_numpy())) == list(np.argsort(expected))
 
 
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_a_frozen_model_of_any_task_abstains_on_the_gaps_that_it_refuses(task):
+    frame, y = planted_target(task)
+    fitted = (LinearRegression() if task == "regression" else LogisticRegression()).fit(frame, y)
+    frame.loc[:29, "a"] = np.nan
+    step = Controller(y, model=FrozenEstimator(fitted)).step(Sensor("pump", frame))
+    assert step.score > 0.5
+
+
+def test_the_seed_reaches_the_candidates_of_a_search():
+    grid = {"model": [RandomForestClassifier(2)]}
+    model = GridSearchCV(Pipeline([("model", GaussianNB())]), grid, cv=2)
+    first, again = (own_scores(*planted(60), model=model, validation=CrossFit(2)) for _ in range(2))
+    assert first.equals(again)
+
+
 class KeepsNamesUnchecked(ClassifierMixin, BaseEstimator):
     """Stores its columns' names as CatBoost does, and goes by position."""
 
@@ -307,8 +323,6 @@ def test_a_column_that_a_river_pipeline_names_wrongly_is_not_taken_for_a_gap():
 
 @pytest.mark.parametrize("dtype", ["category", "str", "object"])
 def test_a_fit_that_fails_is_not_tried_again_on_the_same_table(dtype):
-    from sklearn.base import BaseEstimator, ClassifierMixin
-
     seen = []
 
     class Refuser(ClassifierMixin, BaseEstimator):

@@ -31,7 +31,7 @@ from sensoradd.models._integration import (
     neighbor_weights,
     squared_heom,
 )
-from sensoradd.models._river import RiverLearner, Row, fresh
+from sensoradd.models._river import RiverRow, fresh, seeded
 
 Proba: TypeAlias = dict[Any, float]
 """Each label's probability. It is empty where a member abstains."""
@@ -102,7 +102,7 @@ class ChunkEnsemble(base.Classifier):
         self.model, self.chunk_size, self.size = fresh(model), chunk_size, size
         self.integration = integration
         self.members: list[Any] = []
-        self._template = RiverLearner.of(model, seed=0).template
+        self._template = seeded(model, 0)
         self._newest, self._schema = fresh(self._template), Schema()
         self._rows: list[Any] = []
         self._labels: list[Any] = []
@@ -306,8 +306,8 @@ def _check_binary(labels: list[Any]) -> None:
         ) from error
 
 
-def _row(x: Any) -> Row:
-    return Row(x, [name for name, cell in _features(x).items() if cell is None])
+def _row(x: Any) -> RiverRow:
+    return RiverRow(x, [name for name, cell in _features(x).items() if cell is None])
 
 
 def _train(model: Any, rows: Sequence[Any], labels: Sequence[Any]) -> None:

@@ -127,6 +127,10 @@ class GaussianNB(_Incremental):
     _new_stream = GaussianStream
 
 
+STREAMS = {kind: kind._new_stream for kind in (Ramp, GaussianNB)}  # noqa: SLF001
+"""The stream form of each built-in model. A subclass may learn otherwise, and so has none."""
+
+
 def with_schema(model: Ramp | GaussianNB, schema: Schema) -> Ramp | GaussianNB:
     """Return an untrained copy of a model that already knows which columns are categorical."""
     untrained = type(model)(model.half_life)

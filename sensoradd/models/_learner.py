@@ -7,8 +7,9 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from sensoradd._data import Folds, Readings, Split, Target, rebalanced
+from sensoradd._data import Binary, Folds, Readings, Split, Target, Task, rebalanced
 from sensoradd._utils import Bools, Floats, Ints, clip_log_ratios, expit, logit, rarer_count
+from sensoradd._utils.limits import MAX_MAGNITUDE
 
 
 class FittedModel(Protocol):
@@ -74,7 +75,7 @@ class SupervisedLearner(Learner):
 
 
 class OutsideLearner(SupervisedLearner):
-    """Trains a classifier of which nothing is known, not even that it learns the class prior."""
+    """Trains a model of which nothing is known, not even that it learns the class prior."""
 
     def train(self, readings: Readings, target: Target) -> FittedModel:
         return super().train(readings, target) if readings.varies else Abstainer()
@@ -84,13 +85,16 @@ class OutsideLearner(SupervisedLearner):
 
         A margin, a model with balanced class weights and a slow learner all hold less of the
         prior than is taken out of their scores. A fold that holds many of the positives would
-        then be lifted as a whole, and noise would pass for signal.
+        then be lifted as a whole, and noise would pass for signal. Only a batch of binary
+        labels is at risk: the other tasks take out no prior.
         """
         splits = folds.sensor_splits
-        if folds.delay is None and (balanced := rebalanced(splits, folds.y, readings.present)):
+        if folds.delay is not None or not isinstance(folds.task, Binary):
+            return super().score_splits(readings, folds)
+        if balanced := rebalanced(splits, folds.y, readings.present):
             return self._refitted(readings, folds, balanced)
         shares = [folds.y[train].mean() for train, _ in splits if len(train)]
-        if folds.delay is not None or np.ptp(shares) <= 2 / len(folds.reference):
+        if np.ptp(shares) <= 2 / len(folds.reference):
             return super().score_splits(readings, folds)
         scores, biases = [], []
         for train, test in splits:
@@ -104,20 +108,20 @@ class OutsideLearner(SupervisedLearner):
 
 
 class Pretrained(Learner):
-    """Scores with a `model` that needs no training. It has `probabilities` and a field `share`.
+    """Scores with a `model` that needs no training. It has `predictions` and a field `share`.
 
-    Its mean probability is taken as the share of positives that it was trained on.
+    For binary labels, its mean probability is taken as the share of positives that trained it.
     """
 
     def __init__(self, model: Any) -> None:
         self.model = model
 
     def train(self, readings: Readings, target: Target) -> FittedModel:
-        return replace(self.model, share=_mean_probability(self.model.probabilities(readings), 0.5))
+        return replace(self.model, share=_mean_probability(self.model.predictions(readings), 0.5))
 
     def validate(self, readings: Readings, folds: Folds) -> Floats:
-        p = self.model.probabilities(readings)
-        return without_prior(p, _mean_probability(p[folds.reference], folds.share))
+        p = self.model.predictions(readings)
+        return as_scores(folds.task, p, _mean_probability(p[folds.reference], folds.share))
 
 
 @dataclass(frozen=True)
@@ -127,9 +131,9 @@ class GivenProbabilities:
     share: float
 
     def log_ratios(self, readings: Readings) -> Floats:
-        return without_prior(self.probabilities(readings), self.share)
+        return without_prior(self.predictions(readings), self.share)
 
-    def probabilities(self, readings: Readings) -> Floats:
+    def predictions(self, readings: Readings) -> Floats:
         return np.asarray(readings.values[0])
 
 
@@ -167,6 +171,13 @@ def without_prior(p: Floats, share: float | Floats) -> Floats:
     Left in, the share differs by fold or over time, and passes for signal on clustered labels.
     """
     return clip_log_ratios(logit(p) - logit(share))
+
+
+def as_scores(task: Task, p: Floats, share: Any) -> Floats:
+    """Turn another library's predictions into raw scores. A model that has diverged abstains."""
+    if isinstance(task, Binary):
+        return without_prior(np.clip(p, 0, 1), share)
+    return np.where(np.abs(p) <= 2 * MAX_MAGNITUDE, p, np.nan)
 
 
 def learned_before(trains: Bools, delay: int) -> Ints:

@@ -1,35 +1,36 @@
-"""river models as per-sensor models."""
+"""river's classifiers and regressors as per-sensor models."""
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from inspect import signature
-from itertools import count, product, repeat
+from itertools import count, product
 from typing import Any, NamedTuple
 
 import numpy as np
 from river import base
 
-from sensoradd._data import Folds, Readings, Target
-from sensoradd._utils import Bools, Floats, chunks, expit
+from sensoradd._data import BOOLEAN, Binary, Folds, Readings, Target, Task
+from sensoradd._utils import Bools, Floats, chunks
 from sensoradd.models._learner import (
     Abstainer,
     FittedModel,
     OutsideLearner,
+    as_scores,
     refuse_weights,
-    without_prior,
 )
 
 _SKIPPED = object()
-_BOOLEANS = (False, True)
 
 _PROBES = 4
 """How often a sample row is shown to a model to try a format: twice with each label."""
 
+_VOTE = 1 / (1 + math.exp(-1))
+"""Of two classes, a bare label counts as a margin of 1, as it does from scikit-learn's models."""
 
-class Row(NamedTuple):
+
+class RiverRow(NamedTuple):
     """A row for a river model, and the names of its missing cells.
 
     A model that insists on one of those, as `compose.Select` does, skips the row. So does one whose
@@ -45,9 +46,13 @@ class Row(NamedTuple):
             return False
         return self.call(lambda: model.learn_one(self.x, label, **weight), _SKIPPED) is not _SKIPPED
 
-    def predict(self, model: Any, labels: tuple[Any, ...]) -> float:
-        """Return the probability of the last of two `labels`, or NaN for no prediction."""
-        return float(self.call(lambda: _predict_one(model, self.x, *labels), math.nan))
+    def probabilities(self, model: Any, vote: float = 1.0) -> Mapping[Any, float]:
+        """Return the model's probabilities, if any. A bare label has the probability `vote`."""
+        try:
+            return self.call(lambda: model.predict_proba_one(self.x), None) or {}
+        except NotImplementedError:  # river's sign for a classifier that gives labels only.
+            label = self.call(lambda: model.predict_one(self.x), None)
+            return {} if label is None else {label: vote}
 
     def call(self, action: Callable[[], Any], skipped: Any) -> Any:
         """Return what `action` does, or `skipped` if the model cannot do with this row's gaps."""
@@ -62,24 +67,56 @@ class Row(NamedTuple):
         return skipped
 
 
-@dataclass(frozen=True)
-class RowFormat:
-    """How rows and labels are written for one model.
+@dataclass(frozen=True, eq=False)
+class RiverModel:
+    """A river model, which learns in place, and how rows and labels are written for it.
 
-    `labels` stand for the classes, in order. A category stays text unless `one_hot`. A
-    missing cell is None in the `imputed` columns, and is left out in the others.
+    The `task` spells the classes as the model knows them. A category stays text unless `one_hot`.
+    A missing cell is None in the `imputed` columns, and is left out in the others.
     """
 
-    labels: tuple[Any, ...]
+    model: Any
+    task: Task
     one_hot: bool
     imputed: frozenset[str]
+    share: Any = 0.5
 
-    def rows(self, readings: Readings) -> Iterator[Row]:
+    def log_ratios(self, readings: Readings) -> Floats:
+        p = np.empty((len(readings), *self.task.shape))
+        for position, row in enumerate(self.rows(readings)):
+            p[position] = self.predict(row)
+        return as_scores(self.task, p, self.share)
+
+    def learning(self, readings: Readings, target: Target) -> Iterator[float]:
+        """Learn a row at a time, and yield its weight, or 0 if the model skipped it."""
+        key, labels = target.weights is not None and _weight_key(self.model), self.task.classes
+        examples = self.rows(readings), target.y.tolist(), target.row_weights.tolist()
+        for row, y, weight in zip(*examples, strict=True):
+            named = {key: weight} if key else {}
+            yield weight * row.learn(self.model, labels[y] if labels else y, **named)
+
+    def predict(self, row: RiverRow) -> Any:
+        """Return the quantity, the positive class's probability or every class's; or else NaN."""
+        if not self.task.classes:
+            number = row.call(lambda: self.model.predict_one(row.x), None)
+            return math.nan if number is None else number
+        if not isinstance(self.task, Binary):
+            answer = row.probabilities(self.model)
+            p = np.array([answer.get(label, 0.0) for label in self.task.classes], dtype=float)
+            return p / p.sum() if p.sum() > 0 else math.nan
+        if not (answer := row.probabilities(self.model, _VOTE)):
+            return math.nan
+        negative, positive = self.task.classes
+        if positive is not True and positive not in answer and negative not in answer:
+            raise ValueError(f"predict_proba_one gave {list(answer)}, not its training labels.")
+        return float(answer[positive] if positive in answer else 1 - answer.get(negative, 1.0))
+
+    def rows(self, readings: Readings) -> Iterator[RiverRow]:
         """Yield each row."""
         columns = list(zip(readings.schema.columns, readings.schema.categories, strict=True))
         for rows in chunks(len(readings), 10 * len(columns)):
             for values in readings.values[:, rows].T.tolist():
-                x, gaps = row = Row({}, [])
+                x, gaps = row = RiverRow({}, [])
                 for (name, categories), value in zip(columns, values, strict=True):
                     if value != value:
                         gaps.append(name)
@@ -91,109 +128,67 @@ class RowFormat:
                         x |= {f"{name}={c}": float(i == value) for i, c in enumerate(categories)}
                     else:
                         x[name] = str(categories[int(value)])
-                yield row if len(gaps) < len(columns) else Row({}, gaps)
+                yield row if len(gaps) < len(columns) else RiverRow({}, gaps)
 
 
-@dataclass(frozen=True, eq=False)
-class FittedRiver:
-    """A trained river classifier."""
-
-    model: Any
-    form: RowFormat
-    share: float
-
-    def log_ratios(self, readings: Readings) -> Floats:
-        p = [row.predict(self.model, self.form.labels) for row in self.form.rows(readings)]
-        return without_prior(np.array(p, dtype=float), self.share)
-
-
-@dataclass(frozen=True, eq=False)
 class RiverLearner(OutsideLearner):
-    """Trains row by row, since `learn_many` can give another model."""
+    """Trains a seeded copy of a model row by row, since `learn_many` can give another model."""
 
-    template: Any
-
-    @classmethod
-    def of(cls, model: Any, seed: int, weighted: bool = False) -> "RiverLearner":
-        """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
+    def __init__(self, model: Any, seed: int, weighted: bool = False) -> None:
         if weighted and not _weight_key(model):
             refuse_weights(model)
-        return cls(fresh(_seeded(model, seed, count(seed + 1))))
+        self.template = seeded(model, seed)
+        self._parts = list(_parts(self.template))
 
     def fit(self, readings: Readings, target: Target) -> FittedModel:
-        if not readings.varies:
-            return Abstainer()
-        return FittedRiver(*self._trained(readings, target), target.baseline)
+        model = self.untrained(readings, target.task)
+        for _ in model.learning(readings, target):
+            pass
+        return replace(model, share=target.baseline)
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        model, form = fresh(self.template), self.row_format(readings, folds.task.classes)
-        examples, counts = self._examples(form, readings, folds.target), [0.0, 0.0]
-        p, share = np.full((2, len(readings)), np.nan)
-        for position, row in enumerate(form.rows(readings)):
+        model, delay = self.untrained(readings, folds.task), folds.delay or 0
+        # Of two classes both must have been learned. Any other task has one count.
+        binary = isinstance(folds.task, Binary)
+        counts, learning = [0.0] * (1 + binary), model.learning(readings, folds.target)
+        p, share = np.full((len(readings), *folds.task.shape), np.nan), np.zeros(len(readings))
+        for position, row in enumerate(model.rows(readings)):
             if all(counts):
-                p[position] = row.predict(model, form.labels)
-                share[position] = counts[1] / sum(counts)
-            if position >= (folds.delay or 0):
-                due, label, weight = next(examples)
-                if due.learn(model, label, **weight):
-                    counts[label == form.labels[1]] += sum(weight.values()) or 1
-        return without_prior(abstain_while_stuck(p, readings), share)
+                p[position], share[position] = model.predict(row), counts[-1] / sum(counts)
+            if position >= delay:
+                counts[binary and int(folds.y[position - delay])] += next(learning)
+        # Until the readings have varied, the model follows only the prior.
+        low, high = (end.accumulate(readings.values, axis=1) for end in (np.fmin, np.fmax))
+        p[~(low < high).any(axis=0)] = np.nan
+        return as_scores(folds.task, p, share)
 
-    def row_format(self, readings: Readings, classes: tuple[Any, ...]) -> RowFormat:
-        """Return the format that changes least, of those that the model takes on a few rows.
+    def untrained(self, readings: Readings, task: Task) -> RiverModel:
+        """Return a new model with the format that changes least, of those it takes on a few rows.
 
         river has no flag for whether a model takes categories.
         """
         coded = [categories is not None for categories in readings.schema.categories]
-        encodings = self._encodings(classes)
         imputed = self._imputed(readings.schema.columns)
         *tried, plainest = (
-            RowFormat(labels, one_hot, imputed)
-            for labels, one_hot in product(encodings, [False, True] if any(coded) else [False])
+            RiverModel(None, spelled, one_hot, imputed)
+            for spelled, one_hot in product(self._spellings(task), sorted({False, any(coded)}))
         )
         gaps = np.isnan(readings.values)
         firsts = gaps[coded].argmin(axis=1) if any(coded) else [gaps.sum(axis=0).argmin()]
         sample = readings.take(np.repeat(firsts, _PROBES))
-        return next((form for form in tried if self._accepts(form, sample)), plainest)
+        form = next((form for form in tried if self._accepts(form, sample)), plainest)
+        return replace(form, model=fresh(self.template))
 
-    def _trained(self, readings: Readings, target: Target) -> tuple[Any, RowFormat]:
-        model, form = fresh(self.template), self.row_format(readings, target.task.classes)
-        for row, label, weight in self._examples(form, readings, target):
-            row.learn(model, label, **weight)
-        return model, form
-
-    def _examples(
-        self, form: RowFormat, readings: Readings, target: Target
-    ) -> Iterator[tuple[Row, Any, dict[str, float]]]:
-        """Yield each row, its label, and its weight under the name that the model knows."""
-        labels = [form.labels[y] if form.labels else y for y in target.y.tolist()]
-        weights: Iterable[dict[str, float]] = repeat({})
-        if target.weights is not None:
-            key = _weight_key(self.template)
-            weights = ({key: weight} for weight in target.weights.tolist())
-        return zip(form.rows(readings), labels, weights, strict=False)
-
-    def _encodings(self, classes: tuple[Any, ...]) -> list[tuple[Any, ...]]:
-        """Return the ways to write the labels, in the order in which to try them."""
-        own = classes != _BOOLEANS and self._takes(classes)
-        return [classes, _BOOLEANS] if own else [_BOOLEANS]
-
-    def _probe(self, model: Any, row: Row, labels: tuple[Any, ...], turn: int) -> None:
-        """Learn and predict one row, to see whether the model raises."""
-        row.learn(model, labels[turn % 2])
-        row.predict(model, labels)
-
-    @cached_property
-    def _parts(self) -> list[Any]:
-        return list(_parts(self.template))
-
-    def _takes(self, classes: tuple[Any, ...]) -> bool:
-        """Tell whether the model may learn these labels. river's binary ones take 0 and 1."""
-        if getattr(self.template, "_multiclass", False):
-            return True
+    def _spellings(self, task: Task) -> list[Task]:
+        """Return the ways to write the labels, in order. river's binary models take 0 and 1."""
+        if not isinstance(task, Binary):
+            return [task]
         models = [self.template, *(part for part in self._parts if hasattr(part, "learn_one"))]
         rivers = all(type(model).__module__.startswith("river.") for model in models)
-        return rivers and set(classes) == {0, 1}
+        own = getattr(self.template, "_multiclass", False) or (
+            rivers and set(task.classes) == {0, 1}
+        )
+        return [task, BOOLEAN] if own and task.classes != BOOLEAN.classes else [BOOLEAN]
 
     def _imputed(self, columns: tuple[str, ...]) -> frozenset[str]:
         """Return the columns that an imputer within the model fills where it finds None."""
@@ -203,11 +198,12 @@ class RiverLearner(OutsideLearner):
             return frozenset(columns)
         return frozenset(key for p in self._parts if isinstance(p, StatImputer) for key in p.stats)
 
-    def _accepts(self, form: RowFormat, sample: Readings) -> bool:
-        probe = fresh(self.template)
+    def _accepts(self, form: RiverModel, sample: Readings) -> bool:
+        probe, labels = replace(form, model=fresh(self.template)), form.task.classes
         try:
-            for i, row in enumerate(form.rows(sample)):
-                self._probe(probe, row, form.labels, i)
+            for turn, row in enumerate(probe.rows(sample)):
+                row.learn(probe.model, labels[turn % 2] if labels else float(turn))
+                probe.predict(row)
         except (TypeError, ValueError, KeyError):
             return False
         return True
@@ -218,22 +214,23 @@ class RiverStream:
 
     half_life = 0.0  # It may adapt at any pace, so it learns every row at once.
 
-    def __init__(self, learner: RiverLearner, classes: tuple[Any, ...]) -> None:
-        self._learner, self._model = learner, fresh(learner.template)
-        self._classes, self._probed = classes, False
-        self._format: RowFormat | None = None
-        self._rows = self._positives = 0
+    def __init__(self, model: Any, seed: int, pos_label: Any) -> None:
+        self._learner = RiverLearner(model, seed)
+        self._task: Task = Binary(_classes(model, pos_label))
+        self._model: RiverModel | None = None
+        self._probed, self._rows, self._positives = False, 0, 0
         self._low = self._high = np.array(np.nan)
 
     def updated(self, readings: Readings, y: Bools) -> "RiverStream":
         # The model is tried on the first rows, and again on the first that hold a category.
         coded = [bool(categories) for categories in readings.schema.categories]
         has_category = not np.isnan(readings.values[coded]).all()
-        if self._format is None or (has_category and not self._probed):
-            classes = self._classes if self._format is None else self._format.labels
-            self._format, self._probed = self._learner.row_format(readings, classes), has_category
-        for row, positive in zip(self._format.rows(readings), y.tolist(), strict=True):
-            row.learn(self._model, self._format.labels[positive])
+        if self._model is None or (has_category and not self._probed):
+            form = self._learner.untrained(readings, self._task)
+            self._model = replace(form, model=(self._model or form).model)
+            self._task, self._probed = form.task, has_category
+        for row, positive in zip(self._model.rows(readings), y.tolist(), strict=True):
+            row.learn(self._model.model, self._task.classes[positive])
         self._rows, self._positives = self._rows + len(y), self._positives + int(y.sum())
         self._low = np.fmin(self._low, np.fmin.reduce(readings.values, axis=1))
         self._high = np.fmax(self._high, np.fmax.reduce(readings.values, axis=1))
@@ -241,16 +238,9 @@ class RiverStream:
 
     def fitted(self) -> FittedModel:
         # While the sensor is stuck, the model could only echo recent labels.
-        if self._format is None or not (self._low < self._high).any():
+        if self._model is None or not (self._low < self._high).any():
             return Abstainer()
-        return FittedRiver(self._model, self._format, self._positives / self._rows)
-
-
-def abstain_while_stuck(p: Floats, readings: Readings) -> Floats:
-    """Set `p` to NaN until the readings have varied. Before that it follows only the prior."""
-    low, high = (end.accumulate(readings.values, axis=1) for end in (np.fmin, np.fmax))
-    p[~(low < high).any(axis=0)] = np.nan
-    return p
+        return replace(self._model, share=self._positives / self._rows)
 
 
 def last_step(model: Any) -> Any:
@@ -265,7 +255,7 @@ def _weight_key(model: Any) -> str:
     return next((name for name in ("w", "sample_weight") if name in parameters), "")
 
 
-def named_classes(model: Any, pos_label: Any) -> tuple[Any, Any]:
+def _classes(model: Any, pos_label: Any) -> tuple[Any, Any]:
     """Return the two labels of a live stream, whose negative one has not come yet.
 
     Their values matter only if a setting names them, as `desired_dist` does, or if 0 is the
@@ -275,7 +265,7 @@ def named_classes(model: Any, pos_label: Any) -> tuple[Any, Any]:
     for part in _parts(model):
         if isinstance(part, Mapping) and len(part) == 2 and positive in part:
             return next(label for label in part if label != positive), positive
-    return (1, 0) if pos_label == 0 else _BOOLEANS
+    return (1, 0) if pos_label == 0 else (False, True)
 
 
 def _settings(model: Any) -> dict[str, Any]:
@@ -295,6 +285,11 @@ def _parts(value: Any) -> Iterator[Any]:
     if isinstance(value, list | tuple):
         for item in value:
             yield from _parts(item)
+
+
+def seeded(model: Any, seed: int) -> Any:
+    """Return an untrained copy, with a seed wherever there was none."""
+    return fresh(_seeded(model, seed, count(seed + 1)))
 
 
 def _seeded(value: Any, seed: int, others: Iterator[int]) -> Any:
@@ -320,17 +315,3 @@ def _seeded(value: Any, seed: int, others: Iterator[int]) -> Any:
 def fresh(model: Any) -> Any:
     """Return an untrained copy. river's clones share their `*args`, such as an imputer's means."""
     return copy.deepcopy(model.clone() if hasattr(model, "clone") else model)
-
-
-def _predict_one(model: Any, row: dict[str, Any], negative: Any, positive: Any) -> float:
-    try:
-        answer = model.predict_proba_one(row)
-    except NotImplementedError:  # river's sign for a classifier that gives labels only.
-        label = model.predict_one(row)
-        return math.nan if label is None else float(expit(1 if label == positive else -1))
-    if not answer:
-        return math.nan
-    if positive is not True and positive not in answer and negative not in answer:
-        raise ValueError(f"predict_proba_one gave {list(answer)}, not its training labels.")
-    p = answer[positive] if positive in answer else 1 - answer.get(negative, 1.0)
-    return min(max(float(p), 0.0), 1.0) if p == p else math.nan

@@ -1,4 +1,4 @@
-"""How weights and groups reach the parts of a scikit-learn model."""
+"""How seeds, weights and groups reach the parts of a scikit-learn model. Import it late."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -6,6 +6,11 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn import calibration, clone, compose, config_context, feature_selection, model_selection
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object, process_routing
 
 from sensoradd._data import Target
 
@@ -15,13 +20,11 @@ _NOT_ROUTED = NotImplementedError, TypeError, ValueError
 """What scikit-learn raises if a part has no routing, no part asks, or a part has not answered."""
 
 
-def parts(value: Any) -> Iterator[Any]:
+def _parts(value: Any) -> Iterator[Any]:
     """Yield a model and every setting within it, a search's candidates too, at any depth.
 
     A frozen model learns nothing and is shared with the caller, so it is left out.
     """
-    from sklearn.frozen import FrozenEstimator
-
     if isinstance(value, FrozenEstimator | type):
         return
     yield value
@@ -29,7 +32,29 @@ def parts(value: Any) -> Iterator[Any]:
         value = value.get_params(deep=False)
     if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from parts(item)
+            yield from _parts(item)
+
+
+def prepared(model: Any, seed: int) -> Any:
+    """Return an unfitted copy, with a seed wherever there was none, and a score for each class."""
+    model = clone(model, safe=False)
+    for part in _parts(model):
+        settings = part.get_params(deep=False) if hasattr(part, "get_params") else {}
+        if settings.get("random_state", 0) is None:
+            part.set_params(random_state=seed)
+        elif hasattr(part, "get_n_splits") and getattr(part, "random_state", 0) is None:
+            part.random_state = seed
+        # Scores of three pairs would pass for those of three classes. The fit is the same.
+        if getattr(part, "decision_function_shape", None) == "ovo":
+            part.decision_function_shape = "ovr"
+    return model
+
+
+def is_frozen(model: Any) -> bool:
+    """Tell whether a model is a `FrozenEstimator`, or a pipeline of nothing else."""
+    if isinstance(model, Pipeline):
+        return all(step in (None, "passthrough") or is_frozen(step) for _, step in model.steps)
+    return isinstance(model, FrozenEstimator)
 
 
 def requesting_weights(model: Any) -> Any:
@@ -37,13 +62,10 @@ def requesting_weights(model: Any) -> Any:
 
     Return None if metadata routing cannot take them to every predictor.
     """
-    from sklearn import clone, config_context
-    from sklearn.utils.metadata_routing import process_routing
-
     with config_context(enable_metadata_routing=True), suppress(*_NOT_ROUTED):
         if not _is_router(model := clone(model, safe=False)):
             return None
-        estimators = [part for part in parts(model) if hasattr(part, "fit")]
+        estimators = [part for part in _parts(model) if hasattr(part, "fit")]
         for part in estimators:
             predicts = hasattr(part, "predict")
             # A transformer gets them only if the caller said so.
@@ -67,9 +89,7 @@ def weight_key(model: Any) -> str:
     This serves a single estimator, and a wrapper around one that routing does not support, such as
     AdaBoost or CatBoost. No signature tells which of scikit-learn's wrappers pass weights on.
     """
-    from sklearn import calibration, compose, feature_selection, model_selection, pipeline
-
-    if isinstance(model, pipeline.Pipeline):
+    if isinstance(model, Pipeline):
         name, last = model.steps[-1]
         return (key := weight_key(last)) and f"{name}__{key}"
     inner = getattr(model, "estimator", getattr(model, "regressor", None))
@@ -86,10 +106,9 @@ def weight_key(model: Any) -> str:
     return key if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else ""
 
 
-def fit(estimator: Any, table: Any, y: Any, target: Target, routed: bool) -> None:
-    """Fit with any weights, by name unless they are `routed`, and any groups that it asks for."""
-    from sklearn import config_context
-
+def fitted(model: Any, table: Any, y: Any, target: Target, routed: bool) -> Any:
+    """Fit a copy with any weights, by name unless `routed`, and any groups that it asks for."""
+    estimator = clone(model, safe=False)
     groups, weights, options = target.groups, target.weights, {}
     if weights is not None:
         options[WEIGHT if routed else weight_key(estimator)] = weights / weights.mean()
@@ -99,11 +118,10 @@ def fit(estimator: Any, table: Any, y: Any, target: Target, routed: bool) -> Non
         options["groups"] = groups  # Without routing, a search still hands them to its splitter.
     with config_context(enable_metadata_routing=routed if options else None):
         estimator.fit(table, y, **options)
+    return estimator
 
 
 def _is_router(part: Any) -> bool:
-    from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
-
     return isinstance(get_routing_for_object(part), MetadataRouter)
 
 
@@ -116,9 +134,6 @@ def _request(part: Any, method: str, wanted: bool) -> bool:
 
 
 def _asks_for(name: str, part: Any, method: str) -> bool:
-    from sklearn import config_context
-    from sklearn.utils.metadata_routing import get_routing_for_object
-
     with config_context(enable_metadata_routing=True), suppress(NotImplementedError):
         return bool(get_routing_for_object(part).consumes(method, [name]))
     return False
@@ -126,8 +141,6 @@ def _asks_for(name: str, part: Any, method: str) -> bool:
 
 def _weighted(scoring: Any) -> Any:
     """Return a `scoring` argument whose scorers ask for the weights, if they take any."""
-    from sklearn.metrics import get_scorer
-
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, Mapping):

@@ -1,80 +1,130 @@
-"""scikit-learn estimators as per-sensor models."""
+"""scikit-learn's classifiers and regressors as per-sensor models."""
 
 import copy
 import re
-from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from sensoradd._data import Readings, Target, typed_frame
+from sensoradd._data import Binary, Readings, Target, Task, typed_frame
 from sensoradd._utils import Floats, expit, listing
-from sensoradd.models import _routing
-from sensoradd.models._coding import Coding
-from sensoradd.models._learner import FittedModel, OutsideLearner, refuse_weights, without_prior
+from sensoradd.models._coding import Coding, estimators
+from sensoradd.models._learner import Learner, OutsideLearner, Pretrained, as_scores, refuse_weights
 
 _ZERO_ONE = (0, 1)
 
 
-class SklearnModel(ABC):
-    """An estimator that was fitted here, on a table written by its `coding`."""
+def sklearn_learner(model: Any, task: Task, seed: int, weighted: bool) -> Learner:
+    """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
+    from sensoradd.models import _routing
 
-    estimator: Any
-    coding: Coding
-
-    @abstractmethod
-    def _predict(self, table: pd.DataFrame) -> Floats:
-        """Return its predictions for a table."""
-
-    def _where_present(self, readings: Readings, shape: tuple[int, ...] = ()) -> Floats:
-        """Return a prediction of this `shape` for each row that has a reading, and else NaN."""
-        p, rows = np.full((len(readings), *shape), np.nan), readings.present
-        if rows.any():
-            readings, coding = readings.take(rows), self.coding
-            gaps = np.isnan(readings.values).any(axis=1)
-            if (gaps & ~np.isnan(coding.fillers)).any() and self._takes_gaps(readings):
-                coding = self._unfilled
-            p[rows] = self._predict(coding.table(readings))
-        return p
-
-    @property
-    def _unfilled(self) -> Coding:
-        return replace(self.coding, fillers=np.full(len(self.coding.fillers), np.nan))
-
-    def _takes_gaps(self, readings: Readings) -> bool:
-        """Tell whether a library's model takes gaps in any column, though training had none."""
-        if not _is_from_library(self.estimator):
-            return False
-        empty = Readings(readings.schema, np.full((len(readings.values), 1), np.nan))
-        with suppress(Exception):
-            return bool(np.isfinite(self._predict(self._unfilled.table(empty))).all())
-        return False
+    template = _routing.prepared(model, seed)
+    last = getattr(template, "steps", [(None, template)])[-1][1]
+    pairs = getattr(last, "decision_function_shape", None) == "ovo"
+    if pairs and task.shape and not hasattr(last, "predict_proba"):
+        raise ValueError(
+            "The frozen model scores pairs of classes, and a score for each class is needed. "
+            "Set its decision_function_shape to 'ovr' before you freeze it."
+        )
+    if _routing.is_frozen(model):
+        return Pretrained(FittedFrozen(copy.deepcopy(model), task, _frozen_classes(model, task)))
+    if weighted and (requesting := _routing.requesting_weights(template)) is not None:
+        return SklearnLearner(requesting, routed=True)
+    if weighted and not _routing.weight_key(template):
+        refuse_weights(model)
+    return SklearnLearner(template)
 
 
 @dataclass(frozen=True, eq=False)
-class FittedSklearn(SklearnModel):
-    """A binary classifier. `positive` is the column of the positive class."""
+class _Fitted:
+    """A fitted estimator. `classes` gives the task's number for each class that it knows."""
 
     estimator: Any
-    share: float
+    task: Task
+    classes: list[int]
+    share: Any = 0.5
+
+    @property
+    def positive(self) -> int:
+        """The place of the positive class among the estimator's two."""
+        return self.classes.index(1)
+
+    def _predict(self, X: Any) -> Floats:
+        """Return the quantity, or the positive class's probability, or that of every class."""
+        estimator, binary = self.estimator, isinstance(self.task, Binary)
+        if not self.classes:
+            return np.reshape(estimator.predict(X), len(X))
+        if hasattr(estimator, "predict_proba"):
+            own = estimator.predict_proba(X)
+        elif hasattr(estimator, "decision_function"):
+            own = _from_margins(np.reshape(estimator.decision_function(X), (len(X), -1)))
+        else:
+            known = np.asarray(getattr(estimator, "classes_", self.classes))
+            own = np.reshape(estimator.predict(X), (-1, 1)) == known
+            own = expit(2.0 * own - 1) if binary else own
+        if np.shape(own) != (shape := (len(X), len(self.classes))):
+            raise ValueError(f"predict_proba must give shape {shape}, got {np.shape(own)}.")
+        p = np.zeros((len(X), len(self.task.classes)))
+        p[:, self.classes] = own
+        return p[:, 1] if binary else p
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedSklearn(_Fitted):
+    """An estimator that was fitted here, on a table written by its `coding`."""
+
     coding: Coding
-    positive: int = 1
 
     def log_ratios(self, readings: Readings) -> Floats:
-        return without_prior(self._where_present(readings), self.share)
+        p, rows = np.full((len(readings), *self.task.shape), np.nan), readings.present
+        if rows.any():
+            readings = readings.take(rows)
+            p[rows] = self._predict(
+                as_input(self.estimator, self._coding(readings).table(readings))
+            )
+        return as_scores(self.task, p, self.share)
 
-    def _predict(self, table: pd.DataFrame) -> Floats:
-        return _predict(self.estimator, as_input(self.estimator, table), self.positive)
+    def _coding(self, readings: Readings) -> Coding:
+        """Leave gaps unfilled for a library's model that takes them, though training had none."""
+        filled = np.isnan(readings.values).any(axis=1) & ~np.isnan(self.coding.fillers)
+        if filled.any() and _is_from_library(self.estimator):
+            unfilled = replace(self.coding, fillers=np.full(len(filled), np.nan))
+            empty = unfilled.table(Readings(readings.schema, unfilled.fillers[:, None]))
+            with suppress(Exception):
+                if np.isfinite(self._predict(as_input(self.estimator, empty))).all():
+                    return unfilled
+        return self.coding
+
+
+@dataclass(frozen=True, eq=False)
+class FittedFrozen(_Fitted):
+    """An estimator that was fitted elsewhere. If it refuses gaps, rows with any abstain."""
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        return as_scores(self.task, self.predictions(readings), self.share)
+
+    def predictions(self, readings: Readings) -> Floats:
+        """Return each row's prediction, from the first kind of table that it takes."""
+        p, errors = np.full((len(readings), *self.task.shape), np.nan), []
+        complete = np.asarray(~np.isnan(readings.values).any(axis=0))
+        for rows, write in product([readings.present, complete], [typed_frame, Readings.to_frame]):
+            try:
+                if rows.any():
+                    p[rows] = self._predict(_as_fitted(self.estimator, write(readings.take(rows))))
+                return p
+            except (TypeError, ValueError) as error:
+                errors.append(error)
+        raise errors[-2]  # Its complaint about complete rows in the caller's own dtypes.
 
 
 @dataclass(frozen=True, eq=False)
 class SklearnLearner(OutsideLearner):
-    """Trains a classifier on the caller's table and labels, or plainer ones if it refuses.
+    """Trains on the caller's table and labels, or on plainer ones if the estimator refuses.
 
     `routed` is whether the `template` gets weights by scikit-learn's metadata routing.
     """
@@ -82,64 +132,38 @@ class SklearnLearner(OutsideLearner):
     template: Any
     routed: bool = False
 
-    @classmethod
-    def of(cls, model: Any, seed: int, weighted: bool = False) -> "SklearnLearner":
-        """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
-        from sklearn.base import clone
-
-        template = clone(model, safe=False)
-        for key, value in _settings(template).items():
-            if key.endswith("random_state") and value is None:
-                template.set_params(**{key: seed})
-            elif hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None:
-                value.random_state = seed  # A splitter has no `set_params`.
-        if weighted and (requesting := _routing.requesting_weights(template)) is not None:
-            return cls(requesting, routed=True)
-        if weighted and not _routing.weight_key(template):
-            refuse_weights(model)
-        return cls(template)
-
-    def fit(self, readings: Readings, target: Target) -> FittedModel:
-        if target.task.classes == _ZERO_ONE or not hasattr(self.template, "get_params"):
-            return self._fit(readings, target, [_ZERO_ONE])
-        if _is_from_library(self.template):
-            return self._fit(readings, target, [target.task.classes, _ZERO_ONE])
+    def fit(self, readings: Readings, target: Target) -> FittedSklearn:
+        classes, binary = target.task.classes, isinstance(target.task, Binary)
+        if binary and (classes == _ZERO_ONE or not hasattr(self.template, "get_params")):
+            return self._fit(readings, target, _ZERO_ONE)
+        if not binary or _is_from_library(self.template):
+            # XGBoost takes only numbers with none left out, so absent classes get the last ones.
+            absent = ~np.isin(np.arange(len(classes)), target.y)
+            numbers = tuple(np.argsort(np.argsort(absent, kind="stable")).tolist())
+            return self._fit(readings, target, classes, numbers)
         # Only a fit shows whether the caller's own estimator sets `classes_`, or counts on 0 and 1.
-        try:
-            plain = self._fit(readings, target, [_ZERO_ONE])
-        except (TypeError, ValueError, KeyError) as error:
+        plain = self._fit(readings, target, _ZERO_ONE, classes)
+        if plain.task.classes == _ZERO_ONE and hasattr(plain.estimator, "classes_"):
             with suppress(Exception):
-                return self._fit(readings, target, [target.task.classes])
-            raise error
-        if hasattr(plain.estimator, "classes_"):
-            with suppress(Exception):
-                own = self._fit(readings, target, [target.task.classes])
+                own = self._fit(readings, target, classes)
                 # One that sets `classes_` but still looks for 1 would learn nothing, or backwards.
                 if np.cov(own.log_ratios(readings), plain.log_ratios(readings))[0, 1] > 0:
                     return own
         return plain
 
-    def _fit(self, readings: Readings, target: Target, encodings: list[tuple[Any, ...]]) -> Any:
-        """Return the first fit that succeeds, of each encoding of the labels on each table."""
-        from sklearn.base import clone
+    def _fit(self, readings: Readings, target: Target, *spellings: Any) -> FittedSklearn:
+        """Return the first fit that succeeds, of each spelling of the labels on each table."""
+        from sensoradd.models._routing import fitted
 
         errors: dict[str, Exception] = {}
-        typed = hasattr(self.template, "get_params")
-        for labels in encodings:
-            y = replace(target.task, classes=labels).decode(target.y)
-            codings = list(Coding.options(readings, typed, self._categorical))
-            if self._is_bare_lightgbm:  # It would print each refusal of a name.
-                codings.sort(key=lambda coding: not coding.renamed)
-            tried: list[pd.DataFrame] = []
-            for coding in codings:
-                table = coding.table(readings)
-                if any(map(table.equals, tried)):
-                    continue
-                tried.append(table.copy())  # The estimator may write into its input.
-                estimator = clone(self.template, safe=False)
+        for labels in dict.fromkeys(spellings):
+            task = replace(target.task, classes=labels)
+            for coding, table in Coding.options(readings, self.template):
+                X, y = as_input(self.template, table), task.decode(target.y)
                 try:
-                    _routing.fit(estimator, as_input(estimator, table), y, target, self.routed)
-                    return self._fitted(estimator, coding, labels, target)
+                    estimator = fitted(self.template, X, y, target, self.routed)
+                    classes = _fitted_classes(estimator, task)
+                    return FittedSklearn(estimator, task, classes, target.baseline, coding=coding)
                 except MemoryError:
                     raise
                 except Exception as error:  # Some libraries refuse with a class of their own.
@@ -149,68 +173,49 @@ class SklearnLearner(OutsideLearner):
             raise first
         raise ValueError(" Then, given plainer input: ".join(errors)) from first
 
-    def _fitted(self, estimator: Any, coding: Coding, labels: Any, target: Target) -> FittedModel:
-        return FittedSklearn(
-            estimator, target.baseline, coding, _positive_column(estimator, labels)
+
+def as_input(estimator: Any, table: pd.DataFrame) -> Any:
+    """Return the table for a scikit-learn estimator, and an array for any other object."""
+    return table if hasattr(estimator, "get_params") else table.to_numpy()
+
+
+def _from_margins(margins: Floats) -> Floats:
+    """Turn a margin for each class, or one for the second of two, into probabilities."""
+    if margins.shape[1] == 1:
+        return np.asarray(expit(np.hstack([-margins, margins])))
+    return np.asarray(scipy.special.softmax(margins, axis=1))
+
+
+def _fitted_classes(estimator: Any, task: Task) -> list[int]:
+    """Number a fitted estimator's classes as the task does, or raise if the fit failed."""
+    labels, binary = task.classes, isinstance(task, Binary)
+    if not labels or (binary and labels == _ZERO_ONE and not _is_from_library(estimator)):
+        return list(labels)
+    known = list(getattr(estimator, "classes_", _ZERO_ONE if binary else labels))
+    if labels == _ZERO_ONE and 1 in known:  # A frozen last step may know -1 and 1.
+        return [int(label == 1) for label in known]
+    if not set(known) <= set(labels):
+        raise ValueError(f"It knows the classes {listing(known)}, not {listing(labels)}.")
+    if binary and pd.isna(getattr(estimator, "best_score_", 0)):
+        raise ValueError(f"Its search could not score the labels {listing(labels)}.")
+    return [labels.index(label) for label in known]
+
+
+def _frozen_classes(frozen: Any, task: Task) -> list[int]:
+    """Number a frozen model's classes. Of two, only the positive one need be spelled as in y."""
+    if not isinstance(task, Binary):
+        return _fitted_classes(frozen, task)
+    known = list(getattr(frozen, "classes_", _ZERO_ONE))
+    wanted = [label for label in (task.classes[1], 1) if label in known]
+    if len(known) != 2 or not wanted:
+        raise ValueError(
+            f"The frozen model knows the classes {listing(known)}. It needs two, with the "
+            "positive one spelled as in y, or as 1."
         )
-
-    @cached_property
-    def _categorical(self) -> bool:
-        """Whether some part of the model is known to tell categories from amounts."""
-        settings = ("categories", "categorical_features", "enable_categorical")
-        return any(
-            _is_lightgbm(part) or any(hasattr(part, name) for name in settings)
-            for part in _estimators(self.template)
-        )
-
-    @cached_property
-    def _is_bare_lightgbm(self) -> bool:
-        """Whether the table goes to LightGBM with no transformer on the way."""
-        parts = _estimators(self.template)
-        return any(map(_is_lightgbm, parts)) and not any(hasattr(p, "transform") for p in parts)
+    return [int(label == wanted[0]) for label in known]
 
 
-@dataclass(frozen=True, eq=False)
-class FittedFrozen:
-    """A classifier that was fitted elsewhere. If it refuses gaps, rows with any abstain."""
-
-    estimator: Any
-    share: float
-    positive: int
-
-    @classmethod
-    def of(cls, estimator: Any, pos_label: Any) -> "FittedFrozen":
-        """Wrap a copy of `estimator`, whose `share` is not known yet."""
-        classes = list(getattr(estimator, "classes_", [0, 1]))
-        wanted = [label for label in (pos_label, 1) if label in classes]
-        if len(classes) != 2 or not wanted:
-            raise ValueError(
-                f"The frozen model knows the classes {listing(classes)}. It needs two, with the "
-                "positive one spelled as in y, or as 1."
-            )
-        return cls(copy.deepcopy(estimator), 0.5, classes.index(wanted[0]))
-
-    def log_ratios(self, readings: Readings) -> Floats:
-        return without_prior(self.probabilities(readings), self.share)
-
-    def probabilities(self, readings: Readings) -> Floats:
-        """Return each row's probability, from the first kind of table that it takes."""
-        p, errors = np.full(len(readings), np.nan), []
-        complete = np.asarray(~np.isnan(readings.values).any(axis=0))
-        for rows, write in product([readings.present, complete], [typed_frame, Readings.to_frame]):
-            try:
-                if rows.any():
-                    p[rows] = self._predict(write(readings.take(rows)))
-                return p
-            except (TypeError, ValueError) as error:
-                errors.append(error)
-        raise errors[-2]  # Its complaint about complete rows in the caller's own dtypes.
-
-    def _predict(self, table: pd.DataFrame) -> Floats:
-        return _predict(self.estimator, as_fitted(self.estimator, table), self.positive)
-
-
-def as_fitted(frozen: Any, table: pd.DataFrame) -> Any:
+def _as_fitted(frozen: Any, table: pd.DataFrame) -> Any:
     """Return the columns that a frozen model was fitted on, in its order.
 
     LightGBM and CatBoost do not check the order themselves. A model that knows none of the table's
@@ -240,68 +245,11 @@ def _fitted_names(model: Any) -> list[str]:
     return [] if inner is None else _fitted_names(inner)
 
 
-def is_frozen(model: Any) -> bool:
-    """Tell whether a model is a `FrozenEstimator`, or a pipeline of nothing else."""
-    from sklearn.frozen import FrozenEstimator
-    from sklearn.pipeline import Pipeline
-
-    if isinstance(model, Pipeline):
-        return all(step in (None, "passthrough") or is_frozen(step) for _, step in model.steps)
-    return isinstance(model, FrozenEstimator)
-
-
-def _settings(model: Any) -> dict[str, Any]:
-    return model.get_params() if hasattr(model, "get_params") else {}
-
-
-def _estimators(model: Any) -> list[Any]:
-    """Return a model and the estimators within it."""
-    return [part for part in (model, *_settings(model).values()) if hasattr(part, "fit")]
-
-
-def _is_lightgbm(model: Any) -> bool:
-    return type(model).__module__.startswith("lightgbm.")
-
-
 def _is_from_library(model: Any) -> bool:
     """Tell, without a fit, whether each predictor in a model keeps scikit-learn's conventions."""
     return all(
         hasattr(type(part), "classes_")
         or any(c.__module__.startswith("sklearn.") and "fit" in vars(c) for c in type(part).__mro__)
-        for part in _estimators(model)
+        for part in estimators(model)
         if part is model or not hasattr(part, "transform")
     )
-
-
-def _positive_column(estimator: Any, labels: tuple[Any, Any]) -> int:
-    """Find the last of `labels` among a fitted estimator's classes, or raise if the fit failed."""
-    classes = list(getattr(estimator, "classes_", _ZERO_ONE))
-    if labels == _ZERO_ONE and not _is_from_library(estimator):
-        return 1
-    if labels == _ZERO_ONE and 1 in classes:  # A frozen last step may know -1 and 1.
-        return classes.index(1)
-    if set(classes) != set(labels):
-        raise ValueError(f"It knows the classes {listing(classes)}, not {listing(labels)}.")
-    if pd.isna(getattr(estimator, "best_score_", 0)):
-        raise ValueError(f"Its search could not score the labels {listing(labels)}.")
-    return classes.index(labels[1])
-
-
-def as_input(estimator: Any, table: pd.DataFrame) -> Any:
-    """Return the table for a scikit-learn estimator, and an array for any other object."""
-    return table if hasattr(estimator, "get_params") else table.to_numpy()
-
-
-def _predict(estimator: Any, table: Any, positive: int) -> Floats:
-    """Return the probability of the class at position `positive`, or the nearest thing to one."""
-    if hasattr(estimator, "predict_proba"):
-        p = np.asarray(estimator.predict_proba(table), dtype=float)
-        if p.shape != (len(table), 2):
-            raise ValueError(f"predict_proba must give shape ({len(table)}, 2), got {p.shape}.")
-        return np.clip(p[:, positive], 0, 1)
-    if hasattr(estimator, "decision_function"):
-        margin = estimator.decision_function(table)
-    else:
-        last = getattr(estimator, "classes_", [0, 1])[1]
-        margin = np.where(estimator.predict(table) == last, 1.0, -1.0)
-    return np.asarray(expit(margin if positive else -margin))
