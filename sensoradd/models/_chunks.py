@@ -62,11 +62,11 @@ class ChunkEnsemble(base.Classifier):
     size
         The most members kept, from 1 to 100. A prediction takes time in proportion.
     integration
-        "weighted", or "global", weighs a member by how far its error on the latest chunk lies
-        below that of an even guess. The others use its local error, on the 15 rows of that chunk
-        nearest by the heterogeneous Euclidean-overlap metric (HEOM). "ds" selects the member of
-        least local error, and "dv" votes with weights of 1 - local error. "dvs" votes likewise,
-        among those in the lower half of the error range.
+        "weighted" weighs a member by how far its error on the latest chunk lies below that of an
+        even guess. The others use its local error, on the 15 rows of that chunk nearest by the
+        heterogeneous Euclidean-overlap metric (HEOM). "ds" selects the member of least local
+        error, and "dv" votes with weights of 1 - local error. "dvs" votes likewise, among those in
+        the lower half of the error range.
 
     Attributes
     ----------
@@ -97,8 +97,7 @@ class ChunkEnsemble(base.Classifier):
             check_part("ChunkEnsemble: model", model, [method], "Ramp() or a river classifier")
         check_count("ChunkEnsemble: chunk_size", chunk_size, _MIN_CHUNK, _MAX_CHUNK)
         check_count("ChunkEnsemble: size", size, 1, _MAX_SIZE)
-        choices = ["weighted", "global", *DYNAMIC_METHODS]
-        check_choice("ChunkEnsemble: integration", integration, choices)
+        check_choice("ChunkEnsemble: integration", integration, ["weighted", *DYNAMIC_METHODS])
         self.model, self.chunk_size, self.size = fresh(model), chunk_size, size
         self.integration = integration
         self.members: list[Any] = []
