@@ -167,7 +167,7 @@ def test_it_is_repeatable_bounded_and_leaves_its_inputs_alone():
         taught(ChunkEnsemble(member, chunk_size=20, size=2), rows, X["a"] > 0) for _ in range(2)
     )
     assert one.predict_proba_many(X).equals(two.predict_proba_many(X))
-    assert (len(one.members), len(one._rows)) == (2, 0)
+    assert len(one.members) == 2
     assert (pickle.dumps(member), rows) == (before, given)
     assert one.model is not member
 

@@ -4,6 +4,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -22,15 +23,8 @@ from sensoradd._utils import (
     chunks,
     listing,
 )
-from sensoradd.models._incremental import GaussianNB, Ramp, with_schema
-from sensoradd.models._integration import (
-    DYNAMIC_METHODS,
-    NEIGHBORS,
-    dynamic_weights,
-    mean_errors,
-    neighbor_weights,
-    squared_heom,
-)
+from sensoradd.models import _integration as dynamic
+from sensoradd.models._incremental import STREAMS, Ramp, with_schema
 from sensoradd.models._river import RiverRow, fresh, seeded
 
 Proba: TypeAlias = dict[Any, float]
@@ -97,15 +91,18 @@ class ChunkEnsemble(base.Classifier):
             check_part("ChunkEnsemble: model", model, [method], "Ramp() or a river classifier")
         check_count("ChunkEnsemble: chunk_size", chunk_size, _MIN_CHUNK, _MAX_CHUNK)
         check_count("ChunkEnsemble: size", size, 1, _MAX_SIZE)
-        check_choice("ChunkEnsemble: integration", integration, ["weighted", *DYNAMIC_METHODS])
+        check_choice(
+            "ChunkEnsemble: integration", integration, ["weighted", *dynamic.DYNAMIC_METHODS]
+        )
         self.model, self.chunk_size, self.size = fresh(model), chunk_size, size
         self.integration = integration
         self.members: list[Any] = []
         self._template = seeded(model, 0)
+        self._by_batch = type(model) in STREAMS  # Far faster, and known to give the same model.
         self._newest, self._schema = fresh(self._template), Schema()
         self._rows: list[Any] = []
         self._labels: list[Any] = []
-        self._answers: list[list[Proba]] = []  # For each row, those of members not built in.
+        self._row_errors: list[Floats] = []  # The members' errors, unless they go by batch.
         self._classes: Proba = {}  # Every label so far, with a probability of 0.
 
     @property
@@ -143,74 +140,75 @@ class ChunkEnsemble(base.Classifier):
 
         Only the newest model changes in place, so it is trained after all else that may fail.
         """
-        built_in = _is_built_in(self._template)
-        if built_in:
-            if y not in self._classes:
-                _check_binary([*self._classes, y])
+        if self._by_batch and y not in self._classes:
+            _check_binary([*self._classes, y])
+        self._classes = self._classes | {y: 0.0}
+        self._rows, self._labels = rows, labels = [*self._rows, x], [*self._labels, y]
+        if self._by_batch:
             self._schema = Cells.of("x", [x], "ChunkEnsemble").read(self._schema).schema
         else:  # Asking now keeps out a row that a member refuses, which would block each renewal.
-            self._answers = [*self._answers, [_predict(member, x) for member in self.members]]
-        self._classes = self._classes | {y: 0.0}
-        self._rows, self._labels = [*self._rows, x], [*self._labels, y]
-        errors = self._chunk_errors() if len(self._rows) >= self.chunk_size else None
-        if not (built_in and self.members):
-            _train(self._newest, [x], [y])
-        elif errors is not None:  # A built-in model learns far faster by the chunk.
-            self._newest = self._trained(self._rows, self._labels)
+            self._row_errors = [*self._row_errors, self._errors_of(self.members, [x], [y])]
+        errors = self._chunk_errors() if len(rows) >= self.chunk_size else None
+        if not (self._by_batch and self.members):
+            self._train(self._newest, [x], [y])
+        elif errors is not None:
+            self._newest = self._train(self._untrained(), rows, labels)
         if errors is not None:
             self._renew(errors)
 
-    def _trained(self, rows: list[Any], labels: list[Any]) -> Any:
-        """Return a new model of these rows. A built-in one types its columns as the others do."""
-        template = self._template
-        model = with_schema(template, self._schema) if _is_built_in(template) else fresh(template)
-        _train(model, rows, labels)
-        return model
+    def _untrained(self) -> Any:
+        """Return a new model. A built-in one types its columns as the others do."""
+        return (
+            with_schema(self._template, self._schema) if self._by_batch else fresh(self._template)
+        )
 
-    def _chunk_errors(self) -> Floats:
-        """Return the errors on the full chunk, shape (rows, members), with the newest first."""
-        rows, labels = self._rows, self._labels
-        if _is_built_in(self._template):
-            older = [self._ask(member, rows) for member in self.members]
+    def _train(self, model: Any, rows: list[Any], labels: list[Any]) -> Any:
+        if self._by_batch:
+            model.learn_many(rows, labels)
         else:
-            older = [self._relabelled(own) for own in zip(*self._answers, strict=True)]
-        answers = [self._out_of_fold(rows, labels), *older]
-        return np.array([list(map(_error, own, labels)) for own in answers]).T
-
-    def _renew(self, errors: Floats) -> None:
-        """Keep the members of least error, and start a new chunk."""
-        rows, labels, newest = self._rows, self._labels, self._newest
-        self._rows, self._labels, self._answers, self._newest = [], [], [], fresh(self._template)
-        chance = (1 - 1 / max(len(set(labels)), 2)) / 2
-        overall = mean_errors(np.ones((1, len(rows))), errors, chance)[0]
-        best = np.argsort(overall, kind="stable")[: self.size]  # The newest wins a tie.
-        self.members = [[newest, *self.members][i] for i in best]
-        self._errors, self._overall, self._chance = errors[:, best], overall[best], chance
-        self._latest, self._shares = _Neighborhood(rows), _shares(labels)
-
-    def _out_of_fold(self, rows: list[Any], labels: list[Any]) -> list[Proba]:
-        """Predict each block of the chunk with a model of the other blocks.
-
-        Blocks are contiguous, since in a stream the next row is often a near copy.
-        """
-        answers = []
-        for fold in range(_FOLDS):
-            start, stop = len(rows) * fold // _FOLDS, len(rows) * (fold + 1) // _FOLDS
-            model = self._trained(rows[:start] + rows[stop:], labels[:start] + labels[stop:])
-            answers += self._ask(model, rows[start:stop])
-        return answers
+            for x, y in zip(rows, labels, strict=True):
+                _row(x).learn(model, y)
+        return model
 
     def _ask(self, model: Any, rows: Sequence[Any]) -> list[Proba]:
         """Return one model's probabilities for each row."""
-        if _is_built_in(model) and len(rows) > 1:
-            return self._relabelled(model.predict_proba_many(rows).to_dict("records"))
-        return self._relabelled([_predict(model, x) for x in rows])
-
-    def _relabelled(self, answers: Sequence[Proba]) -> list[Proba]:
-        """Restore the label -1. A binary model that has not met it may call it False."""
-        if -1 in self._classes and not self._multiclass:
+        if not self._by_batch:
+            answers = [_normalised(_row(x).probabilities(model)) for x in rows]
+        elif len(rows) == 1:
+            answers = [model.predict_proba_one(rows[0])]
+        else:
+            answers = model.predict_proba_many(rows).to_dict("records")
+        if -1 in self._classes and not self._multiclass:  # A binary model may call -1 False.
             return [{-1 if c is False else c: p for c, p in own.items()} for own in answers]
-        return list(answers)
+        return answers
+
+    def _errors_of(self, models: list[Any], rows: list[Any], labels: list[Any]) -> Floats:
+        """Return the errors of these models, shape (models, rows)."""
+        errors = [list(map(_error, self._ask(model, rows), labels)) for model in models]
+        return np.reshape(errors, (len(models), len(rows)))
+
+    def _chunk_errors(self) -> Floats:
+        """Return the errors on the full chunk, shape (rows, members), with the newest first.
+
+        The newest's are cross-validated on contiguous blocks: the next row is often a near copy.
+        """
+        rows, labels, blocks = self._rows, self._labels, []
+        for start, stop in pairwise(len(rows) * fold // _FOLDS for fold in range(_FOLDS + 1)):
+            others = rows[:start] + rows[stop:], labels[:start] + labels[stop:]
+            model = self._train(self._untrained(), *others)
+            blocks.append(self._errors_of([model], rows[start:stop], labels[start:stop]))
+        older = self._row_errors or [self._errors_of(self.members, rows, labels)]
+        return np.vstack([np.hstack(blocks), np.hstack(older)]).T
+
+    def _renew(self, errors: Floats) -> None:
+        """Keep the members of least error, and start a new chunk."""
+        chance = (1 - 1 / max(len(set(self._labels)), 2)) / 2
+        overall = dynamic.mean_errors(np.ones((1, len(errors))), errors, chance)[0]
+        best = np.argsort(overall, kind="stable")[: self.size]  # The newest wins a tie.
+        self.members = [[self._newest, *self.members][i] for i in best]
+        self._errors, self._overall, self._chance = errors[:, best], overall[best], chance
+        self._latest, self._shares = _Neighborhood(self._rows), Counter(self._labels)
+        self._rows, self._labels, self._row_errors, self._newest = [], [], [], self._untrained()
 
     def _probabilities(self, rows: Sequence[Any]) -> list[Proba]:
         members = self.members or [self._newest]
@@ -223,7 +221,7 @@ class ChunkEnsemble(base.Classifier):
                 for label, p in answer.items():
                     votes[label] = votes.get(label, 0.0) + weight * p
             if not any(own):
-                votes |= self._shares if self.members else _shares(self._labels)
+                votes |= self._shares if self.members else Counter(self._labels)
             results.append(_normalised(votes))
         return results
 
@@ -231,10 +229,11 @@ class ChunkEnsemble(base.Classifier):
         """Return each member's weight for each row, shape (rows, members)."""
         if len(self.members) < 2:
             return np.ones(abstains.shape)
-        if self.integration not in DYNAMIC_METHODS:
+        if self.integration not in dynamic.DYNAMIC_METHODS:
             return np.where(abstains, 0.0, np.maximum(self._chance - self._overall, EPSILON))
-        local = mean_errors(self._latest.weights(rows), self._errors, self._overall)
-        return dynamic_weights(self.integration, np.where(abstains, np.nan, local), self._overall)
+        local = dynamic.mean_errors(self._latest.weights(rows), self._errors, self._overall)
+        local[abstains] = np.nan
+        return dynamic.dynamic_weights(self.integration, local, self._overall)
 
 
 class _Neighborhood:
@@ -245,35 +244,25 @@ class _Neighborhood:
     """
 
     def __init__(self, rows: Sequence[Any]) -> None:
-        columns: dict[Any, list[Any]] = {}
-        for x in rows:
-            for name, cell in _features(x).items():
-                if not _is_gap(cell):
-                    columns.setdefault(name, []).append(cell)
-        self._codes = {
-            name: None
-            if any(map(_is_number, cells))
-            else {label: code for code, label in enumerate(dict.fromkeys(map(str, cells)))}
-            for name, cells in columns.items()
-        }
-        self._categorical = np.array([codes is not None for codes in self._codes.values()], bool)
+        cells = [item for x in rows for item in _features(x).items() if not _is_gap(item[1])]
+        numeric = {name for name, cell in cells if _is_number(cell)}
+        self._coded = {name: name not in numeric for name, _ in cells}
+        self._codes = {str(cell): i for i, (name, cell) in enumerate(cells) if self._coded[name]}
         self._known = self._encode(rows)
 
     def weights(self, rows: Sequence[Any]) -> Any:
         """Return the weight of each of the chunk's rows for each of `rows`."""
-        squares = squared_heom(self._encode(rows), self._known, self._categorical)
-        known = squares.shape[1]
-        return neighbor_weights(squares, min(NEIGHBORS, known), np.ones(known))
+        coded, known = np.array([*self._coded.values()], bool), self._known.shape[1]
+        squares = dynamic.squared_heom(self._encode(rows), self._known, coded)
+        return dynamic.neighbor_weights(squares, min(dynamic.NEIGHBORS, known), np.ones(known))
 
     def _encode(self, rows: Sequence[Any]) -> Floats:
-        values = np.full((len(self._codes), len(rows)), np.nan)
+        values = np.full((len(self._coded), len(rows)), np.nan)
         for j, x in enumerate(map(_features, rows)):
-            for i, (name, codes) in enumerate(self._codes.items()):
+            for i, (name, coded) in enumerate(self._coded.items()):
                 cell = x.get(name)
-                if codes is None and _is_number(cell):
-                    values[i, j] = cell
-                elif codes is not None and not _is_gap(cell):
-                    values[i, j] = codes.get(str(cell), np.nan)
+                if not _is_gap(cell) if coded else _is_number(cell):
+                    values[i, j] = self._codes.get(str(cell), np.nan) if coded else cell
         return values
 
 
@@ -287,11 +276,6 @@ def _is_gap(cell: Any) -> bool:
 
 def _is_number(cell: Any) -> bool:
     return isinstance(cell, float | int | np.bool_ | Real) and abs(float(cell)) <= MAX_MAGNITUDE
-
-
-def _is_built_in(model: Any) -> bool:
-    """Tell whether learning by batch is known to give the same model as learning by row."""
-    return type(model) in (Ramp, GaussianNB)
 
 
 def _check_binary(labels: list[Any]) -> None:
@@ -309,31 +293,9 @@ def _row(x: Any) -> RiverRow:
     return RiverRow(x, [name for name, cell in _features(x).items() if cell is None])
 
 
-def _train(model: Any, rows: Sequence[Any], labels: Sequence[Any]) -> None:
-    if _is_built_in(model):
-        model.learn_many(rows, labels)
-    else:
-        for x, y in zip(rows, labels, strict=True):
-            _row(x).learn(model, y)
-
-
-def _predict(model: Any, x: Any) -> Proba:
-    try:
-        if _is_built_in(model):
-            return dict(model.predict_proba_one(x))
-        return _normalised(_row(x).call(lambda: model.predict_proba_one(x), {}))
-    except NotImplementedError:  # river's sign for a classifier that gives labels only.
-        label = _row(x).call(lambda: model.predict_one(x), None)
-        return {} if label is None else {label: 1.0}
-
-
 def _normalised(votes: Mapping[Any, float]) -> Proba:
     total = math.fsum(votes.values())
     return {label: vote / total for label, vote in votes.items()} if total > 0 else {}
-
-
-def _shares(labels: Sequence[Any]) -> Proba:
-    return _normalised(Counter(labels))
 
 
 def _error(answer: Proba, label: Any) -> float:
