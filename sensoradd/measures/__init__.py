@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sensoradd.measures._functions import average_hit_rate, average_qrecall, hit_rate, pem, qrecall
 
 if TYPE_CHECKING:
-    from sensoradd.measures._river import PEM, RollingPEM
+    from sensoradd.measures._metrics import PEM, RollingPEM
 
 __all__ = ["PEM", "RollingPEM", "average_hit_rate", "average_qrecall", "hit_rate", "pem", "qrecall"]
 
@@ -20,9 +20,9 @@ def __getattr__(name: str) -> Any:
     """Load the river metrics on first use: `river.metrics` takes longer to import than pandas."""
     if name not in ("PEM", "RollingPEM"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from sensoradd.measures import _river
+    from sensoradd.measures import _metrics
 
-    return getattr(_river, name)
+    return getattr(_metrics, name)
 
 
 def __dir__() -> list[str]:
