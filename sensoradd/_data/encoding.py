@@ -1,6 +1,5 @@
 """From the caller's labels and weights to a task and its encoding, or else to a clear error."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
@@ -25,6 +24,8 @@ from sensoradd._utils import (
     rarer_count,
 )
 
+TASKS = "binary", "multiclass", "regression"
+
 FEWEST_OF_A_CLASS = 5
 """A class with fewer rows may be a typing error, and cannot be in every fold."""
 
@@ -36,8 +37,6 @@ _GROSS_JUMP = 3
 """It is also this many times as far out as the last ordinary value. A long tail has no such jump,
 and clipping it would flatten the model where the quantity is largest."""
 
-_NO_LABEL = "Leave out the rows that have no label."
-
 
 def read_target(y: Any, task: str | None = None, pos_label: Any = None) -> tuple[Task, Encoded]:
     """Check the caller's labels, and return their task and encoding. The task may be unnamed."""
@@ -48,7 +47,7 @@ def read_target(y: Any, task: str | None = None, pos_label: Any = None) -> tuple
         return _read_binary(y, pos_label)
     if pos_label is not None:
         raise ValueError(f"pos_label is for binary labels, not for task={task!r}. Leave it out.")
-    return _READERS[task](y)
+    return _read_classes(y) if task == "multiclass" else _read_quantity(y)
 
 
 def encode(task: Task, y: Any) -> Encoded:
@@ -71,8 +70,7 @@ def as_binary(y: Any, pos_label: Any = None) -> Bools:
         others = len(labels) - np.count_nonzero(positive)
         if np.count_nonzero(labels == 0) == others or np.count_nonzero(labels == -1) == others:
             return positive
-    refuse_gaps("y", labels, _NO_LABEL)
-    values = [plain(value) for value in pd.unique(labels)]
+    values = [plain(value) for value in pd.unique(_complete("y", labels))]
     if len(values) > 2:
         raise ValueError(
             f"y has {len(values)} distinct labels ({listing(values)}), but must be binary. "
@@ -152,8 +150,7 @@ def check_classes(target: Target, fewest: int) -> None:
 
 
 def _infer(y: Any) -> str:
-    labels = as_vector("y", y)
-    refuse_gaps("y", labels, _NO_LABEL)
+    labels = _complete("y", y)
     values = pd.unique(labels)
     if len(values) == 1 and plain(values[0]) not in (0, 1, -1):
         raise ValueError(
@@ -185,8 +182,7 @@ def _read_binary(y: Any, pos_label: Any) -> tuple[Task, Encoded]:
 
 
 def _read_classes(y: Any) -> tuple[Task, Encoded]:
-    labels = as_vector("y", y)
-    refuse_gaps("y", labels, _NO_LABEL)
+    labels = _complete("y", y)
     classes = [plain(label) for label in pd.unique(labels)]
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -240,9 +236,7 @@ def _past_a_jump(distances: Floats, span: float) -> Bools:
 
 
 def _codes(y: Any, classes: tuple[Any, ...]) -> Encoded:
-    labels = as_vector("y", y)
-    refuse_gaps("y", labels, _NO_LABEL)
-    codes, found = pd.factorize(labels)
+    codes, found = pd.factorize(_complete("y", y))
     places = {label: place for place, label in enumerate(classes)}
     if unknown := [label for label in found if plain(label) not in places]:
         raise ValueError(
@@ -252,9 +246,13 @@ def _codes(y: Any, classes: tuple[Any, ...]) -> Encoded:
     return np.array([places[plain(label)] for label in found], dtype=np.intp)[codes]
 
 
+def _complete(what: str, given: Any) -> np.ndarray[Any, Any]:
+    refuse_gaps(what, values := as_vector(what, given), "Leave out the rows that have no label.")
+    return values
+
+
 def _numbers(what: str, given: Any) -> Floats:
-    cells = as_vector(what, given)
-    refuse_gaps(what, cells, _NO_LABEL)
+    cells = _complete(what, given)
     if not _are_numbers(cells):
         words = [cell for cell in pd.unique(cells) if not _are_numbers([cell])]
         found = listing(words) if cells.dtype.kind not in "mM" else "times or durations"
@@ -272,10 +270,3 @@ def _are_numbers(cells: Any) -> bool:
     if getattr(cells, "dtype", np.dtype(object)) != np.dtype(object):
         return bool(cells.dtype.kind in "biuf")
     return all(isinstance(cell, Real | np.bool_) for cell in cells)
-
-
-_READERS: dict[str, Callable[[Any], tuple[Task, Encoded]]] = {
-    "multiclass": _read_classes,
-    "regression": _read_quantity,
-}
-TASKS = ("binary", *_READERS)

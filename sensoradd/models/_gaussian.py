@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sensoradd._data import Folds, Readings, Target
-from sensoradd._utils import Bools, Floats, Ints, clip_log_ratios
-from sensoradd.models._learner import FittedModel, SupervisedLearner, learned_before
+from sensoradd._utils import Bools, Floats, Ints
+from sensoradd.models._learner import FittedModel, SupervisedLearner, add_terms, learned_before
 
 _VARIANCE_FLOOR = 5e-4
 """A class's least variance, as a share of twice the column's: a constant class is not certain."""
@@ -59,7 +59,7 @@ class FittedGaussian:
                 terms.append(_category_term(matches, totals, int(table.any(axis=0).sum())))
             else:
                 terms.append(gaussian_term(x, *densities(*table)))
-        return _add_up(terms, len(readings))
+        return add_terms(np.reshape(terms, (len(terms), len(readings))))
 
     def term_table(self) -> Floats:
         """Return, for each column read so far, its place and the parameters of `gaussian_term`."""
@@ -93,7 +93,7 @@ class GaussianLearner(SupervisedLearner):
                 for rows, counts in schedules[gaps]
             ]
             terms.append(gaussian_term(x, *densities(*statistics)))
-        return _add_up(terms, len(readings))
+        return add_terms(np.reshape(terms, (len(terms), len(readings))))
 
 
 def _merge(old: Floats, values: Floats, weights: Floats) -> Floats:
@@ -160,10 +160,3 @@ def _category_stream(x: Floats, classes: list[Bools], delay: int) -> Floats:
             matches[label, rows] = np.searchsorted(rows[members[rows]], rows - delay)
     totals = np.array([learned_before(members, delay) for members in classes], dtype=float)
     return _category_term(matches, totals, learned_before(firsts, delay))
-
-
-def _add_up(terms: list[Floats], rows: int) -> Floats:
-    stacked = np.array(terms).reshape(len(terms), rows)
-    gaps = np.isnan(stacked)
-    stacked[gaps] = 0
-    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(stacked.sum(axis=0)))

@@ -180,6 +180,15 @@ def as_scores(task: Task, p: Floats, share: Any) -> Floats:
     return np.where(np.abs(p) <= 2 * MAX_MAGNITUDE, p, np.nan)
 
 
+def add_terms(terms: Floats) -> Floats:
+    """Add up log-likelihood ratios, shape (terms, rows). A row with only gaps abstains."""
+    gaps = np.isnan(terms)
+    if not gaps.any() and len(terms):
+        return clip_log_ratios(terms.sum(axis=0))
+    terms[gaps] = 0
+    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(terms.sum(axis=0)))
+
+
 def learned_before(trains: Bools, delay: int) -> Ints:
     """Count, for each row of a stream, the training rows whose labels have arrived by then."""
     lag = np.zeros(min(delay, len(trains)) + 1, dtype=np.intp)

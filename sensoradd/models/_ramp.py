@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensoradd._data import Folds, Moments, Readings, Target
-from sensoradd._utils import Floats, Ints, chunks, clip_log_ratios, fill
+from sensoradd._utils import Floats, Ints, chunks, fill
 from sensoradd.models._basis import Basis
 from sensoradd.models._learner import (
     FittedModel,
     SupervisedLearner,
+    add_terms,
     learned_before,
     present_rows,
     trainable,
@@ -34,7 +35,7 @@ class FittedRamp:
         scores = np.empty(len(readings))
         for rows in chunks(len(readings), self.basis.width):
             features = self.basis.expand(readings.values[:, rows])
-            scores[rows] = _score(features, self.weights[:, None], self.midpoint[:, None])
+            scores[rows] = add_terms((features - self.midpoint[:, None]) * self.weights[:, None])
         return scores
 
     def term_table(self) -> Floats:
@@ -121,7 +122,8 @@ class RampLearner(SupervisedLearner):
 
     def _score_each(self, features: Floats, moments: Moments, models: Ints) -> Floats:
         """Score each row's `features` with the model of its own position in `moments`."""
-        return _score(features, *(part[models].T for part in _discriminants(moments)))
+        weights, midpoints = (part[models].T for part in _discriminants(moments))
+        return add_terms((features - midpoints) * weights)
 
 
 def ramp_moments(
@@ -158,13 +160,3 @@ def _discriminants(moments: Moments) -> tuple[Floats, Floats]:
     weights, midpoints = moments.discriminant()
     weights[moments.size == 0] = np.nan
     return weights, midpoints
-
-
-def _score(features: Floats, weights: Floats, midpoint: Floats) -> Floats:
-    """Add up the features' terms. A missing cell adds nothing; a row of them abstains."""
-    terms = (features - midpoint) * weights
-    gaps = np.isnan(terms)
-    if not gaps.any() and len(terms):
-        return clip_log_ratios(terms.sum(axis=0))
-    terms[gaps] = 0
-    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(terms.sum(axis=0)))
