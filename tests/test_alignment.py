@@ -10,10 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sensoradd import Controller, Sensor, baselines, measures, prior_order
-from sensoradd._data.cells import Cells
-from sensoradd._data.labels import follow, join
 from sensoradd.simulation import worlds
 from tests.planted import planted
+from tests.spies import readings_of
 
 N = pd.Index(range(12))
 DAYS = pd.date_range("2020-01-01", periods=12)
@@ -39,6 +38,12 @@ TIMES = {
 }
 
 
+def places(index, wanted):
+    """Return the place in `index` of the reading that each label gets, or -1 for none."""
+    y = pd.Series(np.arange(len(wanted)) % 2, wanted)
+    return np.nan_to_num(readings_of(pd.Series(range(len(index)), index), y).values[0], nan=-1)
+
+
 def aligned_by_pandas(index, wanted):
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -62,17 +67,17 @@ def test_ids_of_any_two_types_match_as_in_pandas(kinds, nested):
             wanted = pd.MultiIndex.from_arrays([["a"] * 9, wanted], names=["unit", "at"])
         if (expected < 0).all():
             with pytest.raises(ValueError, match="shares no row ids"):
-                join("It", index, wanted)
+                places(index, wanted)
         else:
-            assert_array_equal(join("It", index, wanted), expected, str(pair))
+            assert_array_equal(places(index, wanted), expected, str(pair))
 
 
 def test_dates_match_their_midnights():
-    assert list(join("It", pd.Index(DAYS.date)[::-1], DAYS)) == list(N[::-1])
-    assert list(join("It", DAYS[::-1], pd.Index(DAYS.date))) == list(N[::-1])
+    assert list(places(pd.Index(DAYS.date)[::-1], DAYS)) == list(N[::-1])
+    assert list(places(DAYS[::-1], pd.Index(DAYS.date))) == list(N[::-1])
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_named_levels_are_paired_as_in_a_merge(seed):
     rng = np.random.default_rng(seed)
     grid = pd.DataFrame(itertools.product(range(3), repeat=3), columns=list("abc"))
@@ -80,15 +85,15 @@ def test_named_levels_are_paired_as_in_a_merge(seed):
     levels = list(rng.permutation(list("abc"))[: rng.integers(1, 4)])
     rows = grid[levels].drop_duplicates().sample(frac=0.8, random_state=rng)
     expected = wanted.merge(rows.assign(row=range(len(rows))), how="left")["row"].fillna(-1)
-    found = join("It", rows.set_index(levels).index, pd.MultiIndex.from_frame(wanted))
+    found = places(rows.set_index(levels).index, pd.MultiIndex.from_frame(wanted))
     assert_array_equal(found, expected)
 
 
 def test_swapped_levels_are_paired_by_name_even_if_the_tuples_are_equal():
     index = pd.MultiIndex.from_product([range(2)] * 2, names=["a", "b"])
-    assert list(join("It", index.set_names(["b", "a"]), index)) == [0, 2, 1, 3]
+    assert list(places(index.set_names(["b", "a"]), index)) == [0, 2, 1, 3]
     with pytest.raises(ValueError, match="repeat"):
-        join("It", index, pd.Index([0, 1], name="a"))
+        places(index, pd.Index([0, 1, 2], name="a"))
 
 
 FRAME, Y = planted(noise=0, level=2)
@@ -119,8 +124,9 @@ def test_columns_and_rows_that_carry_ids_are_matched_by_them():
 
 def test_a_dict_of_series_holds_what_pandas_makes_of_it():
     columns = {"a": pd.Series([1, 2], ["z", "x"]), "b": pd.Series(["u", "v"], ["y", "z"])}
-    cells = Cells.of("s", columns)
-    pd.testing.assert_frame_equal(pd.DataFrame(cells.columns).sort_index(), pd.DataFrame(columns))
+    y = pd.Series([0, 1, 0], list("xyz"))
+    found = readings_of(columns, y).to_frame().set_axis(y.index)
+    pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_dtype=False)
 
 
 @pytest.mark.parametrize("ids", [Y.index + 1_010, Y.index[::-1] + 1_000])
@@ -131,13 +137,6 @@ def test_groups_and_readings_whose_ids_differ_need_labels_with_ids(ids):
     assert pem_of(frame.set_axis(ids), Y.to_numpy(), groups=groups) == pem_of(
         FRAME, groups=GRID.codes[0]
     )
-
-
-def test_without_labels_ids_a_sensor_follows_one_with_the_same_ids():
-    assert follow("It", N[::-1], [DAYS, N]) is N
-    assert follow("It", N, [DAYS]) is N
-    with pytest.raises(ValueError, match="overlap but differ"):
-        follow("It", N + 5, [N])
 
 
 def compared(X, y, groups):

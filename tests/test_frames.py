@@ -14,11 +14,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from sensoradd import Controller, Sensor, fusion, split_sensors
-from sensoradd._data.cells import Cells
-from sensoradd._data.readings import typed_frame
-from sensoradd.storage._entries import ENTRY
 
 rng = np.random.default_rng(0)
 Y = pd.Series(rng.random(120) < 0.5, rng.permutation(120))
@@ -68,14 +66,14 @@ def test_polars_needs_no_pyarrow_and_pandas_no_narwhals():
     script = """
 import sys
 sys.modules["pyarrow"] = None
-from sensoradd._data.frames import materialise
+from sensoradd import Sensor, split_sensors
 before = set(sys.modules)
-materialise([1.0]), materialise(iter([1.0]))
+Sensor("s", iter([1.0]))
 assert "narwhals" not in set(sys.modules) - before
 import polars as pl
 kind = pl.Series(["a", None], dtype=pl.Categorical)
-table = materialise(pl.DataFrame({"kind": kind, "text": ["a", None], "n": [1, None]}))
-assert table.isna().sum().tolist() == [1, 1, 1]
+table = pl.DataFrame({"kind": kind, "text": ["a", None], "n": [1, None]})
+assert [sensor.data.isna().sum().item() for sensor in split_sensors(table)] == [1, 1, 1]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -150,23 +148,41 @@ TYPED = pd.DataFrame(
 )
 
 
-def test_the_callers_dtypes_survive_taking_rows_and_storage():
-    readings = ENTRY.loads(ENTRY.dumps({"value": Cells.of("s", TYPED).read()}), "It")["value"]
-    assert readings.to_frame()["code"].iloc[0] == 1
-    for rows in (slice(None), np.array([3, 1, 0]), np.array([True, False, True, False])):
-        expected = TYPED.iloc[rows].reset_index(drop=True)
-        pd.testing.assert_frame_equal(typed_frame(readings.take(rows)), expected)
-    objects = TYPED.columns[TYPED.dtypes == np.dtype(object)]  # A new gap may be None or NaN.
-    aligned = typed_frame(readings.align(np.array([1, -1, 0]))).drop(columns=objects)
-    expected = TYPED.reindex([1, -1, 0]).reset_index(drop=True).drop(columns=objects)
-    pd.testing.assert_frame_equal(aligned, expected)
+def typed_run(data, **options):
+    """Return a result on 40 rows, and the list of every table that its model is given."""
+    tables = []
+
+    class Recorder(ClassifierMixin, BaseEstimator):
+        categorical_features = "from_dtype"
+
+        def fit(self, X, y):
+            tables.append(X)
+
+        def predict_proba(self, X):
+            tables.append(X)
+            return np.full((len(X), 2), 0.5)
+
+    sensor = Sensor("s", data, model=Recorder(), required=True)
+    with Controller(pd.Series([0, 1] * 20), fusion=fusion.Mean(), **options) as controller:
+        return controller.run([sensor]), tables
+
+
+TYPED_ROWS = pd.concat([TYPED] * 10, ignore_index=True)
+
+
+def test_the_callers_dtypes_survive_folds_matching_and_the_journal(tmp_path):
+    for read in (lambda: TYPED_ROWS[::-1], pytest.fail):
+        _, tables = typed_run(read, journal=tmp_path / "journal")
+        for table in (tables[0], tables[-1]):
+            expected = TYPED.iloc[table["int"] - 1].reset_index(drop=True)
+            pd.testing.assert_frame_equal(table, expected)
 
 
 def test_new_rows_take_the_training_dtypes_and_keep_their_own_codes():
-    schema = Cells.of("s", TYPED).read().schema
-    new = typed_frame(Cells.of("s", [{"code": "007", "grade": "lo", "int": 2.5}]).conform(schema))
-    assert new.loc[0, ["code", "grade", "int"]].tolist() == ["007", "lo", 2.5]
-    assert new["grade"].dtype == TYPED["grade"].dtype
+    result, tables = typed_run(TYPED_ROWS)
+    result.model.predict_proba({"s": TYPED[:1].assign(code="007", grade="lo", int=2.5)})
+    assert tables[-1].loc[0, ["code", "grade", "int"]].tolist() == ["007", "lo", 2.5]
+    assert tables[-1]["grade"].dtype == TYPED["grade"].dtype
 
 
 def warns_of_numbers_as_text(labels):

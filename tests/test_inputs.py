@@ -9,11 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sensoradd import Controller, Sensor, fusion, prior_order, split_sensors
-from sensoradd._data.cells import Cells
-from sensoradd._data.labels import Labels
-from sensoradd._utils.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 from tests.planted import planted
+from tests.spies import readings_of
 
+MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS = 256, 500, 10_000_000
 Y = pd.Series([0, 0, 1, 1], index=list("wxyz"))
 A = pd.Series([0.1, 0.6, 0.5, 0.9], index=Y.index)
 
@@ -69,11 +68,6 @@ def test_bad_labels_are_refused(y, options, message):
         Controller(y, **options)
 
 
-def test_groups_are_matched_by_index():
-    groups = pd.Series({"z": "a", "y": "b", "x": "b", "w": "c"})
-    assert list(Labels.read(Y, None, groups).groups) == [0, 1, 1, 2]
-
-
 def test_pandas_objects_match_by_index_and_the_rest_by_position():
     assert step(A[::-1]) == step(pd.concat([pd.Series({"extra": 1.0}), A])) == step()
     assert step(A[::-1].to_numpy()).pem == step(A[::-1], y=list(Y)).pem == -0.5
@@ -121,7 +115,7 @@ def test_reordered_row_numbers_are_ambiguous_when_the_labels_have_no_index():
     ],
 )
 def test_numbers_in_any_form(data):
-    readings = Cells.of("s", data).read()
+    readings = readings_of(data, [0, 1, 0])
     assert readings.schema.categories == (None,)
     assert_array_equal(readings.values, [[np.nan, 1, 0]])
 
@@ -138,13 +132,13 @@ def test_numbers_in_any_form(data):
     ],
 )
 def test_categories_in_any_form(data):
-    assert_array_equal(Cells.of("s", data).read().values, [[0, np.nan, 1, 0]])
+    assert_array_equal(readings_of(data, [0, 1, 0, 1]).values, [[0, np.nan, 1, 0]])
 
 
 def test_arrow_columns():
     arrow = pytest.importorskip("pyarrow")
     table = arrow.table({"state": ["on", None, "off"], "level": [4, 5, None]})
-    readings = Cells.of("s", table.to_pandas(types_mapper=pd.ArrowDtype)).read()
+    readings = readings_of(table.to_pandas(types_mapper=pd.ArrowDtype), [0, 1, 0])
     assert_array_equal(readings.values, [[0, np.nan, 1], [4, 5, np.nan]])
 
 
@@ -180,10 +174,11 @@ def test_bad_readings_are_refused_by_name(data, message):
 
 def test_the_limits_on_categories():
     ids = [f"id{i}" for i in range(MAX_CATEGORIES + 1)]
-    assert len(Cells.of("s", ids[1:]).read().schema.categories[0]) == MAX_CATEGORIES
-    for data in (ids, dict.fromkeys("abcdefgh", ids[1:])):
+    y = np.arange(len(ids)) % 2
+    assert len(readings_of([*ids[1:], None], y).schema.categories[0]) == MAX_CATEGORIES
+    for data in (ids, {key: [*ids[1:], None] for key in "abcdefgh"}):
         with pytest.raises(ValueError, match=r"Sensor 's'.*categories; the limit is"):
-            Cells.of("s", data).read()
+            Controller(y).step(Sensor("s", data))
 
 
 @pytest.mark.parametrize(
@@ -286,4 +281,4 @@ def test_prior_order_matches_plain_labels_and_their_groups_to_the_table():
 )
 def test_far_too_many_columns_are_refused_before_any_is_built(make):
     with pytest.raises(ValueError, match="Sensor 's' has 20,000 columns; the limit is"):
-        Cells.of("s", make())
+        Controller(Y).step(Sensor("s", make()))

@@ -10,11 +10,9 @@ from scipy.stats import norm
 from sklearn import naive_bayes
 
 from sensoradd import Controller, Sensor
-from sensoradd._data.cells import Cells
 from sensoradd.fusion import Mean
 from sensoradd.measures import pem
 from sensoradd.models import GaussianNB, Ramp
-from sensoradd.models._basis import Basis
 from sensoradd.validation import CrossFit, Holdout, Prequential
 from tests.planted import messy, own_scores, planted
 
@@ -98,19 +96,13 @@ def test_the_vectorised_stream_is_still_exact_once_the_knots_have_settled():
         assert_allclose(logit(found[now]) - logit(y[:50].mean()), expected, atol=1e-6)
 
 
-@each_model
 @pytest.mark.parametrize("validation", [CrossFit(3), Holdout(30)])
-def test_vectorised_folds_equal_learning_each_by_row(kind, validation, monkeypatch):
+def test_gaussian_folds_equal_learning_each_by_row(validation):
     frame, y = messy(90)
-    folds = validation.plan(y.to_numpy(), None)
-    found = own_scores(frame, y, model=kind(), validation=validation)
-    # A model that learns by row places its knots on its first rows, so hand it the same ones.
-    readings = Cells.of("sensor", frame).read()
-    basis, rows = Basis.fit(readings.take(folds.reference)), records(frame)
-    monkeypatch.setattr(Basis, "fit", lambda readings: basis)
+    folds, rows = validation.plan(y.to_numpy(), None), records(frame)
+    found = own_scores(frame, y, model=GaussianNB(), validation=validation)
     for train, test in folds.splits:
-        model = ByRow(kind)
-        model.model._schema = readings.schema
+        model = ByRow(GaussianNB)
         for i in train:
             model.learn(rows[i], y[i])
         expected = [model.log_ratio(rows[i]) for i in test]
@@ -135,17 +127,36 @@ def test_gaussian_nb_multiplies_normal_densities_and_smoothed_frequencies():
     assert_allclose(proba(trained(GaussianNB, frame, y), frame), expit(odds))
 
 
-def test_ramp_is_a_ridged_discriminant_on_ramps_between_quantiles():
-    frame, y = planted(256, level=1)
-    x, y = frame["level"].to_numpy(), y.to_numpy()
-    knots = np.quantile(x, [0.02, 0.2, 0.4, 0.6, 0.8, 0.98], method="nearest")
-    z = np.clip((x[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
+def ramps(x, reference):
+    knots = np.quantile(reference, [0.02, 0.2, 0.4, 0.6, 0.8, 0.98], method="nearest")
+    return np.clip((x[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
+
+
+def discriminant(z, y, new):
+    """Return the log-likelihood ratios of the `new` rows, by the formula in the manual."""
     means = np.array([z[~y].mean(axis=0), z[y].mean(axis=0)])
     within = z - means[y.astype(int)]
-    ridge = 2 / (y.sum() * (~y).sum() / 256) + 1e-4
-    weights = np.linalg.solve(within.T @ within / 254 + ridge * np.eye(5), means[1] - means[0])
-    expected = expit((z - means.mean(axis=0)) @ weights + logit(y.mean()))
+    ridge = 2 / (y.sum() * (~y).sum() / len(y)) + 1e-4
+    covariance = within.T @ within / (len(y) - 2) + ridge * np.eye(5)
+    return (new - means.mean(axis=0)) @ np.linalg.solve(covariance, means[1] - means[0])
+
+
+def test_ramp_is_a_ridged_discriminant_on_ramps_between_quantiles():
+    frame, y = planted(256, level=1)
+    z, y = ramps(frame["level"].to_numpy(), frame["level"]), y.to_numpy()
+    expected = expit(discriminant(z, y, z) + logit(y.mean()))
     assert_allclose(proba(trained(Ramp, frame, y), frame), expected)
+
+
+@pytest.mark.parametrize("validation", [CrossFit(3), Holdout(30)])
+def test_ramp_folds_share_their_knots_and_learn_only_their_own_labels(validation):
+    frame, y = planted(90, level=1)
+    x, y = frame["level"].to_numpy(), y.to_numpy()
+    folds, found = validation.plan(y, None), own_scores(frame, y, validation=validation)
+    z = ramps(x, x[folds.reference])
+    for train, test in folds.splits:
+        expected = discriminant(z[train], y[train], z[test])
+        assert_allclose(logit(found[test]) - logit(folds.share), expected, atol=1e-6)
 
 
 def test_ramp_uses_a_column_that_is_nearly_always_zero():

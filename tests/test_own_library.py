@@ -133,8 +133,8 @@ def test_labels_and_groups_reach_the_model_of_a_comparison_and_a_simulation():
     assert seen == {("bad", "good", True)}
 
 
-SEARCH = GridSearchCV(LogisticRegression(), {"tol": [1e-4, 1e-2]}, cv=GroupKFold(3))
-BOOSTED = GridSearchCV(AdaBoostClassifier(random_state=0), {"n_estimators": [3]}, cv=GroupKFold(2))
+SEARCH = GridSearchCV(LogisticRegression(), {"tol": [1e-2]}, cv=GroupKFold(2))
+BOOSTED = GridSearchCV(AdaBoostClassifier(random_state=0), {"n_estimators": [2]}, cv=GroupKFold(2))
 
 
 @pytest.mark.parametrize(

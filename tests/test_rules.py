@@ -1,5 +1,6 @@
 import math
 import pickle
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -70,7 +71,8 @@ def test_copies_of_a_weak_sensor_raise_no_hope(jitter):
     y = np.arange(400) % 4 == 0
     weak = 0.6 * y + rng.standard_normal(400)
     copies = (Sensor(str(i), weak + jitter * rng.standard_normal(400)) for i in range(40))
-    assert len(Controller(y).run(copies).acquired) <= 12
+    controller = Controller(y)
+    assert any(controller.step(copy).stop for copy in islice(copies, 12))
 
 
 def test_the_default_window_grows_with_the_offer():

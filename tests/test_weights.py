@@ -74,7 +74,7 @@ def test_equal_weights_change_nothing_and_their_scale_never_matters(task):
 )
 def test_the_rows_that_weigh_decide_the_set_and_the_estimate(task, options):
     frame, y, weights = two_sites(task)
-    result = run_all(frame, y, weights=weights, **options)
+    result = run_all(frame, y, weights=weights, **{"validation": CrossFit(2)} | options)
     marks = result.history.set_index("sensor")["mark"]
     assert "a" in result.sensors
     assert marks["a"] > 0.6 > 0.2 > marks["b"]
@@ -158,7 +158,7 @@ def test_a_row_of_no_weight_is_not_scored_and_its_label_teaches_nothing(task):
     frame, y = planted_target(task)
     weights = np.arange(300) % 2
     spoilt = y.where(weights == 1, y.shift(2, fill_value=y[0]))
-    result = run_all(frame, spoilt, weights=weights)
+    result = run_all(frame, spoilt, weights=weights, validation=CrossFit(2))
     assert sorted(result.ranking.index) == list(range(1, 300, 2))
     assert result.estimate.value > 0.7
     assert result.evaluate(*planted_target(task, 1000, seed=1))["value"] > 0.7
