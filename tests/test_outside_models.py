@@ -243,6 +243,13 @@ def test_a_frozen_model_of_any_task_abstains_on_the_gaps_that_it_refuses(task):
     assert step.score > 0.5
 
 
+def test_a_frozen_last_step_with_a_third_class_is_refused():
+    frame, y = planted(60)
+    last = FrozenEstimator(GaussianNB().fit(frame.to_numpy(), np.arange(60) % 3))
+    with pytest.raises(ValueError, match="knows the classes 0, 1, 2"):
+        own_scores(frame, y, model=make_pipeline(StandardScaler(), last))
+
+
 def test_the_seed_reaches_the_candidates_of_a_search():
     grid = {"model": [RandomForestClassifier(2)]}
     model = GridSearchCV(Pipeline([("model", GaussianNB())]), grid, cv=2)

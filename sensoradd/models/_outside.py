@@ -44,12 +44,13 @@ def as_stream(model: Any, seed: int, pos_label: Any = None) -> Stream:
 
 def check_model(model: Any, task: Task = BOOLEAN) -> None:
     """Raise unless `model` is in river's or scikit-learn's style, and can serve the task."""
-    check_part("model", model, ["learn_one", "fit"], "models.Ramp()")
+    wanted = "classifier" if task.classes else "regressor"
+    wanted += " for several classes" if task.shape else ""
+    check_part("model", model, ["learn_one", "fit"], f"models.Ramp() or a {wanted}")
     if not _serves(model, task):
-        wanted = "classifier" + " for several classes" * len(task.shape)
         raise TypeError(
             f"The model {brief(model)} cannot serve task={task.name!r}. Use models.Ramp() with no "
-            f"half-life, or a river or scikit-learn {wanted if task.classes else 'regressor'}."
+            f"half-life, or a river or scikit-learn {wanted}."
         )
 
 

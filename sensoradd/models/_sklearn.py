@@ -83,10 +83,8 @@ class FittedSklearn(_Fitted):
     def log_ratios(self, readings: Readings) -> Floats:
         p, rows = np.full((len(readings), *self.task.shape), np.nan), readings.present
         if rows.any():
-            readings = readings.take(rows)
-            p[rows] = self._predict(
-                as_input(self.estimator, self._coding(readings).table(readings))
-            )
+            table = self._coding(present := readings.take(rows)).table(present)
+            p[rows] = self._predict(as_input(self.estimator, table))
         return as_scores(self.task, p, self.share)
 
     def _coding(self, readings: Readings) -> Coding:
@@ -94,9 +92,11 @@ class FittedSklearn(_Fitted):
         filled = np.isnan(readings.values).any(axis=1) & ~np.isnan(self.coding.fillers)
         if filled.any() and _is_from_library(self.estimator):
             unfilled = replace(self.coding, fillers=np.full(len(filled), np.nan))
-            empty = unfilled.table(Readings(readings.schema, unfilled.fillers[:, None]))
+            empty = Readings(readings.schema, unfilled.fillers[:, None])
             with suppress(Exception):
-                if np.isfinite(self._predict(as_input(self.estimator, empty))).all():
+                if np.isfinite(
+                    self._predict(as_input(self.estimator, unfilled.table(empty)))
+                ).all():
                     return unfilled
         return self.coding
 
@@ -192,8 +192,8 @@ def _fitted_classes(estimator: Any, task: Task) -> list[int]:
     if not labels or (binary and labels == _ZERO_ONE and not _is_from_library(estimator)):
         return list(labels)
     known = list(getattr(estimator, "classes_", _ZERO_ONE if binary else labels))
-    if labels == _ZERO_ONE and 1 in known:  # A frozen last step may know -1 and 1.
-        return [int(label == 1) for label in known]
+    if binary and labels == _ZERO_ONE and len(known) == 2 and 1 in known:
+        return [int(label == 1) for label in known]  # A frozen last step may know -1 and 1.
     if not set(known) <= set(labels):
         raise ValueError(f"It knows the classes {listing(known)}, not {listing(labels)}.")
     if binary and pd.isna(getattr(estimator, "best_score_", 0)):
