@@ -37,4 +37,4 @@ from sensoradd.measures._tasks import (
 )
 from sensoradd.models._learner import FittedModel
 from sensoradd.models._sklearn import FittedSklearn, as_input
-from sensoradd.rules._base import check_rule
+from sensoradd.rules._combining import check_rule

@@ -15,7 +15,7 @@ from sensoradd._engine.source import Source, check_readings
 from sensoradd._utils import brief, listing, nearest
 from sensoradd.protocols import Rule
 from sensoradd.rules import default, refusal, thorough
-from sensoradd.rules._base import Deferred
+from sensoradd.rules._combining import Deferred
 from sensoradd.sensor import Sensor, split_sensors
 from sensoradd.trace import Trace
 

@@ -23,7 +23,7 @@ from sensoradd.models import Ramp
 from sensoradd.models._outside import as_stream
 from sensoradd.protocols import IncrementalModel, Rule
 from sensoradd.result import Result
-from sensoradd.rules._base import check_rule
+from sensoradd.rules._combining import check_rule
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from sensoradd._utils import MAX_COLUMNS, brief, check_number, listing
 from sensoradd.live._evidence import Candidate, mean_pem
 from sensoradd.protocols import Rule
 from sensoradd.result import Step
-from sensoradd.rules._base import parts_of
+from sensoradd.rules._combining import parts_of
 from sensoradd.sensor import Sensor
 from sensoradd.trace import Trace
 

@@ -6,11 +6,11 @@ on. Start with one of the presets: `default`, `eager`, `cautious` or `thorough`.
 The rule `a | b` stops when either `a` or `b` does. If both do, it gives the reason of `a`.
 """
 
-from sensoradd.rules._base import Either
-from sensoradd.rules._base import refusal as refusal
-from sensoradd.rules._base import verdict as verdict
+from sensoradd.rules._combining import Either
+from sensoradd.rules._combining import refusal as refusal
+from sensoradd.rules._combining import verdict as verdict
+from sensoradd.rules._conditions import Budget, Cusum, Decline, LeastMark, Never, Target
 from sensoradd.rules._plateau import Plateau, Thorough
-from sensoradd.rules._simple import Budget, Cusum, Decline, LeastMark, Never, Target
 
 __all__ = [
     "Budget",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensoradd._utils import EPSILON, check_count, check_number
-from sensoradd.rules._base import Combinable, steps_to_judge
+from sensoradd.rules._combining import Combinable, steps_to_judge
 from sensoradd.trace import Trace
 
 # Gains and errors below are shares of the measure's range, from chance to the ceiling.

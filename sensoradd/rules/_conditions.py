@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from sensoradd._utils import EPSILON, check_count, check_number
-from sensoradd.rules._base import Combinable, steps_to_judge
+from sensoradd.rules._combining import Combinable, steps_to_judge
 from sensoradd.trace import Trace
 
 # The defaults below are shares of the measure's range, from chance to the ceiling.
