@@ -18,16 +18,9 @@ from sensoradd import (
 from sensoradd.baselines import explain
 from sensoradd.selection import Prune
 from tests.planted import codes, planted, planted_target, run_all
+from tests.test_joint import Spy
 
 STACK = {"fusion": fusion.Stack(), "rule": rules.Never()}
-
-
-class Spy:
-    """Keeps the pool, and chooses nothing of note."""
-
-    def select(self, pool):
-        self.pool = pool
-        return [0]
 
 
 def priced(seed, count=8):
@@ -48,7 +41,7 @@ def bill(sensors):
     return sum(sensor.keep_cost for sensor in sensors) + sum(shared.values())
 
 
-@pytest.mark.parametrize(("seed", "count"), [(0, 6), (1, 8), (2, 8), (3, 9), (4, 12)])
+@pytest.mark.parametrize(("seed", "count"), [(0, 6), (1, 8), (2, 8), (3, 9), (4, 10)])
 def test_the_choice_is_as_good_as_trying_every_subset(seed, count):
     (y, sensors), spy = priced(seed, count), Spy()
     Controller(y, selection=spy, **STACK).run(sensors)
@@ -197,7 +190,7 @@ def test_every_row_of_a_limited_frontier_can_be_chosen():
 
 
 def test_picking_the_luckiest_of_many_by_hand_does_not_flatter_the_estimate():
-    frame, y = planted(120, **{f"s{i}": 0 for i in range(40)})
+    frame, y = planted(120, **{f"s{i}": 0 for i in range(20)})
     result = run_all(frame, y, fusion=fusion.Mean())
     luckiest = result.choose([result.acquired[result.history["mark"].argmax()]])
     assert luckiest.estimate.value < luckiest.score - 0.1

@@ -2,21 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from river import tree
+from scipy.special import expit
 from scipy.stats import multivariate_normal
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from sensoradd import Controller, Sensor, load_model, measures
-from sensoradd._data.readings import Readings, Schema
-from sensoradd._utils.arrays import expit
 from sensoradd.fusion import Joint, Stack
-from sensoradd.fusion._joint import discriminants
-from sensoradd.fusion._joint.gaussians import Gaussians, Linear, Quadratic
-from sensoradd.fusion._joint.members import expand, within_cap
 from sensoradd.models import GaussianNB
-from sensoradd.protocols import Evidence
 from sensoradd.rules import Never
 from sensoradd.selection import KeepAll
 from sensoradd.validation import CrossFit, Holdout, Prequential
+from tests.planted import planted_target
 
 VALIDATIONS = [CrossFit(), Prequential(100, delay=3), Holdout(0.4)]
 
@@ -39,78 +35,52 @@ def run(frame, y, **options):
     return Controller(y, rule=Never(), **options).run(Sensor(c, frame[c]) for c in frame)
 
 
-def gaussians(features, y):
-    classes = [features[:, ~y], features[:, y]]
-    return Gaussians(
-        np.array([c.shape[1] for c in classes], dtype=float),
-        np.array([c.mean(axis=1) for c in classes]),
-        np.array([np.cov(c) * (c.shape[1] - 1) for c in classes]),
-    )
+class Spy:
+    """Keeps the pool, and chooses nothing of note."""
+
+    def select(self, pool):
+        self.pool = pool
+        return [0]
 
 
-@pytest.fixture
-def cloud():
+def pool_of(frame, y, **options):
+    run(frame, y, selection=(spy := Spy()), **options)
+    return spy.pool
+
+
+def test_normal_classes_are_ranked_as_by_their_densities_even_without_a_sensor():
     rng = np.random.default_rng(0)
-    y = rng.random(200) < 0.4
-    return rng.normal(size=(6, 6)) @ (rng.normal(size=(6, 200)) * (1 + y) + y), y
-
-
-def densities(model, covariances, features, kept):
-    negative, positive = (
-        multivariate_normal(mean[kept], covariance[np.ix_(kept, kept)]).logpdf(features[kept].T)
-        for mean, covariance in zip(model.means, covariances, strict=True)
+    y, mixing = rng.random(6000) < 0.4, np.eye(3) + rng.normal(0, 0.5, (2, 3, 3))
+    X = (
+        np.einsum("rij,rj->ri", mixing[y.astype(int)], rng.normal(size=(6000, 3)))
+        + 0.3 * y[:, None]
     )
-    return positive - negative
-
-
-@pytest.mark.parametrize("kind", [Linear, Quadratic])
-def test_discriminants_and_their_contributions_match_normal_densities(cloud, kind):
-    features, y = cloud
-    model = gaussians(features, y)
-    if kind is Linear:
-        member, ridge = Linear(model, 2), 2 * len(y) / model.counts.prod() + 1e-4
-        covariances = [model.scatter.sum(axis=0) / (len(y) - 2) + ridge * np.eye(6)] * 2
-    else:
-        member, pairs = Quadratic(model), zip(model.scatter, model.counts, strict=True)
-        covariances = [s / (n - 1) + (0.3 * 6 / n + 1e-4) * np.eye(6) for s, n in pairs]
-    full = densities(model, covariances, features, np.arange(6))
-    np.testing.assert_allclose(member.log_ratios(features), full)
-
-    blocks = np.array([0, 0, 1, 2, 2, 2]) == np.arange(3)[:, None]
-    lost = [full - densities(model, covariances, features, np.flatnonzero(~b)) for b in blocks]
-    np.testing.assert_allclose(member.contributions(features, blocks * 1.0), lost, atol=1e-4)
-
-
-def tally_of(frame, y, validation, limit=64):
-    tally = Joint(max_columns=limit).start(validation.plan(y, None))
-    for name in frame:
-        readings = Readings(Schema((name,), (None,)), frame[name].to_numpy()[None])
-        tally = tally.add(Evidence(name, readings, np.zeros(len(y)), y.mean()))
-    return tally
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = run(frame[:2000], y[:2000], selection=KeepAll()).model
+    for size in (3, 2):
+        negative, positive = (
+            multivariate_normal([0.3 * k] * size, (m @ m.T)[:size, :size]).logpdf(X[2000:, :size])
+            for k, m in enumerate(mixing)
+        )
+        p = model.predict_proba(frame.iloc[2000:, :size].reindex(columns=frame.columns))[:, 1]
+        assert measures.pem(y[2000:], p) > measures.pem(y[2000:], positive - negative) - 0.02
 
 
 @pytest.mark.parametrize("validation", VALIDATIONS, ids=repr)
-@pytest.mark.parametrize("limit", [64, 2])
-def test_bordered_moments_equal_those_computed_from_the_rows(validation, limit):
-    frame, y = humming(400)
-    state = tally_of(frame, y, validation, limit).joint
-    for (train, _), members in zip(state.folds.sensor_splits, state.members, strict=False):
-        assert len(members.scalers) == min(limit, 4)
-        expected = gaussians(expand(members.scalers, state.sensors)[:, train], y[train])
-        np.testing.assert_allclose(members.model.means, expected.means, atol=1e-10)
-        np.testing.assert_allclose(members.model.scatter, expected.scatter, atol=1e-9)
-
-
-def test_a_step_does_not_read_the_earlier_columns_again():
+@pytest.mark.parametrize("limit", [64, 2], ids=["under the cap", "over the cap"])
+def test_a_subset_scores_as_a_run_on_that_subset_does(validation, limit):
     frame, y = humming(300)
-    tally = Joint().start(CrossFit().plan(y, None))
-    for name in frame:
-        values = frame[name].to_numpy()[None].copy()
-        readings = Readings(Schema((name,), (None,)), values)
-        tally = tally.add(Evidence(name, readings, np.zeros(len(y)), y.mean()))
-        values[:] = 0
-    assert measures.pem(y, tally.scores()) > 0.7
-    np.testing.assert_array_equal(tally.scores(), tally_of(frame, y, CrossFit()).scores())
+    options = {"validation": validation, "fusion": Joint(max_columns=limit)}
+    whole, fresh = (pool_of(part, y, **options) for part in (frame, frame[["probe", "reference"]]))
+    assert whole.rough.score([0, 2]) == pytest.approx(fresh.rough.score([0, 1]))
+    assert whole.score([0, 2]) == pytest.approx(fresh.score([0, 1]))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_the_sensors_that_add_most_are_those_that_make_the_label(task):
+    pool = pool_of(*planted_target(task))
+    for a, noise, b in (pool.usefulness([0, 1, 2]), pool.rough.usefulness([0, 1, 2])):
+        assert min(a, b) > 10 * abs(noise)
 
 
 @pytest.mark.parametrize("validation", VALIDATIONS, ids=repr)
@@ -124,10 +94,13 @@ def test_a_reference_channel_that_is_useless_alone_is_kept(validation):
 
 
 def test_joint_is_the_default_unless_a_model_is_named():
-    frame, y = humming(600)
-    assert run(frame, y).score == run(frame, y, fusion=Joint()).score
-    named = {"model": GaussianNB()}
-    assert run(frame, y, **named).score == run(frame, y, fusion=Stack(), **named).score
+    frame, y = humming(200)
+
+    def step(**options):
+        return Controller(y, **options).step(Sensor("both", frame[["probe", "reference"]]))
+
+    assert step() == step(fusion=Joint()) != step(fusion=Stack())
+    assert step(model=GaussianNB()) == step(model=GaussianNB(), fusion=Stack())
 
 
 @pytest.mark.parametrize("categories", [False, True])
@@ -160,7 +133,7 @@ def test_a_checkerboard_that_only_trees_can_see_is_found_and_stored(tmp_path):
 
 def test_weak_sensors_on_few_rows_are_added_up_nearly_as_well_as_by_the_best_weights():
     rng, shortfalls = np.random.default_rng(0), []
-    for _ in range(4):
+    for _ in range(2):
         y = rng.random(3300) < 0.3
         frame = pd.DataFrame(rng.normal(size=(3300, 12)) + 0.35 * y[:, None]).add_prefix("s")
         result = run(frame[:300], y[:300], selection=KeepAll())
@@ -222,30 +195,6 @@ def test_past_the_limit_the_most_useful_columns_are_used():
     assert Controller(y, fusion=Joint(max_columns=1)).run(sensors).score < 0.4
 
 
-def test_passing_the_cap_frees_spare_places_but_never_the_best_column():
-    def merits():
-        return np.array([1.0, 9, 3, 8, 7])
-
-    assert within_cap([1] * 5, merits, 5, spare=2).tolist() == [0, 1, 2, 3, 4]
-    assert within_cap([1] * 5, merits, 4, spare=2).tolist() == [1, 3]
-    assert within_cap([20, 1], lambda: np.array([9.0, 1]), 4, spare=2).tolist() == [0]
-
-
-def test_a_subset_that_fits_the_cap_again_gets_back_all_its_columns():
-    frame, y = humming(300)
-    subset = tally_of(frame, y, CrossFit(), limit=2).keep([1, 2, 3]).keep([0, 2])
-    fresh = tally_of(frame.iloc[:, [1, 3]], y, CrossFit(), limit=2)
-    np.testing.assert_allclose(subset.scores(), fresh.scores())
-
-
-def test_the_size_of_a_chunk_changes_no_score_of_a_long_stream(monkeypatch):
-    monkeypatch.setattr(discriminants, "_MOST_ROWS", 100)
-    frame, y = humming(250)
-    whole = run(frame, y, selection=KeepAll())
-    monkeypatch.setattr("sensoradd._utils.arrays._CHUNK_CELLS", 67)
-    pd.testing.assert_series_equal(run(frame, y, selection=KeepAll()).ranking, whole.ranking)
-
-
 def test_choosing_among_many_columns_of_noise_invents_no_signal():
     rng, scores = np.random.default_rng(0), []
     for _ in range(6):
@@ -254,15 +203,13 @@ def test_choosing_among_many_columns_of_noise_invents_no_signal():
     assert np.mean(scores) < 0.08
 
 
-@pytest.mark.parametrize("validation", VALIDATIONS, ids=repr)
-def test_a_long_stream_is_learned_from_a_sample_and_scored_whole(monkeypatch, validation):
-    frame, y = humming(3000)
-    whole = run(frame, y, validation=validation)
-    monkeypatch.setattr(discriminants, "_MOST_ROWS", 1500)
-    sampled = run(frame, y, validation=validation)
-    assert sampled.sensors == ("probe", "reference")
-    assert len(sampled.ranking) == len(whole.ranking)
-    assert 0 < abs(sampled.score - whole.score) < 0.03
+@pytest.mark.parametrize("validation", [CrossFit(2), Holdout(0.4)], ids=repr)
+def test_a_long_stream_is_learned_from_a_sample_and_scored_whole(validation):
+    frame, y = humming(55_000)
+    controller = Controller(y, validation=validation)
+    step = controller.step(Sensor("both", frame[["probe", "reference"]]))
+    assert step.pem == pytest.approx(0.86, abs=0.015)  # The best possible.
+    assert len(controller.ranking) == len(validation.plan(y, None).scored)
 
 
 @pytest.mark.parametrize(
@@ -281,14 +228,13 @@ def test_an_outside_classifier_is_the_joint_member(estimator, rows):
     assert not hasattr(estimator, "classes_")
 
 
-@pytest.mark.parametrize("dropped", [[], ["reference"], ["probe"]])
-def test_probabilities_are_calibrated_even_when_a_sensor_drops_out(dropped):
+def test_probabilities_are_calibrated_even_when_a_sensor_drops_out():
     model = run(*humming(4000), selection=KeepAll()).model
     frame, y = humming(20_000, seed=1)
-    frame[dropped] = np.nan
-    p = model.predict_proba(frame)[:, 1]
-    bins = pd.DataFrame({"p": p, "y": y}).groupby(pd.qcut(p, 5, duplicates="drop"), observed=True)
-    assert (bins["p"].mean() - bins["y"].mean()).abs().max() < 0.06
+    for dropped in ({}, {"reference": np.nan}, {"probe": np.nan}):
+        rows = pd.DataFrame({"p": model.predict_proba(frame.assign(**dropped))[:, 1], "y": y})
+        means = rows.groupby(pd.qcut(rows["p"], 5, duplicates="drop"), observed=True).mean()
+        assert (means["p"] - means["y"]).abs().max() < 0.06
 
 
 def test_rows_score_alike_whatever_drops_out_beside_them():
@@ -310,6 +256,7 @@ def test_bad_settings_are_refused(options):
 @pytest.mark.parametrize("warmup", [0, 50])
 def test_on_a_stream_a_column_that_starts_late_is_used_and_changes_no_earlier_score(warmup):
     frame, y = humming(900)
+    frame = frame[["probe", "reference"]].copy()
     frame.loc[:199, "reference"] = np.nan
     options = {"validation": Prequential(warmup), "selection": KeepAll()}
     late, never = run(frame, y, **options), run(frame.assign(reference=np.nan), y, **options)

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,12 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from sensoradd import Controller, Sensor, fusion, measures, rules, selection, split_sensors
-from sensoradd._data.cells import Cells
 from sensoradd.baselines import Selective, compare, compare_repeated
-from sensoradd.baselines._repeated import paired_tests
-from sensoradd.fusion._published.genetic import evolve
-from sensoradd.fusion._published.selective import Gasen, Greedy
-from sensoradd.protocols import Evidence, Panel
+from tests.test_published_fusions import panel
 
 MEASURES = ["pem", "average_qrecall", "average_hit_rate"]
 
@@ -109,12 +108,6 @@ def test_scikit_learns_models_serve_as_sensor_models(model):
     assert (table["pem"] > 0.5).all()
 
 
-def weights(chooser, y, *probabilities):
-    readings = (Cells.of("p", p).read() for p in probabilities)
-    panel = Panel(tuple(Evidence("p", r, np.zeros(len(r)), 0.5, True) for r in readings))
-    return chooser.fit(panel, np.array(y, dtype=bool)).weights.tolist()
-
-
 @pytest.mark.parametrize(
     ("chooser", "expected"),
     [
@@ -124,48 +117,60 @@ def weights(chooser, y, *probabilities):
         (Selective(least_mark=0.18), [0, 1, 1]),
         (Selective(least_mark=0.9), [0, 1, 0]),
         (Selective(weighted=True), [0, 0.5, 0.5]),
-        (Greedy(), [0, 1, 1]),
-        (Gasen(0, bits=True), [0, 1, 1]),
     ],
     ids=repr,
 )
-def test_choosers_on_four_rows(chooser, expected):
+def test_selective_voting_on_four_rows(chooser, expected):
     # Alone they score -1, 0.5 and 0.5; the mean of the last two scores 1.
-    sensors = [1, 1, 0, 0], [0.1, 0.6, 0.5, 0.9], [0.6, 0.1, 0.9, 0.5]
-    assert weights(chooser, [0, 0, 1, 1], *sensors) == expected
+    votes = panel([0.9, 0.9, 0.1, 0.1], [0.1, 0.6, 0.5, 0.9], [0.6, 0.1, 0.9, 0.5])
+    p = chooser.fit(votes, np.array([0, 0, 1, 1], dtype=bool)).predict(votes)
+    assert p == pytest.approx(np.average(votes.probabilities, axis=1, weights=expected))
 
 
-@pytest.mark.parametrize("options", [{}, {"bits": True}, {"by_pem": True}], ids=str)
-def test_the_genetic_searches_drop_harmful_sensors(options):
+class Repeats:
+    """A sensor's model that takes the reading for the probability."""
+
+    def fit(self, X, y):
+        pass
+
+    def predict_proba(self, X):
+        return np.column_stack([1 - X[:, 0], X[:, 0]])
+
+
+def chosen(methods, y, *probabilities):
+    """Compare methods on sensors that say `probabilities`, and test them on the same rows."""
+    X = np.column_stack(probabilities)
+    return compare(X, y, X, y, methods=methods, model=Repeats())
+
+
+def test_the_searches_drop_harmful_sensors():
     rng = np.random.default_rng(0)
-    y, signs = rng.random(800) < 0.5, np.array([1, -1] * 6)
-    p = 1 / (1 + np.exp(rng.normal(size=(12, 800)) - np.outer(signs, y - 0.5)))
-    kept = signs[np.flatnonzero(weights(Gasen(0, **options), y, *p))]
-    assert len(kept) >= 4
-    assert (kept > 0).all()
+    y, signs = rng.random(400) < 0.5, np.array([1, -1] * 6)
+    p = 1 / (1 + np.exp(rng.normal(size=(12, 400)) - np.outer(signs, y - 0.5)))
+    table = chosen(["greedy", "gasen", "gasen_b", "gasen_pem"], y, *p)
+    assert table["kept"].between(4, 6).all()
+    assert (table["pem"] > measures.pem(y, p[signs > 0].mean(axis=0)) - 0.07).all()
 
 
-def test_evolution_finds_one_pattern_in_a_trillion():
-    rng = np.random.default_rng(0)
-    target = rng.random(40) < 0.5
-    assert (evolve(lambda genes: (genes == target).sum(axis=1), 40, True, rng) == target).all()
+def test_cvm_goes_by_accuracy_and_not_by_ranking():
+    ranks_well, accurate = [0.1, 0.2, 0.3, 0.4], [0.1, 0.45, 0.4, 0.9]  # Right on 2 rows, and on 3.
+    table = chosen(["cvm", "best_single"], [0, 0, 1, 1] * 5, ranks_well * 5, accurate * 5)
+    assert table["pem"].tolist() == [0.5, 1]
+
+
+def test_lvfd_finds_the_smallest_set_that_is_as_accurate_and_as_diverse():
+    # Each of three sensors errs on a row of its own, more surely than another is right. So it takes
+    # all three to get every row right, and their copies add nothing.
+    y = np.array([1, 1, 1, 0, 0, 0], dtype=bool)
+    votes = np.tile(np.where(y, 0.8, 0.2) - 0.7 * np.eye(3, 6), 5)
+    table = chosen(["lvfd"], np.tile(y, 5), *votes, *votes)
+    assert table.loc["lvfd", ["kept", "pem"]].tolist() == [3, 1]
 
 
 def test_selective_voting_also_runs_in_a_controller():
     controller = Controller(Y, fusion=Selective(size=1))
     controller.step(Sensor("noise", X["c"]))
     assert controller.step(Sensor("signal", X["b"])).pem > 0.6
-
-
-def test_paired_tests_by_hand():
-    differences = pd.DataFrame({"a": [0.1, 0.2, 0.3], "b": [-1, -1.1, -0.9], "same": [0.0] * 3})
-    plain = paired_tests(differences, overlap=0)
-    p = stats.ttest_1samp(differences[["a", "b"]], 0).pvalue
-    assert plain["p_value"].tolist() == pytest.approx([*p, 1])
-    assert plain["p_holm"].tolist() == pytest.approx([2 * p[0], 3 * p[1], 1])
-    corrected = paired_tests(differences, overlap=2 / 3)  # The variance times 1/3 + 2/3.
-    assert corrected.loc["a", "stderr"] == pytest.approx(0.1)
-    assert corrected.loc["a", "p_value"] == pytest.approx(2 * stats.t.sf(2, 2))
 
 
 def test_repeats_tell_a_real_difference_from_none():
@@ -176,12 +181,23 @@ def test_repeats_tell_a_real_difference_from_none():
     assert np.isnan(table.loc["two", "p_holm"])
 
 
-def test_folds_give_the_mean_of_compare():
-    halves = np.arange(150), np.arange(150, 300)
-    splits, options = [halves, halves[::-1]], {"methods": ["mean"]}
-    runs = [compare(X.iloc[a], Y[a], X.iloc[b], Y[b], **options) for a, b in splits]
-    table = compare_repeated(X, Y, cv=splits, against="mean", **options)
-    assert table.loc["mean", "pem"] == pytest.approx(pd.concat(runs)["pem"].mean())
+def test_folds_give_the_means_of_compare_and_corrected_paired_tests():
+    splits = [(np.delete(np.arange(300), test), test) for test in np.split(np.arange(300), 3)]
+    options = {"methods": ["mean", "best_single", "bayes"]}
+    runs = [compare(X.iloc[a], Y[a], X.iloc[b], Y[b], **options)["pem"] for a, b in splits]
+    table, scores = compare_repeated(X, Y, cv=splits, against="mean", **options), np.array(runs)
+    assert table["pem"].tolist() == pytest.approx(scores.mean(axis=0))
+    # Nadeau and Bengio multiply the variance by 1/3 + 100/200, where the plain test has 1/3.
+    t = stats.ttest_rel(scores[:, 1:], scores[:, [0, 0]]).statistic / np.sqrt(2.5)
+    p = 2 * stats.t.sf(np.abs(t), 2)
+    assert table["p_value"][1:].tolist() == pytest.approx(p)
+    assert sorted(table["p_holm"][1:]) == pytest.approx([2 * min(p), max(2 * min(p), max(p))])
+
+
+def test_the_manual_maps_every_method(table):
+    page = (Path(__file__).parents[1] / "docs" / "published-methods.md").read_text()
+    listed = page[page.index("## Every method") : page.index("## Selective voting")]
+    assert set(table.index) <= set(re.findall(r'"(\w+)"', listed))
 
 
 def test_repeats_hold_out_whole_groups():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sensoradd import Controller, Sensor, fusion
-from sensoradd.baselines import _explain, explain
+from sensoradd.baselines import explain
 from sensoradd.selection import KeepAll
 from sensoradd.validation import CrossFit, Holdout, Prequential
 
@@ -62,14 +62,12 @@ def test_the_twin_stands_in_and_adds_is_the_loss_of_a_run_without(kind):
 
 
 @pytest.mark.parametrize("validation", [CrossFit(), Prequential(), Holdout(300)], ids=repr)
-def test_a_long_stream_is_explained_on_a_sample(validation, monkeypatch):
-    y, sensors = planted(3000)
+def test_a_long_stream_is_explained_on_a_sample(validation):
+    y, sensors = planted(12_000)
     result = Controller(y, validation=validation, fusion=fusion.Stack()).run(sensors)
-    whole = explain(result).sensors
-    monkeypatch.setattr(_explain, "_MOST_ROWS", 800)
-    sampled = explain(result).sensors
-    assert 0 < (sampled["adds"] - whole["adds"]).abs().max() < 0.06
-    assert sampled.loc["first", "stand_in"] == "twin"
+    why = explain(result).sensors
+    assert why["adds"].tolist() == pytest.approx([0.155] * 2, abs=0.06)  # From 0.711 to 0.866.
+    assert why.loc["first", "stand_in"] == "twin"
 
 
 def rules_for(y, readings, depth=1):

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,12 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from sensoradd import Controller, Sensor, measures
-from sensoradd._data.cells import Cells
-from sensoradd._data.task import Target
 from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
-from sensoradd.fusion._published.tree import TreeLearner
-from sensoradd.models._integration import squared_heom
-from sensoradd.protocols import Evidence, Panel, Readings
+from sensoradd.protocols import Evidence, Panel
 from sensoradd.selection import KeepAll
 from sensoradd.validation import Holdout, Prequential
 
@@ -19,8 +18,25 @@ LEARNED = [Weighted(), Combiner(), Arbiter(), Dynamic("ds"), Dynamic("dv"), Dyna
 FUSIONS = [Majority(), Bayes(), Weighted("confidence"), Weighted(keep_negative=True), *LEARNED]
 
 
-def read(data) -> Readings:
-    return Cells.of("x", data).read()
+@cache
+def blank(columns):
+    """Return `Readings` as a fusion is given them: two numeric columns, then a categorical one."""
+    seen = []
+
+    class Spy:
+        def fit(self, panel, y):
+            seen.append(panel.members[0].readings)
+            return Majority().fit(panel, y)
+
+    table = pd.DataFrame(np.random.default_rng(0).random((20, 2)), columns=["a", "b"])
+    data = table.assign(kind=list("xyzz" * 5)).iloc[:, :columns]
+    Controller([0, 1] * 10, fusion=Spy()).step(Sensor("x", data))
+    return seen[0]
+
+
+def read(data):
+    values = np.atleast_2d(np.asarray(data, dtype=float).T)
+    return replace(blank(len(values)), values=values)
 
 
 def panel(*probabilities, readings=None, share=0.5):
@@ -98,16 +114,19 @@ def test_selection_breaks_a_local_tie_by_global_error():
     assert fused(Dynamic("ds", neighbors=1), known, [1, 0], new) == pytest.approx([0.7])
 
 
-def test_heom_equals_its_definition():
+def test_dynamic_follows_the_sensor_that_was_right_on_the_nearest_row_by_heom():
     rng = np.random.default_rng(0)
-    cells = np.vstack([1e6 + rng.normal(size=(2, 30)), rng.integers(3, size=(1, 30))])
-    cells[rng.random(cells.shape) < 0.2] = NAN
-    new, known = cells[:, :10], cells[:, 10:]
-    gaps = new[:, :, None] - known[:, None, :]
-    gaps[:2] /= (np.nanmax(known, axis=1) - np.nanmin(known, axis=1))[:2, None, None]
-    gaps[2] = np.sign(gaps[2])
-    expected = (np.nan_to_num(gaps, nan=1) ** 2).sum(axis=0)
-    assert squared_heom(new, known, np.array([0, 0, 1], bool)) == pytest.approx(expected, abs=1e-4)
+    cells = np.column_stack([1e6 + rng.normal(size=(60, 2)) * [1, 100], rng.integers(3, size=60)])
+    cells[rng.random(60) < 0.2, 0] = NAN
+    new, known = cells[:30], cells[30:]
+    gaps = (new[:, None] - known) / (np.nanmax(known, axis=0) - np.nanmin(known, axis=0))
+    gaps[..., 2] = np.sign(gaps[..., 2])
+    nearest = (np.nan_to_num(gaps, nan=1) ** 2).sum(axis=2).argmin(axis=1)
+    y = rng.random(30) < 0.5
+    yes, no = [0.8] * 30, [0.2] * 30
+    panels = [panel(yes, no, readings=rows) for rows in (known, new)]
+    p = fused(Dynamic("ds", neighbors=1), panels[0], y, panels[1])
+    assert p == pytest.approx(np.where(y[nearest], 0.8, 0.2))
 
 
 def test_dynamic_remembers_a_bounded_number_of_rows():
@@ -144,19 +163,14 @@ def test_combiner_learns_what_no_average_can():
     assert pems[1] > 0.8
 
 
-def test_the_exported_tree_has_scikit_learns_leaves():
+def test_the_combiners_tree_has_scikit_learns_leaves():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(400, 3))
-    y = X[:, 0] * X[:, 1] + rng.normal(0, 0.5, 400) > 0
-    X[rng.random(400) < 0.1, 0] = NAN
+    X = rng.uniform(0.1, 0.9, (400, 2))
+    y = (X[:, 0] - 0.5) * (X[:, 1] - 0.4) + rng.normal(0, 0.03, 400) > 0
     peer = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=20, random_state=0)
     leaves = pd.Series(y).groupby(peer.fit(X, y).apply(X))
     p = (leaves.transform("sum") + 2 * y.mean()) / (leaves.transform("size") + 2)
-    readings = read(1e9 + X)
-    odds = (
-        np.exp(TreeLearner().train(readings, Target(y)).log_ratios(readings)) * y.sum() / (~y).sum()
-    )
-    assert odds / (1 + odds) == pytest.approx(p.to_numpy())
+    assert fused(Combiner(), panel(*X.T, share=y.mean()), y) == pytest.approx(p.to_numpy())
 
 
 @pytest.mark.parametrize("fusion", LEARNED, ids=repr)

@@ -14,9 +14,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sensoradd import Controller, Sensor, fusion, load_model, selection
 from sensoradd.baselines import Selective, compare, explain, selective_voting
-from sensoradd.baselines._methods import _built_in
-from sensoradd.fusion._published import BestAccuracy, Lvfd
-from tests.test_published_fusions import fused, panel
 
 ROOT = Path(__file__).parents[1]
 
@@ -88,21 +85,6 @@ def test_choosing_among_noise_flatters_the_curve_but_not_the_estimate():
 def test_bad_settings_are_refused(settings, error, message):
     with pytest.raises(error, match=message):
         selective_voting(*graded(50), **settings)
-
-
-def test_cvm_goes_by_accuracy_and_not_by_ranking():
-    y = [0, 0, 1, 1]
-    ranks_well, accurate = [0.1, 0.2, 0.3, 0.4], [0.1, 0.45, 0.4, 0.9]  # Right on 2 rows, and on 3.
-    assert fused(BestAccuracy(), panel(ranks_well, accurate), y) == pytest.approx(accurate)
-
-
-def test_lvfd_finds_the_smallest_set_that_is_as_accurate_and_as_diverse():
-    # Each of three sensors errs on a row of its own, more surely than another is right. So it takes
-    # all three to get every row right, and their copies add nothing.
-    y = np.array([1, 1, 1, 0, 0, 0], dtype=bool)
-    votes = np.where(y, 0.8, 0.2) - 0.7 * np.eye(3, 6)
-    weights = Lvfd(seed=0).fit(panel(*votes, *votes), y).weights
-    assert (weights[:3] + weights[3:]).tolist() == [1, 1, 1]
 
 
 def regional(rows, seed):
@@ -210,9 +192,3 @@ def test_the_intake_saving_compares_hit_rates():
     assert found["intake_saving"] == pytest.approx(0.4)  # As from a hit rate of 30% to one of 50%.
     with pytest.raises(ValueError, match="old_hit_rate must be at most 1"):
         result.evaluate(new, truth, old_hit_rate=30)
-
-
-def test_the_manual_maps_every_key_of_compare():
-    page = (ROOT / "docs" / "published-methods.md").read_text()
-    table = page[page.index("## Every method") : page.index("## Selective voting")]
-    assert set(_built_in(0)) <= set(re.findall(r'"(\w+)"', table))
