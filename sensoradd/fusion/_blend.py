@@ -8,12 +8,15 @@ Breiman (1996). Stacked regressions. Machine Learning 24, 49-64.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Folds, LeastSquares, Readings, Softmax
+from sensoradd._data import Folds, LeastSquares, Softmax
 from sensoradd._utils import Floats, Ints, fill, subsample
+from sensoradd.fusion._joint.cross_fit import JointModel
+from sensoradd.fusion._joint.least_squares import CrossFittedRegressors
+from sensoradd.fusion._joint.user_model import CrossFittedOutside
 from sensoradd.fusion._nonnegative import solve_nonnegative, standardising_scales, usefulness
 from sensoradd.protocols import Evidence, Panel
 
@@ -28,39 +31,6 @@ prediction leaves. The floor lets copies of a sensor share one weight."""
 _SENSOR_MARGIN = 1.0
 """When there are joint members, a sensor's own prediction gets weight only if it helps by this many
 standard errors."""
-
-
-class JointModel(Protocol):
-    """Fitted members that read all the sensors' columns."""
-
-    def predict(self, sensors: Sequence[Readings]) -> Any:
-        """Return each member's predictions."""
-
-
-class JointState(Protocol):
-    """The joint members of every training set, as `Regressions` and `Outside` hold them."""
-
-    @property
-    def empty(self) -> bool:
-        """Whether there is no column to learn from."""
-
-    def add(self, readings: Readings | None) -> "JointState":
-        """Return the state with one more sensor."""
-
-    def keep(self, sensors: Sequence[int]) -> "JointState":
-        """Return the state with only the sensors at these positions."""
-
-    def refine(self) -> "JointState":
-        """Return the state with its slow members."""
-
-    def scores(self) -> Any:
-        """Return each member's validated predictions; NaN where not scored."""
-
-    def losses(self, weights: Floats) -> Floats:
-        """Return the squared error that the members, at these weights, add without each sensor."""
-
-    def fit(self, weights: Floats) -> JointModel:
-        """Return the members of all rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +64,11 @@ class BlendTally:
     folds: Folds
     task: LeastSquares
     row_weights: Floats | None
-    joint: JointState | None = None
+    joint: CrossFittedRegressors | CrossFittedOutside | None = None
     members: tuple[Evidence, ...] = ()
 
     def add(self, evidence: Evidence) -> "BlendTally":
-        joint = self.joint and self.joint.add(evidence.readings)
+        joint = self.joint and self.joint.add(evidence)
         return replace(self, joint=joint, members=(*self.members, evidence))
 
     def keep(self, sensors: Sequence[int]) -> "BlendTally":
@@ -126,7 +96,7 @@ class BlendTally:
         return BlendFuser(self.task, weights, members, self._softmax)
 
     @property
-    def _joint(self) -> JointState | None:
+    def _joint(self) -> CrossFittedRegressors | CrossFittedOutside | None:
         return None if self.joint is None or self.joint.empty else self.joint
 
     @cached_property

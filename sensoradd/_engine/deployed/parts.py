@@ -17,12 +17,12 @@ from sensoradd._engine.deployed.members import Member
 from sensoradd._engine.deployed.profile import Profile
 from sensoradd._engine.deployed.stages import Plan, Stage
 from sensoradd.fusion._blend import BlendFuser
-from sensoradd.fusion._joint.classifier import OutsideMember
+from sensoradd.fusion._joint.discriminants import Members, Scaler
 from sensoradd.fusion._joint.fusion import JointFuser
 from sensoradd.fusion._joint.gaussians import Gaussians
-from sensoradd.fusion._joint.members import Members, Scaler
+from sensoradd.fusion._joint.ramp_members import RampColumn, RampMembers
 from sensoradd.fusion._joint.regressors import Regressors, Spline
-from sensoradd.fusion._joint.version_1 import RampColumn, RampMembers
+from sensoradd.fusion._joint.user_model import OutsideMember
 from sensoradd.fusion._mean import MeanFuser
 from sensoradd.fusion._published.dynamic import DynamicFuser
 from sensoradd.fusion._published.meta import ArbiterFuser, CombinerFuser, FittedArbiter

@@ -1,7 +1,7 @@
 """A blend of the sensors' own scores and of members that read all their columns together."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +10,15 @@ import numpy as np
 from sensoradd._data import Calibration, LeastSquares, Readings, Target
 from sensoradd._utils import Floats, check_count, check_part, fill, rarer_count
 from sensoradd.fusion._blend import BlendTally
-from sensoradd.fusion._joint.classifier import Outside, OutsideMember
-from sensoradd.fusion._joint.discriminants import Discriminants
-from sensoradd.fusion._joint.members import FULL_COVERAGE, Members
-from sensoradd.fusion._joint.regressions import Regressions
-from sensoradd.fusion._joint.version_1 import RampMembers
+from sensoradd.fusion._joint.binary import CrossFittedDiscriminants
+from sensoradd.fusion._joint.cross_fit import JointModel
+from sensoradd.fusion._joint.discriminants import FULL_COVERAGE
+from sensoradd.fusion._joint.least_squares import CrossFittedRegressors
+from sensoradd.fusion._joint.user_model import CrossFittedOutside
 from sensoradd.fusion._log_odds import LogOddsFuser
 from sensoradd.fusion._stack import StackTally, weighted_sum
 from sensoradd.models._outside import as_learner
-from sensoradd.protocols import Evidence, Folds, Fuser, Panel
+from sensoradd.protocols import Evidence, Folds, Fuser, Panel, Tally
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,16 @@ class Joint:
         if self.estimator is not None:
             check_part("Joint: estimator", self.estimator, ["fit", "learn_one"], "a classifier")
 
-    def start(self, folds: Folds) -> "JointTally | BlendTally":
+    def start(self, folds: Folds) -> Tally:
         """Return the state before any sensor."""
         task, weights, outside = folds.task, _blend_weights(folds), None
         if self.estimator is not None:
             learner = as_learner(self.estimator, task, weighted=folds.weights is not None)
-            outside = Outside(folds, learner)
+            outside = CrossFittedOutside(folds, learner)
         if isinstance(task, LeastSquares):
-            members = outside or Regressions.start(folds, task, self.max_columns)
+            members = outside or CrossFittedRegressors.start(folds, task, self.max_columns)
             return BlendTally(folds, task, weights, members)
-        joint = outside or Discriminants.start(folds, self.max_columns)
+        joint = outside or CrossFittedDiscriminants.start(folds, self.max_columns)
         return JointTally(StackTally.start(folds, weights), joint)
 
 
@@ -111,7 +111,7 @@ class JointFuser(LogOddsFuser):
         several sensors, the flattest of their curves applies.
     """
 
-    members: Members | OutsideMember | RampMembers
+    members: JointModel
     weights: Floats
     calibration: Calibration
     dropouts: tuple[Calibration, ...]
@@ -134,24 +134,19 @@ class JointFuser(LogOddsFuser):
 
 @dataclass(frozen=True, eq=False)
 class JointTally:
-    """Cross-validation state: the stack, the joint members, and which sensors are complete."""
+    """Cross-validation state for binary labels: the stack of the sensors, and the joint members."""
 
     own: StackTally
-    joint: Discriminants | Outside
-    complete: tuple[bool, ...] = ()
+    joint: CrossFittedDiscriminants | CrossFittedOutside
 
     def add(self, evidence: Evidence) -> "JointTally":
-        joint = self.joint.add(None if evidence.ready_made else evidence.readings)
-        complete = bool(evidence.readings.present.mean() >= FULL_COVERAGE)
-        return JointTally(self.own.add(evidence), joint, (*self.complete, complete))
+        return JointTally(self.own.add(evidence), self.joint.add(evidence))
 
     def keep(self, sensors: Sequence[int]) -> "JointTally":
-        complete = tuple(self.complete[i] for i in sensors)
-        return JointTally(self.own.keep(sensors), self.joint.keep(sensors), complete)
+        return JointTally(self.own.keep(sensors), self.joint.keep(sensors))
 
     def refine(self) -> "JointTally":
-        """Return the state with the trees, which are too slow to grow for every set."""
-        return self if self.joint.empty else replace(self, joint=self.joint.refine())
+        return JointTally(self.own, self.joint.refine())
 
     def scores(self) -> Floats:
         return self._blend.scores()
@@ -161,21 +156,22 @@ class JointTally:
 
         While the members have no weight the blend is `Stack`'s, and so is the answer.
         """
-        if not self._blend.weights[-1, len(self.complete) :].any() or self._ablation is None:
+        if not self._blend.weights[-1, len(self.joint.sensors) :].any() or self._ablation is None:
             return self.own.usefulness()
         target, whole, without = self._ablation
         return np.round(target.separation(whole) - target.separation(without), 6)
 
     def fit(self) -> Fuser:
-        blend = self._blend.fit()
+        blend, sensors = self._blend.fit(), self.joint.sensors
         if self.joint.empty:
             return blend
-        dropouts = [blend.calibration] * len(self.complete)
+        dropouts = [blend.calibration] * len(sensors)
         if self._ablation is not None:
             target, _, without = self._ablation
-            for sensor in np.flatnonzero(self.complete).tolist():
-                dropouts[sensor] = Calibration.fit(without[sensor], target)
-        members = self.joint.fit(blend.weights[len(self.complete) :])
+            for i, readings in enumerate(sensors):
+                if readings.present.mean() >= FULL_COVERAGE:
+                    dropouts[i] = Calibration.fit(without[i], target)
+        members = self.joint.fit(blend.weights[len(sensors) :])
         return JointFuser(members, blend.weights, blend.calibration, tuple(dropouts))
 
     @cached_property
@@ -187,7 +183,7 @@ class JointTally:
             return None
         rows = np.argsort(folds.layout.order)[sample[scored]]
         scores = np.array([feature[rows] for feature in self._blend.features])
-        weights, sensors = self._blend.weights[-1], len(self.complete)
+        weights, sensors = self._blend.weights[-1], len(self.joint.sensors)
         own = weights[:sensors, None] * scores[:sensors]
         without = own.sum(axis=0) - own + self.joint.without_each(weights[sensors:])[:, scored]
         return folds.target.take(sample[scored]), weights @ scores, without
@@ -196,4 +192,4 @@ class JointTally:
     def _blend(self) -> StackTally:
         if self.joint.empty:
             return self.own
-        return self.own.with_extras(fill(self.joint.scores()), self.joint.credits)
+        return self.own.with_extras(fill(np.asarray(self.joint.scores())), self.joint.credits)

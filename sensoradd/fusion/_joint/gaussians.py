@@ -42,10 +42,7 @@ class Gaussians:
         """Return the model of some of the features, given in increasing order."""
         if len(features) == self.means.shape[1]:
             return self
-        if len(features) and features[-1] == len(features) - 1:
-            scatter = self.scatter[:, : len(features), : len(features)]
-        else:
-            scatter = self.scatter.take(features, axis=1).take(features, axis=2)
+        scatter = self.scatter.take(features, axis=1).take(features, axis=2)
         return Gaussians(self.counts, self.means[:, features], scatter)
 
     @property
@@ -54,13 +51,13 @@ class Gaussians:
         return bool(self.counts.min() < 2 or not self.means.shape[1])
 
 
-class Linear:
-    """Linear discriminant analysis, with the Cholesky factor kept for leaving blocks out."""
+class LinearDiscriminant:
+    """Linear discriminant analysis, with a ridge of `ridge_rows` over the effective sample size."""
 
     def __init__(self, model: Gaussians, ridge_rows: float) -> None:
         rows = model.counts.sum()
-        covariance, size = model.scatter.sum(axis=0) / (rows - 2), model.counts.prod() / rows
-        fit = ridge_lda(covariance, model.means, size, self._solve, ridge_rows)
+        self._covariance, size = model.scatter.sum(axis=0) / (rows - 2), model.counts.prod() / rows
+        fit = ridge_lda(self._covariance, model.means, size, ridge_rows=ridge_rows)
         self._weights, self._midpoint = fit
 
     def log_ratios(self, features: Floats) -> Floats:
@@ -76,28 +73,17 @@ class Linear:
         """Return the squared distance between the classes that each block alone accounts for."""
         return np.asarray(blocks @ (self._weights * self._leverage(blocks)))
 
-    def _solve(self, covariance: Floats, gap: Floats) -> Floats:
-        self._factor = _cholesky(covariance, 0.0)
-        return np.asarray(scipy.linalg.lapack.dpotrs(self._factor, gap, lower=1)[0])
-
     @cached_property
     def _precision(self) -> Floats:
-        lower = scipy.linalg.lapack.dpotri(self._factor, lower=True)[0]
-        return np.asarray(lower + np.tril(lower, -1).T)
+        whitener = _whitener(self._covariance.copy())
+        return whitener.T @ whitener
 
     def _leverage(self, blocks: Floats) -> Floats:
         """Return inv(P_BB) w_B for every block B, side by side."""
-        sizes = blocks.sum(axis=1)
-        leverage = blocks[sizes == 1].sum(axis=0) * self._weights / np.diag(self._precision)
-        for own in map(np.flatnonzero, blocks[sizes > 1]):
-            span = slice(own[0], own[-1] + 1)
-            leverage[span] = scipy.linalg.lapack.dposv(
-                self._precision[span, span], self._weights[span]
-            )[1]
-        return leverage
+        return np.asarray(np.linalg.solve(self._precision * (blocks.T @ blocks), self._weights))
 
 
-class Quadratic:
+class QuadraticDiscriminant:
     """Quadratic discriminant analysis, with a ridge for features of about this `variance`."""
 
     def __init__(self, model: Gaussians, variance: float = 1.0) -> None:
@@ -126,7 +112,7 @@ class Quadratic:
         conditionals, same_block, single = [], blocks.T @ blocks, features.astype(np.float32)
         for whitener, mean in zip(self._whiteners, self._means, strict=True):
             precision = whitener.T @ whitener
-            local = _whitener(precision * same_block, 0.0)
+            local = _whitener(precision * same_block)
             transform = local @ precision
             residuals = transform.astype(np.float32) @ single
             residuals -= (transform @ mean).astype(np.float32)[:, None]
@@ -144,17 +130,10 @@ class Quadratic:
         return np.asarray(blocks @ np.log1p(np.maximum(divergence, 0)))
 
 
-def _cholesky(matrix: Floats, ridge: float) -> Floats:
-    """Factor `matrix` plus a ridge, overwriting it."""
+def _whitener(matrix: Floats, ridge: float = 0.0) -> Floats:
+    """Return the inverse of the Cholesky factor of `matrix` plus a ridge, overwriting it."""
     np.einsum("ii->i", matrix)[...] += ridge
     factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
     if failed:
         raise np.linalg.LinAlgError("A covariance matrix is not positive definite.")
-    return np.asarray(factor)
-
-
-def _whitener(matrix: Floats, ridge: float) -> Floats:
-    """Return the inverse of `_cholesky`."""
-    return np.asarray(
-        scipy.linalg.lapack.dtrtri(_cholesky(matrix, ridge), lower=1, overwrite_c=1)[0]
-    )
+    return np.asarray(scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)[0])

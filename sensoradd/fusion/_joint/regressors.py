@@ -1,28 +1,22 @@
 """Joint's members for classes and numbers, fitted to one training set, and their features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sensoradd._data import LeastSquares, Moments, Readings, Target
-from sensoradd._utils import Floats, Ints, chunks, fill, subsample
-from sensoradd.fusion._joint.members import FULL_COVERAGE, INDICATOR_SCALE
+from sensoradd._data import LeastSquares, Readings, Target
+from sensoradd._utils import Floats, Ints, chunks, fill
+from sensoradd.fusion._joint.discriminants import FULL_COVERAGE, INDICATOR_SCALE
 from sensoradd.models._basis import Basis
-from sensoradd.models._trees import MOST_TREE_ROWS, Trees, extra_trees
+from sensoradd.models._trees import Trees
 
 _QUANTILES = (0.005, 0.15, 0.38, 0.62, 0.85, 0.995)
 """The knots of a column's ramps. For classes, readings beyond the outer two are clipped."""
 
 _LINE_PENALTY, _RAMP_PENALTY = 0.1, 3.0
 """A straight line is nearly free, so that one column can cancel another's noise. Bends are not."""
-
-_LEAST_SPLIT, _LEAST_SPLIT_IF_FEW = 0.0025, 0.0075
-"""A quantity's trees cut no node with less than this share of the rows. Finer cuts take time and
-fit mostly noise, which a few trees cannot average out. Coarser cuts miss a sensor that counts only
-as a switch for another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +68,6 @@ class Spline:
         return [np.einsum("f,fr->r", self.line, ramps)[None], ramps]
 
 
-class Forests(NamedTuple):
-    """How many trees of each kind to grow, from which seed, and whether they are a fold's `few`."""
-
-    trees: int
-    corrections: int
-    seed: int
-    few: bool = False
-
-
 @dataclass(frozen=True, eq=False)
 class Regressors:
     """An additive ridge model and, once they are grown, two sets of random trees.
@@ -96,6 +81,8 @@ class Regressors:
         For each fused sensor, its columns that are read.
     weights, intercept
         The ridge model, of shapes (features, outputs) and (outputs,).
+    gram
+        In cross-validation, the ridge's Gram matrix per row.
     """
 
     task: LeastSquares
@@ -104,104 +91,69 @@ class Regressors:
     intercept: Floats
     trees: Trees | None = None
     corrections: Trees | None = None
+    gram: Floats | None = None
 
-    @classmethod
-    def fit(
-        cls,
-        task: LeastSquares,
-        splines: tuple[tuple[Spline, ...], ...],
-        sensors: Sequence[Readings],
-        target: Target,
-        forests: Forests | None = None,
-    ) -> tuple["Regressors", Floats]:
-        """Fit the ridge model and any `forests`. Also return the ridge's Gram matrix per row."""
-        model = cls(task, splines, np.empty(0), np.empty(0))
-        sample = subsample(target.y, MOST_TREE_ROWS)
-        features, sampled = fill(model._features(sensors, sample)), target.take(sample)
-        moments, others = Moments.of(features, sampled), np.delete(np.arange(len(target.y)), sample)
-        for part in chunks(len(others), len(features)):
-            rows = others[part]
-            moments += Moments.of(fill(model._features(sensors, rows)), target.take(rows))
-        penalties = np.concatenate([[], *(spline.penalties for spline in model._columns)])
-        gram, cross, centre, means = moments.normal_equations(penalties)
-        weights = np.asarray(np.linalg.solve(gram, cross), dtype=float)
-        model = replace(model, weights=weights, intercept=means - centre @ weights)
-        if forests and len(features):
-            model = model.grown(features, sampled, forests)
-        return model, gram / max(moments.counts[0], 1)
-
-    def grown(self, features: Floats, target: Target, forests: Forests) -> "Regressors":
-        """Return the members with both kinds of trees, grown on these features and their rows."""
-        table, outputs = self._tree_table(features), self.task.outputs(target.y)
-        grow = partial(extra_trees, table, seed=forests.seed, weights=target.weights)
-        # Classes often turn on sharp thresholds. A quantity is smoother, and noisier in each row.
-        if not (sharp := bool(self.task.classes)):
-            least = _LEAST_SPLIT_IF_FEW if forests.few else _LEAST_SPLIT
-            grow = partial(grow, limits={"min_samples_split": least})
-        trees = grow(outputs, forests.trees, pure=sharp) if forests.trees else None
-        residuals = outputs - self._ridge(features)
-        count = forests.corrections
-        corrections = grow(residuals, count, greedy=sharp) if count else None
-        return replace(self, trees=trees, corrections=corrections)
-
-    def ridge_losses(self, gram: Floats) -> Floats:
+    def ridge_losses(self) -> Floats:
         """Return the mean squared error that refitting the ridge without each sensor would add."""
-        inverse, losses = np.linalg.inv(gram), np.zeros(len(self.splines))
+        assert self.gram is not None
+        inverse, losses = np.linalg.inv(self.gram), np.zeros(len(self.splines))
         for sensor in np.unique(self._owners):
             own = slice(*np.searchsorted(self._owners, [sensor, sensor + 1]))
             weights = self.weights[own]
             losses[sensor] = np.sum(weights * np.linalg.solve(inverse[own, own], weights))
         return losses
 
-    def predict(self, sensors: Sequence[Readings], adapt: bool = True) -> Floats:
+    def predict(self, sensors: Sequence[Readings], test: Ints | None = None) -> Floats:
         """Return the predictions of the ridge, of the trees, and of the ridge with its corrections.
 
-        A missing cell counts as its column's mean. But if `adapt`, a tree stops at a column that
-        was complete in training and has dropped out.
+        A missing cell counts as its column's mean. But in new readings, as against a split's `test`
+        rows, a tree stops at a column that was complete in training and has dropped out.
         """
-        outputs = np.empty((3, len(sensors[0]), len(self.intercept)))
-        complete = [adapt and spline.complete for spline in self._columns for _ in spline.sizes]
-        for rows in chunks(outputs.shape[1], len(self._owners)):
-            features = self._features(sensors, rows)
-            outputs[:, rows] = self._ridge(fill(features))
+        rows = np.arange(len(sensors[0])) if test is None else test
+        outputs = np.empty((3, len(rows), len(self.intercept)))
+        complete = [test is None and s.complete for s in self.columns for _ in s.sizes]
+        for part in chunks(len(rows), len(self._owners)):
+            features = self.features(sensors, rows[part])
+            outputs[:, part] = self.ridge(fill(features))
             if self.trees is None and self.corrections is None:
                 continue
-            table = self._tree_table(features)
+            table = self.tree_table(features)
             lost = np.isnan(table) & complete
             question = fill(table), lost if lost.any() else None
             if self.trees is not None:
-                outputs[1, rows] = self.trees.predict(*question)
+                outputs[1, part] = self.trees.predict(*question)
             if self.corrections is not None:
-                outputs[2, rows] += self.corrections.predict(*question)
+                outputs[2, part] += self.corrections.predict(*question)
         return self.task.from_outputs(outputs)
 
-    def tree_losses(self, sensors: Sequence[Readings], target: Target) -> Floats:
+    def tree_losses(self, sensors: Sequence[Readings], rows: Ints, target: Target) -> Floats:
         """Return the sum of squared errors that the trees add on these rows without each sensor."""
         if self.trees is None:
             return np.zeros(len(sensors))
-        table = self._tree_table(fill(self._features(sensors, slice(None))))
+        table = self.tree_table(fill(self.features(sensors, rows)))
         # No feature belongs to the last owner, so its errors are those with every sensor.
         without = self.trees.without_each(table, self._owners[self._starts], len(sensors) + 1)
         errors = np.square(without - self.task.outputs(target.y)).sum(axis=2)
-        totals = errors.sum(axis=1) if target.weights is None else errors @ target.weights
+        totals = errors @ target.row_weights
         return np.asarray(totals[:-1] - totals[-1])
 
-    def _features(self, sensors: Sequence[Readings], rows: Ints | slice) -> Floats:
-        blocks = [sensors[0].values[:0, rows]]
+    def features(self, sensors: Sequence[Readings], rows: Ints) -> Floats:
+        """Return the splines' features on `rows`, shape (features, rows), with NaN for gaps."""
+        blocks = [np.empty((0, len(rows)))]
         for splines, readings in zip(self.splines, sensors, strict=True):
             for spline in splines:
-                blocks += spline.expand(readings.values[spline.column][rows])
+                blocks += spline.expand(readings.values[spline.column].take(rows))
         return np.concatenate(blocks)
 
-    def _ridge(self, features: Floats) -> Floats:
+    def ridge(self, features: Floats) -> Floats:
         # Rounded, so that equal rows tie however BLAS rounds them.
         return np.round(self.intercept + features.T @ self.weights, 9)
 
-    def _tree_table(self, features: Floats) -> Floats:
+    def tree_table(self, features: Floats) -> Floats:
         return np.array([own.sum(axis=0) for own in np.split(features, self._starts[1:])]).T
 
     @cached_property
-    def _columns(self) -> list[Spline]:
+    def columns(self) -> list[Spline]:
         return [spline for own in self.splines for spline in own]
 
     @cached_property
@@ -213,4 +165,4 @@ class Regressors:
     @cached_property
     def _starts(self) -> Ints:
         """The first of the features that add up to each that the trees read."""
-        return np.cumsum([0, *(size for spline in self._columns for size in spline.sizes)])[:-1]
+        return np.cumsum([0, *(size for spline in self.columns for size in spline.sizes)])[:-1]

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from sensoradd._data import Readings
-from sensoradd._utils import Floats
-from sensoradd.fusion._joint.gaussians import Gaussians, Linear, Quadratic
-from sensoradd.fusion._joint.members import Members, Scaler
+from sensoradd._utils import Floats, Ints
+from sensoradd.fusion._joint.discriminants import Members, Scaler
+from sensoradd.fusion._joint.gaussians import Gaussians, LinearDiscriminant, QuadraticDiscriminant
 from sensoradd.models._basis import Basis
 
 _RIDGE_ROWS, _QUADRATIC_RAMPS, _RAMP_VARIANCE = 2.0, 120, 0.16
@@ -35,9 +35,9 @@ class RampMembers:
     columns: tuple[RampColumn, ...]
     models: tuple[Gaussians, ...]
 
-    def predict(self, sensors: Sequence[Readings]) -> Floats:
+    def predict(self, sensors: Sequence[Readings], test: Ints | None = None) -> Floats:
         """Score readings; shape (3, rows)."""
-        ramps, zscores = (members.predict(sensors) for members in self._members)
+        ramps, zscores = (members.predict(sensors, test) for members in self._members)
         return np.array([ramps[0], zscores[1], ramps[1]])
 
     @cached_property
@@ -49,6 +49,11 @@ class RampMembers:
 
 
 class _OnRamps(Members):
-    def _fit_discriminants(self) -> Sequence[Linear | Quadratic]:
-        first = np.arange(min(self.model.means.shape[1], _QUADRATIC_RAMPS))
-        return Linear(self.model, _RIDGE_ROWS), Quadratic(self.model.select(first), _RAMP_VARIANCE)
+    @cached_property
+    def _discriminants(self) -> Sequence[LinearDiscriminant | QuadraticDiscriminant]:
+        if self.model.unfittable:
+            return ()
+        first = self.model.select(np.arange(min(self.model.means.shape[1], _QUADRATIC_RAMPS)))
+        return LinearDiscriminant(self.model, _RIDGE_ROWS), QuadraticDiscriminant(
+            first, _RAMP_VARIANCE
+        )
