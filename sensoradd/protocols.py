@@ -218,12 +218,7 @@ class Rule(Protocol):
 
 
 class Pool(Protocol):
-    """The subset evaluator that a selection is given. Sensors are named by position, from 0.
-
-    A controller's pool has two more members. `cost(sensors)` is the cost of keeping a set, with
-    each shared cost paid once. `rough` is a quicker, approximate pool, which leaves out the trees
-    of `fusion.Joint`.
-    """
+    """The subset evaluator that a selection is given. Sensors are named by position, from 0."""
 
     @property
     def trace(self) -> Trace:
@@ -236,6 +231,13 @@ class Pool(Protocol):
     @property
     def required(self) -> Sequence[int]:
         """The sensors that must be kept."""
+
+    @property
+    def rough(self) -> "Pool":
+        """A quicker pool without the fusion's slow members, such as trees; or else this one."""
+
+    def cost(self, sensors: Sequence[int]) -> float:
+        """Return what keeping these `sensors` costs, with each shared cost paid once."""
 
     def score(self, sensors: Sequence[int]) -> float:
         """Return the validated score of the fusion of these `sensors`."""

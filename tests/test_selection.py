@@ -21,6 +21,16 @@ class Pool:
         scores = [self.score(range(size + 1)) for size in range(len(worths))]
         self.trace = Trace(scores, rarer=rarer)
 
+    @property
+    def rough(self):
+        return self
+
+    def cost(self, sensors):
+        return sum(self.keep_costs[i] for i in sensors)
+
+    def soft_loss(self, sensors, reference):
+        return 0.0
+
     def score(self, sensors):
         ranked = sorted(sensors, key=self.worths.__getitem__)
         return sum({self.letters[i]: self.worths[i] for i in ranked}.values())
@@ -169,14 +179,13 @@ def test_near_the_ceiling_the_default_tolerance_follows_the_room_left(kind):
 
 
 class PlainPrune:
-    """Prunes through a pool of its own, which has no soft labels, and perhaps other costs."""
-
-    def __init__(self, costs=None):
-        self.costs = costs
+    """Prunes through a pool whose soft labels never object."""
 
     def select(self, pool):
-        parts = {name: getattr(pool, name) for name in ("trace", "score", "usefulness", "required")}
-        return Prune().select(SimpleNamespace(**parts, keep_costs=self.costs or pool.keep_costs))
+        names = "trace", "score", "stderr", "usefulness", "required", "keep_costs", "cost"
+        plain = SimpleNamespace(**{name: getattr(pool, name) for name in names})
+        plain.rough, plain.soft_loss = plain, lambda sensors, reference: 0.0
+        return Prune().select(plain)
 
 
 def test_soft_labels_cut_what_pruning_loses_among_weak_sensors_on_few_rows():
@@ -216,9 +225,3 @@ def test_the_soft_loss_is_the_fall_in_weighted_pem():
     labels, weights = np.tile([0, 1], len(p)), p.ravel()
     areas = [roc_auc_score(labels, s.repeat(2), sample_weight=weights) for s in (large, small)]
     assert losses == pytest.approx([2 * (areas[0] - areas[1]), 0], abs=0.003)
-
-
-def test_prune_takes_a_pool_with_only_scores_and_usefulness():
-    frame, y = planted(300, a=1.2)
-    options = {"selection": PlainPrune([9, 1]), "fusion": fusion.Stack()}
-    assert run_all(frame.assign(b=frame["a"]), y, **options).sensors == ("b",)

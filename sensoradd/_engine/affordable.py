@@ -12,7 +12,7 @@ from sensoradd._engine.source import Source
 from sensoradd.fusion._refit import refined
 from sensoradd.measures._evaluator import Evaluator
 from sensoradd.protocols import Selection, Tally
-from sensoradd.selection._base import Subset, without
+from sensoradd.selection._costs import Subset, without
 from sensoradd.selection._prune import limits_of
 from sensoradd.trace import Trace
 

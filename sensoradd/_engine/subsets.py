@@ -42,6 +42,13 @@ class SubsetScorer:
         self._short = len(self._sample) == len(run.evaluator.y)
         self._sampled: dict[tuple[int, ...], Floats] = {}
         self._soft_losses: dict[tuple[int, ...], Callable[[Floats], float]] = {}
+        has_slow_members = not rough and hasattr(run.tally, "refine")
+        self._rough = SubsetScorer(run, rough=True) if has_slow_members else None
+
+    @property
+    def rough(self) -> "SubsetScorer":
+        """The pool without the fusion's slow members."""
+        return self._rough or self
 
     def score(self, sensors: Sequence[int]) -> float:
         """Return the validated score of these sensors, fused."""
@@ -114,17 +121,11 @@ class SubsetEvaluator(SubsetScorer):
 
     def __init__(self, run: Run, chosen: Sequence[int] | None = None) -> None:
         super().__init__(run, rough=False)
-        self._rough = SubsetScorer(run, rough=True) if hasattr(run.tally, "refine") else None
         if chosen is None:
             chosen = run.config.selection.select(self) if run.sources else ()
         self.kept = self._checked([*chosen, *self.required])
         if self._rough:
             self._rough.release()
-
-    @property
-    def rough(self) -> SubsetScorer:
-        """The pool without the fusion's slow members."""
-        return self._rough or self
 
     @cached_property
     def fused(self) -> Floats:

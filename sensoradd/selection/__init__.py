@@ -1,6 +1,6 @@
 """Ways to choose the minimal set among the acquired sensors."""
 
+from sensoradd.selection._prefix import KeepAll, Prefix
 from sensoradd.selection._prune import Prune
-from sensoradd.selection._simple import KeepAll, Prefix
 
 __all__ = ["KeepAll", "Prefix", "Prune"]

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from sensoradd._utils import EPSILON, count
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import Costs, Subset, resolve, rough_pool, without
+from sensoradd.selection._costs import Costs, Subset, resolve, without
 
 _PATIENCE = 5
 """The search ends after expanding so many sets in a row without finding a better one."""
@@ -39,27 +39,26 @@ class Limits(NamedTuple):
     max_cost: float | None = None
     min_score: float | None = None
 
-    def allow(self, size: int, cost: float) -> bool:
+    def allow(self, size: float, cost: float) -> bool:
         """Tell whether a set of this size and cost is within the limits."""
         small = self.max_sensors is None or size <= self.max_sensors
         return small and (self.max_cost is None or cost <= self.max_cost + EPSILON)
 
     def shortfall(self, pool: Pool, kept: Subset) -> str | None:
         """Return a warning's text if the set that was `kept` does not meet the limits."""
-        costs = Costs(pool)
-        if not kept:
+        if not kept and self.max_cost is not None:
             return (
                 f"No sensor tried can be kept for {self.max_cost:g}: the cheapest costs "
-                f"{costs.alone.min():g}. Raise the limit, or try cheaper sensors."
+                f"{min(pool.keep_costs):g}. Raise the limit, or try cheaper sensors."
             )
-        size, cost, score = count(len(kept), "sensor"), costs.of(kept), pool.score(kept)
+        size, cost, score = count(len(kept), "sensor"), pool.cost(kept), pool.score(kept)
         if not self.allow(len(kept), cost):
             return (
                 f"What is required already passes the limit: {size} at a cost of {cost:g}. Raise "
                 "the limit, or require fewer."
             )
         if self.min_score is not None and score < self.min_score - EPSILON:
-            within = "" if self == Limits(min_score=self.min_score) else " within the limits"
+            within = "" if self.allow(math.inf, math.inf) else " within the limits"
             return (
                 f"No set{within} was found to reach a score of {self.min_score:g}. The best, "
                 f"{size} at a cost of {cost:g}, scores {math.floor(1000 * score) / 1000:.3f}. Ask "
@@ -78,7 +77,7 @@ class BestFirst:
     def __init__(
         self, pool: Pool, limits: Limits, tolerance: float | None, starts: Iterable[Subset]
     ) -> None:
-        self.pool, self.rough, self.costs = pool, rough_pool(pool), Costs(pool)
+        self.pool, self.rough, self.costs = pool, pool.rough, Costs(pool)
         self.limits, self.tolerance, self.required = limits, tolerance, tuple(sorted(pool.required))
         self.screened = {sensors: self.rough.score(sensors) for sensors in starts}
         self.scored: dict[Subset, float] = {}

@@ -13,7 +13,7 @@ import numpy as np
 
 from sensoradd._utils import EPSILON, Floats
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import TOLERANCE, Costs, Subset, resolve, rough_pool, without
+from sensoradd.selection._costs import TOLERANCE, Costs, Subset, resolve, without
 
 # Amounts of score are shares of the measure's range, from chance to a perfect score.
 
@@ -65,15 +65,14 @@ class Elimination:
             last = steps[-1]
         self.reference = tuple(range(last + 1))
         stderr = trace.stderr(last)
-        self.noisy = stderr > _PRECISE * self.span and hasattr(pool, "soft_loss")
+        self.noisy = stderr > _PRECISE * self.span
 
-        rough = rough_pool(pool)
         score, noise = pool.score(self.reference), _TREE_NOISE * stderr
         allowed = resolve(tolerance, score, trace) + min(2 * noise, _MOST_SHORTFALL * self.span)
-        self.in_full = score - rough.score(self.reference) > allowed
-        self.guide, self.slack = (pool, noise) if self.in_full else (rough, 0.0)
+        self.in_full = score - pool.rough.score(self.reference) > allowed
+        self.guide, self.slack = (pool, noise) if self.in_full else (pool.rough, 0.0)
         # A few trees disagree with a few others by chance, so the soft labels leave them out.
-        self.soft_loss = cache(rough.soft_loss) if self.noisy else lambda *_: 0.0
+        self.soft_loss = cache(pool.rough.soft_loss) if self.noisy else lambda *_: 0.0
 
     def run(self) -> Subset:
         """Follow the paths, and return the cheapest good set on them."""
@@ -179,7 +178,7 @@ class Elimination:
         """
         scores, least = self.pool.trace.scores, -math.inf
         if self.in_full:
-            lift = self.pool.score(leader) - rough_pool(self.pool).score(leader)
+            lift = self.pool.score(leader) - self.pool.rough.score(leader)
             least = self._threshold() - max(lift, 0) - self.slack
         for prefix in self.prefixes:
             if self.costs.of(prefix) <= self.costs.of(leader) and scores[len(prefix) - 1] >= least:

@@ -4,10 +4,10 @@ from dataclasses import KW_ONLY, dataclass
 
 from sensoradd._utils import check_count, check_number
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import Subset
 from sensoradd.selection._constraints import BestFirst, Limits
+from sensoradd.selection._costs import Subset
 from sensoradd.selection._elimination import Elimination
-from sensoradd.selection._simple import Prefix
+from sensoradd.selection._prefix import Prefix
 
 _FEWEST_TO_PRUNE = 40
 """With fewer rows of the rarer class, the prior order is a better guide than the data."""
@@ -74,7 +74,7 @@ class Prune:
         else:
             elimination = Elimination(pool, self.tolerance)
             usual = elimination.run()
-        if limits == Limits():
+        if all(limit is None for limit in limits):
             return usual
         starts = [] if elimination is None else [*elimination.prefixes, *elimination.paths]
         return BestFirst(pool, limits, self.tolerance, starts).run(usual)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sensoradd._engine.subsets import SubsetEvaluator
 from sensoradd._utils import EPSILON
-from sensoradd.selection._base import Costs, without
+from sensoradd.selection._costs import Costs, without
 
 _MOST_STAGES = 12
 """Each stage is a fusion to fit and to store, so a larger set is read several sensors at a time."""

@@ -31,23 +31,12 @@ def resolve(tolerance: float | None, score: float, trace: Trace) -> float:
     return min(TOLERANCE * span, max(_SHARE_OF_HEADROOM * headroom, least)) + EPSILON
 
 
-def rough_pool(pool: Pool) -> Pool:
-    """Return the pool that scores sets without the fusion's slow members, such as trees.
-
-    Its scores are called rough, and those with every member are called full. If the fusion has no
-    slow members, the two are the same and this returns `pool`.
-    """
-    # A pool of the caller's own may forward to a controller's, yet score in its own way.
-    return getattr(pool, "rough", pool) if hasattr(type(pool), "rough") else pool
-
-
 class Costs:
     """What a pool's sensors cost to keep: each one `alone`, and the cost `of` a set."""
 
     def __init__(self, pool: Pool) -> None:
         self.alone = np.array(pool.keep_costs, dtype=float)
-        # A pool of the caller's own may know nothing of shared costs.
-        self.of = cache(getattr(pool, "cost") if hasattr(type(pool), "cost") else self._sum)  # noqa: B009
+        self.of = cache(pool.cost)
         everything = tuple(range(len(self.alone)))
         self.any_shared = self.of(everything) < self._sum(everything) - EPSILON
 

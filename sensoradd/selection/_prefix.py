@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sensoradd._utils import check_number
 from sensoradd.protocols import Pool
-from sensoradd.selection._base import Subset, resolve
+from sensoradd.selection._costs import Subset, resolve
 
 
 @dataclass(frozen=True)
