@@ -3,9 +3,8 @@
 from sensoradd.baselines._compare import compare
 from sensoradd.baselines._explain import Explanation, explain
 from sensoradd.baselines._repeated import compare_repeated
-from sensoradd.baselines._selective import selective_voting
+from sensoradd.baselines._selective import Selective, selective_voting
 from sensoradd.baselines._subsets import Subsets, column_subsets
-from sensoradd.fusion._published import Selective
 
 __all__ = [
     "Explanation",

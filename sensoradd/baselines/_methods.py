@@ -27,6 +27,7 @@ from sensoradd._engine import (
     start_tally,
 )
 from sensoradd._utils import Bools, Floats, brief, check_choice, check_part, fill
+from sensoradd.baselines._selective import Selective
 from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
 from sensoradd.fusion._published import (
     BestAccuracy,
@@ -35,7 +36,6 @@ from sensoradd.fusion._published import (
     Local,
     Lvfd,
     Referees,
-    Selective,
     WeightedFuser,
     all_columns,
 )

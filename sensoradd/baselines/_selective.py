@@ -1,19 +1,74 @@
-"""Selective voting, as published, in one call."""
+"""Selective voting, as published: as a fusion, and in one call."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from sensoradd._data import Prices
 from sensoradd._engine import MEASURES, MarkOrder, Outcome, Run
-from sensoradd._utils import check_choice
+from sensoradd._utils import (
+    EPSILON,
+    Bools,
+    Floats,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+)
 from sensoradd.baselines._table import as_frame, read_table
 from sensoradd.fusion import Mean
-from sensoradd.fusion._published import ScoreWeighted, check_selective
-from sensoradd.protocols import Pool, Validation
+from sensoradd.fusion._published import VoteScorer, WeightedFuser, univariate_scores
+from sensoradd.protocols import Evidence, Folds, Panel, Pool, Validation
 from sensoradd.result import Result, result_of
 from sensoradd.rules import Never
-from sensoradd.selection import Prefix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selective:
+    """Selective voting as published: sort the sensors by their own PEM, and average the first k.
+
+    By default k is the smallest that gives the best validated PEM. This is a fusion, so you can
+    pass it among the `methods` of `compare`. To get each sensor's own (univariate) score and the
+    score for every k, call `selective_voting`.
+
+    Parameters
+    ----------
+    size
+        A fixed k; with fewer sensors, all vote.
+    least_mark
+        Instead of a fixed k, the least PEM that a sensor needs on its own in order to vote. The
+        best sensor always votes.
+    weighted
+        Whether each vote is weighted by its sensor's PEM.
+
+    References
+    ----------
+    Rokach, Maimon and Arbel (2006), "Selective voting: getting more for less in sensor fusion".
+    """
+
+    size: int | None = None
+    least_mark: float | None = None
+    weighted: bool = False
+
+    def __post_init__(self) -> None:
+        if self.size is not None and self.least_mark is not None:
+            raise ValueError("size and least_mark both set k. Pass only one of them.")
+        if self.size is not None:
+            check_count("size", self.size)
+        if self.least_mark is not None:
+            check_number("least_mark", self.least_mark, -1, 1)
+        check_flag("weighted", self.weighted)
+
+    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
+        """Score the sensors on these rows, and choose k."""
+        own = univariate_scores(panel, y)
+        places = np.argsort(np.argsort(-own, kind="stable"))
+        prefixes = places < np.arange(1, len(own) + 1)[:, None]
+        candidates = prefixes * (np.maximum(own, EPSILON) if self.weighted else 1.0)
+        voters = _voters(self, own, lambda: VoteScorer(panel, y).pem(candidates))
+        return WeightedFuser(candidates[voters - 1])
 
 
 def selective_voting(
@@ -76,16 +131,16 @@ def selective_voting(
     >>> result.acquired, result.sensors
     (('c', 'b', 'a'), ('c', 'b'))
     """
-    check_selective("selective_voting", size, least_mark, weighted)
+    voting = Selective(size=size, least_mark=least_mark, weighted=weighted)
     check_choice("measure", measure, MEASURES)
     table = read_table("X", as_frame("X", X), y, sensors, groups=groups, pos_label=pos_label)
     config = table.config(
         model=model,
         validation=validation,
-        fusion=ScoreWeighted(measure) if weighted else Mean(),
+        fusion=_ScoreWeighted(measure) if weighted else Mean(),
         measure=measure,
         rule=Never(),
-        selection=_FirstK(size, least_mark),
+        selection=_FirstK(voting),
         candidates=len(table.sensors),
         seed=seed,
     )
@@ -94,17 +149,59 @@ def selective_voting(
     return result_of(Outcome(run, order, Prices(table.sensors)))
 
 
+def _voters(voting: Selective, own: Floats, curve: Callable[[], Floats]) -> int:
+    """Return k, from the sensors' `own` scores above chance, or the `curve` of scores by k."""
+    if voting.least_mark is not None:
+        return max(int(np.count_nonzero(own >= voting.least_mark)), 1)
+    if voting.size is not None:
+        return min(voting.size, len(own))
+    scores = curve()
+    return int(np.argmax(scores >= scores.max() - EPSILON)) + 1
+
+
 @dataclass(frozen=True)
 class _FirstK:
-    """The selection of the first k sensors."""
+    """The selection of the first k sensors, which have come best first."""
 
-    size: int | None
-    least_mark: float | None
+    voting: Selective
 
-    def select(self, pool: Pool) -> tuple[int, ...]:
-        if self.least_mark is not None:
-            above_chance = (mark - pool.trace.chance for mark in pool.trace.marks)
-            return tuple(range(max(sum(own >= self.least_mark for own in above_chance), 1)))
-        if self.size is not None:
-            return tuple(range(min(self.size, len(pool.trace))))
-        return Prefix(tolerance=0).select(pool)
+    def select(self, pool: Pool) -> range:
+        own = np.subtract(pool.trace.marks, pool.trace.chance)
+        prefixes = (range(k + 1) for k in range(len(own)))
+        return range(_voters(self.voting, own, lambda: np.array([*map(pool.score, prefixes)])))
+
+
+@dataclass(frozen=True)
+class _ScoreWeighted:
+    """A vote by each sensor's own score. Unlike `Weighted`, it scores the rows that it predicts."""
+
+    by: str
+
+    def start(self, folds: Folds) -> "_ScoreWeightedTally":
+        return _ScoreWeightedTally(self.by, folds)
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoreWeightedTally:
+    """Cross-validation state: each sensor's evidence on the scored rows, and its own score."""
+
+    by: str
+    folds: Folds
+    votes: tuple[tuple[Evidence, float], ...] = ()
+
+    def add(self, evidence: Evidence) -> "_ScoreWeightedTally":
+        own, y = evidence.take(self.folds.scored), self.folds.y[self.folds.scored]
+        (score,) = univariate_scores(Panel((own,)), y, self.by)
+        return replace(self, votes=(*self.votes, (own, score)))
+
+    def keep(self, sensors: Sequence[int]) -> "_ScoreWeightedTally":
+        return replace(self, votes=tuple(self.votes[i] for i in sensors))
+
+    def scores(self) -> Floats:
+        return self.fit().predict(Panel(tuple(own for own, _ in self.votes)))
+
+    def usefulness(self) -> Floats:
+        return np.array([score for _, score in self.votes])
+
+    def fit(self) -> WeightedFuser:
+        return WeightedFuser(np.maximum(self.usefulness(), EPSILON))

@@ -2,15 +2,13 @@
 
 from sensoradd.fusion._mean import vote
 from sensoradd.fusion._published.applicability import Local, Referees, all_columns
-from sensoradd.fusion._published.genetic import breed, random_genes
-from sensoradd.fusion._published.selective import (
+from sensoradd.fusion._published.ensemble_selection import (
     BestAccuracy,
     Gasen,
     Greedy,
     Lvfd,
-    ScoreWeighted,
-    Selective,
-    check_selective,
+    VoteScorer,
 )
+from sensoradd.fusion._published.genetic import breed, random_genes
 from sensoradd.fusion._published.tree import as_numbers
-from sensoradd.fusion._published.voting import WeightedFuser
+from sensoradd.fusion._published.voting import WeightedFuser, univariate_scores

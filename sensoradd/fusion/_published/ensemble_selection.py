@@ -1,18 +1,16 @@
 """Ensemble selection: choosing, among sensors that have all been acquired, which ones vote."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from sensoradd._utils import check_count, check_flag, check_number
-from sensoradd._utils.arrays import EPSILON, Bools, Floats, fill, subsample
+from sensoradd._utils import EPSILON, Bools, Floats, fill, subsample
 from sensoradd.fusion._mean import rounded_mean
 from sensoradd.fusion._published.genetic import Genes, evolve
-from sensoradd.fusion._published.voting import WeightedFuser, univariate_scores
+from sensoradd.fusion._published.voting import WeightedFuser
 from sensoradd.measures._ranking import sorted_pem
-from sensoradd.protocols import Evidence, Folds, Panel
+from sensoradd.protocols import Panel
 
 _MOST_ROWS = 10_000
 """The searches score each candidate on a sample of about this many rows."""
@@ -21,107 +19,12 @@ _ROUNDS, _DRAWS = 100, 50
 """The random search tries 5,000 sets in all, as the genetic searches do."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selective:
-    """Selective voting as published: sort the sensors by their own PEM, and average the first k.
-
-    By default k is the smallest that gives the best validated PEM. This is a fusion, so you can
-    pass it among the `methods` of `compare`. To get each sensor's own (univariate) score and the
-    score for every k, call `selective_voting`.
-
-    Parameters
-    ----------
-    size
-        A fixed k; with fewer sensors, all vote.
-    least_mark
-        Instead of a fixed k, the least PEM that a sensor needs on its own in order to vote. The
-        best sensor always votes.
-    weighted
-        Whether each vote is weighted by its sensor's PEM.
-
-    References
-    ----------
-    Rokach, Maimon and Arbel (2006), "Selective voting: getting more for less in sensor fusion".
-    """
-
-    size: int | None = None
-    least_mark: float | None = None
-    weighted: bool = False
-
-    def __post_init__(self) -> None:
-        check_selective("Selective", self.size, self.least_mark, self.weighted)
-
-    def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
-        """Score the sensors on these rows, and choose k."""
-        own = univariate_scores(panel, y)
-        places = np.argsort(np.argsort(-own, kind="stable"))
-        prefixes = places < np.arange(1, len(own) + 1)[:, None]
-        candidates = prefixes * (np.maximum(own, EPSILON) if self.weighted else 1.0)
-        if self.least_mark is not None:
-            size = max(int(np.count_nonzero(own >= self.least_mark)), 1)
-        else:
-            size = self.size or int(_VoteScorer(panel, y).pem(candidates).argmax()) + 1
-        return WeightedFuser(candidates[:size][-1])
-
-
-def check_selective(owner: str, size: int | None, least_mark: float | None, weighted: bool) -> None:
-    """Raise unless these are valid settings of selective voting."""
-    if size is not None and least_mark is not None:
-        raise ValueError(f"{owner}: size and least_mark both set k. Pass only one of them.")
-    if size is not None:
-        check_count(f"{owner}: size", size)
-    if least_mark is not None:
-        check_number(f"{owner}: least_mark", least_mark, -1, 1)
-    check_flag(f"{owner}: weighted", weighted)
-
-
-@dataclass(frozen=True)
-class ScoreWeighted:
-    """The weighted vote of selective voting, which weighs each sensor by its own score.
-
-    Unlike `Weighted`, it takes those scores from the same rows that it predicts.
-    """
-
-    by: str
-
-    def start(self, folds: Folds) -> "ScoreWeightedTally":
-        return ScoreWeightedTally(self.by, folds, (), ())
-
-
-@dataclass(frozen=True, eq=False)
-class ScoreWeightedTally:
-    """Cross-validation state of `ScoreWeighted`: each sensor's evidence on the scored rows."""
-
-    by: str
-    folds: Folds
-    members: tuple[Evidence, ...]
-    own_scores: tuple[float, ...]
-
-    def add(self, evidence: Evidence) -> "ScoreWeightedTally":
-        own, y = evidence.take(self.folds.scored), self.folds.y[self.folds.scored]
-        score = float(univariate_scores(Panel((own,)), y, self.by)[0])
-        return replace(self, members=(*self.members, own), own_scores=(*self.own_scores, score))
-
-    def keep(self, sensors: Sequence[int]) -> "ScoreWeightedTally":
-        members = tuple(self.members[i] for i in sensors)
-        return replace(self, members=members, own_scores=tuple(self.own_scores[i] for i in sensors))
-
-    def scores(self) -> Floats:
-        return self.fit().predict(Panel(self.members))
-
-    def usefulness(self) -> Floats:
-        return np.array(self.own_scores)
-
-    def fit(self) -> WeightedFuser:
-        return WeightedFuser(np.maximum(self.own_scores, EPSILON))
-
-
 @dataclass(frozen=True)
 class BestAccuracy:
     """Cross-validation majority (CVM): use only the most accurate sensor. PEM breaks ties."""
 
     def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
-        scorer, each = _VoteScorer(panel, y), np.eye(len(panel.members))
+        scorer, each = VoteScorer(panel, y), np.eye(len(panel.members))
         return WeightedFuser(each[np.lexsort([-scorer.pem(each), -scorer.accuracy(each)])[0]])
 
 
@@ -136,7 +39,7 @@ class Lvfd:
     seed: int
 
     def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
-        scorer, rng = _VoteScorer(panel, y), np.random.default_rng(self.seed)
+        scorer, rng = VoteScorer(panel, y), np.random.default_rng(self.seed)
         best = np.ones((1, len(panel.members)))
         least_accuracy, least_diversity = scorer.accuracy(best), scorer.diversity(best)
         for _ in range(_ROUNDS):
@@ -160,7 +63,7 @@ class Greedy:
     """
 
     def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
-        scorer, chosen, best = _VoteScorer(panel, y), np.zeros(len(panel.members)), -np.inf
+        scorer, chosen, best = VoteScorer(panel, y), np.zeros(len(panel.members)), -np.inf
         while not chosen.all():
             candidates = (chosen + np.eye(len(chosen)))[chosen == 0]
             scores = scorer.pem(candidates)
@@ -186,7 +89,7 @@ class Gasen:
     by_pem: bool = False
 
     def fit(self, panel: Panel, y: Bools) -> WeightedFuser:
-        scorer = _VoteScorer(panel, y)
+        scorer = VoteScorer(panel, y)
 
         def fitness(weights: Genes) -> Floats:
             scores = scorer.pem(weights) if self.by_pem else scorer.accuracy(weights)
@@ -196,7 +99,7 @@ class Gasen:
         return WeightedFuser(1.0 * (weights >= weights.mean() - EPSILON))
 
 
-class _VoteScorer:
+class VoteScorer:
     """Scores many weighted means at once. `weights` has shape (candidates, sensors)."""
 
     def __init__(self, panel: Panel, y: Bools) -> None:
