@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import LeaveOneOut
 
 from sensoradd import Controller, Sensor, fusion, measures, rules, split_sensors
 from sensoradd.protocols import Folds
+from sensoradd.validation import CrossFit
 from tests.planted import own_scores, planted, run_all
 
 FRAME, Y = planted(200, a=1.5, noise=0, b=1.5)
@@ -71,6 +73,19 @@ def test_a_fusion_that_learns_from_raw_columns_is_cross_fitted():
             )
 
     assert abs(Controller(Y, fusion=Lookup()).step(Sensor("a", FRAME["a"])).pem) < 0.05
+
+
+def test_leaving_one_out_does_not_show_a_fusion_the_label_through_the_prevalence():
+    class Prevalence:
+        def fit(self, panel, y):
+            self.share = y.mean()
+            return self
+
+        def predict(self, panel):
+            return np.full(len(panel), 1 - self.share)
+
+    controller = Controller(Y[:30], fusion=Prevalence(), validation=CrossFit(LeaveOneOut()))
+    assert controller.step(Sensor("noise", FRAME["noise"][:30])).pem == 0
 
 
 def test_a_rule_gives_its_own_reason_and_combines_with_others():

@@ -10,7 +10,6 @@ import numpy as np
 from sensoradd._data import rebalanced
 from sensoradd._utils import Floats, Ints, check_part, fill, rarer_count, subsample
 from sensoradd.fusion._mean import MeanFuser
-from sensoradd.fusion._published.meta import has_outside_model
 from sensoradd.fusion._published.voting import is_fixed_rule
 from sensoradd.protocols import Evidence, Folds, Fuser, Fusion, IncrementalFusion, Panel, Tally
 
@@ -72,7 +71,7 @@ class RefitTally:
     @cached_property
     def _fusers(self) -> list[Fuser]:
         splits, y = self.folds.splits, self.folds.y
-        if self.folds.delay is None and has_outside_model(self.fusion):
+        if self.folds.delay is None:
             splits = rebalanced(splits, y, np.ones(len(y), dtype=bool)) or splits
         return [self._fit(train) for train, _ in splits]
 

@@ -122,11 +122,6 @@ class ArbiterFuser:
         return p[:, 0]
 
 
-def has_outside_model(fusion: object) -> bool:
-    """Tell whether a fusion's second-level model is the caller's own."""
-    return isinstance(fusion, _SecondLevel) and fusion.estimator is not None
-
-
 def _meta_features(panel: Panel) -> Readings:
     p = panel.probabilities.T
     values = np.where(np.isnan(p).all(axis=0), np.nan, fill(p, panel.share))
