@@ -31,11 +31,8 @@ _MOST_SHORTFALL = 0.02
 this much, however noisy the trees are."""
 
 _MOST_FALL = 0.05
-"""A path of full scores is abandoned once it is this far under the threshold."""
-
-_LEAST_FALL = 0.005
-"""It is also abandoned once it is clearly under both the threshold and its own first score. That
-means by twice the trees' noise, and by at least this much."""
+"""A path of full scores is abandoned once it is this far under the threshold, or once it is under
+both the threshold and its own first score by twice the trees' noise."""
 
 _DROP_ONE_IN, _DROP_ONE_IN_IF_SLOW = 8, 3
 """To save refits, a large set loses one in so many of its sensors at a time. Full scores are slow,
@@ -187,8 +184,7 @@ class Elimination:
     def _abandon_below(self, start: Subset) -> float:
         """Return the full score under which a path that began at `start` is abandoned."""
         threshold = self._threshold()
-        clear_fall = max(2 * self.slack, _LEAST_FALL * self.span)
-        falling = min(threshold, self.guide.score(start)) - clear_fall
+        falling = min(threshold, self.guide.score(start)) - 2 * self.slack
         return max(falling, threshold - _MOST_FALL * self.span)
 
     def _threshold(self) -> float:
