@@ -11,7 +11,7 @@ from sensoradd._data import plan_folds
 from sensoradd._engine import Config, Ranking, Table, all_measures, check_names
 from sensoradd._utils import Bools, Ints
 from sensoradd.baselines._methods import Block, FittedSource, PreparedSplit, choose
-from sensoradd.baselines._table import as_frame, read_like, read_table
+from sensoradd.baselines._train_test import as_frame, read_like, read_table
 
 MAX_MERGED_COLUMNS = 1_000
 """The most columns for the method 'merged', whose time grows with the cube of their number."""

@@ -17,7 +17,7 @@ from sensoradd._utils import (
     check_flag,
     check_number,
 )
-from sensoradd.baselines._table import as_frame, read_table
+from sensoradd.baselines._train_test import as_frame, read_table
 from sensoradd.fusion import Mean
 from sensoradd.fusion._published import VoteScorer, WeightedFuser, univariate_scores
 from sensoradd.protocols import Evidence, Folds, Panel, Pool, Validation

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sensoradd._data import Readings, Target
-from sensoradd._utils import Bools, Floats, Ints, subsample
+from sensoradd._utils import Bools, Floats, subsample
 from sensoradd.models._learner import SupervisedLearner, without_prior
 from sensoradd.models._trees import Trees
 
@@ -33,7 +33,8 @@ class Tree(Trees):
         """Return, in shape (rows, columns), which columns the tree asks for on each row's path."""
         table = _standardised(as_numbers(readings), self.centres, self.scales)
         asked = np.zeros((len(readings), len(readings.values)), dtype=bool)
-        column = feature_columns(readings)
+        widths = [len(kinds) if kinds else 1 for kinds in readings.schema.categories]
+        column = np.repeat(np.arange(len(widths)), widths)
         for rows, nodes in self._walk(table, None)[1]:
             asked[rows, column[self.feature[nodes]]] = True
         return asked
@@ -65,12 +66,6 @@ def as_numbers(readings: Readings) -> Floats:
     return np.vstack(
         [x == np.arange(len(kinds))[:, None] if kinds else x for x, kinds in columns]
     ).T
-
-
-def feature_columns(readings: Readings) -> Ints:
-    """Return the column behind each feature of `as_numbers`."""
-    widths = [len(kinds) if kinds else 1 for kinds in readings.schema.categories]
-    return np.repeat(np.arange(len(widths)), widths)
 
 
 def _standardised(features: Floats, centres: Floats, scales: Floats) -> Floats:

@@ -11,7 +11,7 @@ from sensoradd._data import column_name, plan_folds
 from sensoradd._engine import Table
 from sensoradd._utils import EPSILON, MAX_COLUMNS, Bools, Floats, fill, subsample
 from sensoradd._utils.checks import check_choice, check_count, check_number
-from sensoradd.baselines._table import as_frame, read_table
+from sensoradd.baselines._train_test import as_frame, read_table
 from sensoradd.fusion._published import breed, random_genes
 from sensoradd.sensor import Sensor
 
@@ -100,7 +100,7 @@ def column_subsets(
         raise ValueError(f"X has {len(names):,} columns; the limit is {MAX_COLUMNS}. Drop some.")
     columns = {column_name(name): [name] for name in names}
     table = read_table("X", X, y, columns, groups=groups, pos_label=pos_label)
-    scorer, rng = _SubsetScorer(table, alpha), np.random.default_rng(seed or 0)
+    scorer, rng = _NaiveBayesScorer(table, alpha), np.random.default_rng(seed or 0)
     start = random_genes((members, len(names)), True, rng)
     start[np.arange(members), rng.integers(len(names), size=members)] = True  # None is empty.
     found = np.unique(_SEARCHES[method](scorer, start, rng), axis=0)
@@ -112,7 +112,7 @@ def column_subsets(
     )
 
 
-class _SubsetScorer:
+class _NaiveBayesScorer:
     """Scores subsets, which are the rows of a boolean array of shape (subsets, columns)."""
 
     def __init__(self, table: Table, alpha: float) -> None:
@@ -151,20 +151,20 @@ class _SubsetScorer:
         return np.where(subsets.any(axis=1), scores, -np.inf)
 
 
-def _hill_climbing(scorer: _SubsetScorer, subsets: Bools, rng: np.random.Generator) -> Bools:
+def _hill_climbing(scorer: _NaiveBayesScorer, subsets: Bools, rng: np.random.Generator) -> Bools:
     for i in list(range(len(subsets))) * _PASSES:
         subsets[i] = scorer.climb(subsets[i], np.delete(subsets, i, axis=0))
     return subsets
 
 
-def _sequential(scorer: _SubsetScorer, subsets: Bools, forward: bool) -> Bools:
+def _sequential(scorer: _NaiveBayesScorer, subsets: Bools, forward: bool) -> Bools:
     for i in range(len(subsets)):
         start = np.full(subsets.shape[1], not forward)
         subsets[i] = scorer.climb(start, subsets[:i], add=forward, drop=not forward)
     return subsets
 
 
-def _genetic(scorer: _SubsetScorer, subsets: Bools, rng: np.random.Generator) -> Bools:
+def _genetic(scorer: _NaiveBayesScorer, subsets: Bools, rng: np.random.Generator) -> Bools:
     """Run a genetic search whose population is the ensemble itself, as in Opitz's GEFS."""
     size = len(subsets)
     for _ in range(_GENERATIONS):
@@ -174,7 +174,7 @@ def _genetic(scorer: _SubsetScorer, subsets: Bools, rng: np.random.Generator) ->
     return subsets
 
 
-_SEARCHES: dict[str, Callable[[_SubsetScorer, Bools, np.random.Generator], Bools]] = {
+_SEARCHES: dict[str, Callable[[_NaiveBayesScorer, Bools, np.random.Generator], Bools]] = {
     "random": lambda scorer, subsets, rng: subsets,
     "hc": _hill_climbing,
     "efss": lambda scorer, subsets, rng: _sequential(scorer, subsets, forward=True),
