@@ -1,6 +1,5 @@
 """Weighted moments, and the linear discriminant or ridge regression that they determine."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,11 +107,7 @@ class Moments:
 
 
 def ridge_lda(
-    covariance: Floats,
-    means: Floats,
-    size: Any,
-    solve: Callable[..., Any] = np.linalg.solve,
-    ridge_rows: float = _RIDGE_ROWS,
+    covariance: Floats, means: Floats, size: Any, ridge_rows: float = _RIDGE_ROWS
 ) -> tuple[Floats, Floats]:
     """Return weights w and midpoint c such that w'(z - c) is the log-likelihood ratio of z.
 
@@ -122,4 +117,4 @@ def ridge_lda(
     ridge = ridge_rows / np.maximum(size, MIN_SIZE) + MIN_RIDGE
     np.einsum("...ii->...i", covariance)[...] += ridge[..., None]
     gap = means[..., 1, :] - means[..., 0, :]
-    return solve(covariance, gap[..., None])[..., 0], means.mean(axis=-2)
+    return np.asarray(np.linalg.solve(covariance, gap[..., None])[..., 0]), means.mean(axis=-2)
