@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sensoradd._checks import Batch, Fault, Findings, as_warnings
 from sensoradd._data import any_present
-from sensoradd._engine.deployed.faults import Fault
-from sensoradd._engine.deployed.members import NewRows, read_row
+from sensoradd._engine.deployed.inputs import NewRows, read_row
 from sensoradd._engine.deployed.model import FusedModel
-from sensoradd._engine.deployed.monitor import Findings, Monitor, as_warnings
 from sensoradd._engine.deployed.predictor import Predictor
 from sensoradd._engine.deployed.stages import Plan
 from sensoradd._utils import Floats, Ints, emit
@@ -45,11 +44,6 @@ class CascadePredictor(Predictor):
             for stage in self.plan.stages
         ]
 
-    @cached_property
-    def monitors(self) -> list[Monitor]:
-        """The running checks on each member, which see only the rows that read it."""
-        return [Monitor([member]) for member in self.members]
-
     def walk(self, new: NewRows) -> Walk:
         """Take each row through the stages, until it may stop or needs a sensor not yet read."""
         plan, rows = self.plan, np.arange(new.rows)
@@ -72,13 +66,8 @@ class CascadePredictor(Predictor):
     def check(self, new: NewRows, walk: Walk) -> Findings:
         """Return the faults that are due to be reported, in the readings that a walk has used."""
         sizes = np.array([0, *(stage.size for stage in self.plan.stages)])[walk.passed]
-        findings: Findings = {}
-        for turn, place in enumerate(self.plan.order):
-            rows = np.flatnonzero(sizes > turn)
-            findings |= self.monitors[place].update(
-                NewRows([new.blocks[place].align(rows)], len(rows))
-            )
-        return findings
+        used = (np.flatnonzero(sizes > turn) for turn in np.argsort(self.plan.order))
+        return self.monitor.update(list(map(Batch.align, new.batches, used)))
 
     def predict_checked(self, new: NewRows) -> tuple[Floats, Findings]:
         walk = self.walk(new)

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._archive import PathLike, damaged
+from sensoradd._checks import Profile
 from sensoradd._data import BOOLEAN, Binary, Readings, Task
 from sensoradd._engine.deployed.cascade import Cascade, CascadePredictor
 from sensoradd._engine.deployed.model import FusedModel
 from sensoradd._engine.deployed.parts import MODEL
 from sensoradd._engine.deployed.predictor import Predictor
-from sensoradd._engine.deployed.profile import Profile
 from sensoradd._utils import Floats, check_number
 
 

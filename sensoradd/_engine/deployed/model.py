@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._archive import PathLike
-from sensoradd._engine.deployed.members import NewRows, read_row
+from sensoradd._engine.deployed.inputs import NewRows, read_row
 from sensoradd._engine.deployed.predictor import Predictor
 from sensoradd._utils import Floats, check_count
 

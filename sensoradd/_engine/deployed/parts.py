@@ -3,6 +3,7 @@
 import numpy as np
 
 from sensoradd._archive import Format, Part
+from sensoradd._checks import Profile
 from sensoradd._data import (
     Binary,
     Calibration,
@@ -13,8 +14,7 @@ from sensoradd._data import (
     Schema,
     Softmax,
 )
-from sensoradd._engine.deployed.members import Member
-from sensoradd._engine.deployed.profile import Profile
+from sensoradd._engine.deployed.inputs import Member
 from sensoradd._engine.deployed.stages import Plan, Stage
 from sensoradd.fusion._blend import BlendFuser
 from sensoradd.fusion._joint.discriminants import Members, Scaler

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from sensoradd._archive import PathLike, UnstorableError
+from sensoradd._checks import Findings, Monitor, as_warnings
 from sensoradd._data import BOOLEAN, Binary, Notation, Readings, Task, any_present
-from sensoradd._engine.deployed.members import Member, NewRows, read_rows
-from sensoradd._engine.deployed.monitor import Findings, Monitor, as_warnings
+from sensoradd._engine.deployed.inputs import Member, NewRows, read_rows
 from sensoradd._engine.deployed.parts import MODEL
 from sensoradd._utils import Floats, chunks, emit, listing
 from sensoradd.protocols import Evidence, Fuser, Panel
@@ -41,7 +41,7 @@ class Predictor:
     @cached_property
     def monitor(self) -> Monitor:
         """The running checks on new rows. A copy of the predictor starts its own."""
-        return Monitor(self.members)
+        return Monitor((m.name, m.schema, m.profiles) for m in self.members)
 
     def read(self, readings: Any) -> NewRows:
         """Pick the members' columns out of the caller's table or mapping, and convert them."""
@@ -77,7 +77,7 @@ class Predictor:
 
     def predict_checked(self, new: NewRows) -> tuple[Floats, Findings]:
         """Return each row's prediction, and the faults in readings that are due to be reported."""
-        return self.predict(new.readings, new.rows), self.monitor.update(new)
+        return self.predict(new.readings, new.rows), self.monitor.update(new.batches)
 
     def predict_monitored(self, new: NewRows) -> Floats:
         """Return each row's prediction, and warn of readings unlike those of training."""

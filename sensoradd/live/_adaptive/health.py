@@ -4,17 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sensoradd._checks import has_lapsed, is_alive, is_dead
 from sensoradd._utils import Bools, Floats, SensorWarning
 from sensoradd.live._adaptive.window import Layout, Window
 from sensoradd.live._buffer import Row
-from sensoradd.live._health import (
-    CHECK_EVERY,
-    dead_warning,
-    has_lapsed,
-    is_alive,
-    is_dead,
-    stuck_warning,
-)
+from sensoradd.live._health import CHECK_EVERY, dead_warning, stuck_warning
 
 _KEPT_ROWS = 512
 """The number of recent rows from which a sensor's usual gaps and repeats are judged."""

@@ -9,8 +9,16 @@ import numpy as np
 import scipy
 
 from sensoradd._data import Contrast, Readings, Schema, Target, looks_numeric
-from sensoradd._utils import Bools, Floats, Ints, SensorWarning, listing, rarer_count, subsample
-from sensoradd.measures._tasks import evaluator_of
+from sensoradd._utils import (
+    EPSILON,
+    Bools,
+    Floats,
+    Ints,
+    SensorWarning,
+    listing,
+    rarer_count,
+    subsample,
+)
 
 _MOST_ROWS = 20_000
 """The checks that sort a column look at a sample of about this many rows."""
@@ -128,13 +136,12 @@ def _two_proportion_z(gaps: Bools, y: Bools) -> Floats:
 
 
 def _holds_across_groups(gaps: Bools, y: Bools, groups: Ints, z: float) -> bool:
-    """Repeat the test of one column with a cluster-robust error, at the same significance level.
-
-    The difference between the two shares of gaps is the PEM of the gaps taken as scores.
-    """
-    evaluator, scores = evaluator_of("pem", Target(y, groups)), gaps.astype(float)
-    t = scipy.special.stdtrit(evaluator.units - 1, scipy.special.ndtr(z))
-    return bool(abs(evaluator.score(scores)) > t * evaluator.stderr(scores))
+    """Repeat the test of one column with a cluster-robust error, at the same significance level."""
+    shares = gaps[y].mean(), gaps[~y].mean()
+    influence = (gaps - np.where(y, *shares)) / np.where(y, y.sum(), -(~y).sum())
+    sums = np.bincount(groups, influence)
+    t = scipy.special.stdtrit(len(sums) - 1, scipy.special.ndtr(z))
+    return bool(abs(shares[0] - shares[1]) > t * math.sqrt(len(sums) * sums.var(ddof=1)))
 
 
 def _coverage_warnings(owner: str, schema: Schema, gaps: Bools) -> Iterator[SensorWarning]:
@@ -176,24 +183,16 @@ def _is_label(values: Floats, y: Bools, categorical: bool) -> bool:
     if rarer_count(y) < _FEWEST_FOR_LEAK:
         return False
     if categorical:
-        codes = values.astype(np.intp)
-        counts = np.array([np.bincount(codes, rows) / rows.sum() for rows in (y, ~y)])
+        counts = np.array([np.bincount(values.astype(int), rows) / rows.sum() for rows in (y, ~y)])
         ids = len(y) < _ROWS_PER_CATEGORY * np.count_nonzero(counts.sum(axis=0))
         return not ids and counts.min(axis=0).sum() / 2 <= _LEAK_ERROR
-    classes = np.sort(values.compress(y)), np.sort(values.compress(~y))
-    for inside, outside in (classes, classes[::-1]):
-        most = int(2 * _LEAK_ERROR * len(inside))
-        intruders = outside.searchsorted(inside[~most]) - outside.searchsorted(inside[most])
-        if intruders > 2 * _LEAK_ERROR * len(outside) + 1:  # Even the narrowest range fails.
-            continue
-        trimmed = np.arange(most + 1)
-        # The errors of the range if its low end, or its high end, leaves out so many rows.
-        left_out = trimmed / len(inside)
-        low = left_out - outside.searchsorted(inside[trimmed]) / len(outside)
-        high = left_out + outside.searchsorted(inside[~trimmed], "right") / len(outside)
-        if (low.min() + high.min()) / 2 <= _LEAK_ERROR:
-            return True
-    return False
+    # The best range has a balanced accuracy of (1 + V) / 2, where V is Kuiper's statistic.
+    few, many = sorted((np.sort(values.compress(y)), np.sort(values.compress(~y))), key=len)
+    few = few[:: 1 + int(len(few) * _LEAK_ERROR / 10)]  # Precise to a tenth of the limit.
+    steps = np.arange(len(few) + 1) / len(few)
+    ahead = steps[1:] - many.searchsorted(few, "right") / len(many)
+    behind = many.searchsorted(few) / len(many) - steps[:-1]
+    return bool((1 - ahead.max() - behind.max()) / 2 <= _LEAK_ERROR + EPSILON)
 
 
 def _missing_codes(values: Floats, grouped: bool) -> list[float]:

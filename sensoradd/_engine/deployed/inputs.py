@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sensoradd._checks import Batch, Profile
 from sensoradd._data import (
     Cells,
     Notation,
@@ -18,43 +19,9 @@ from sensoradd._data import (
     union,
     window_of,
 )
-from sensoradd._engine.deployed.profile import Profile
-from sensoradd._utils import Bools, Floats, Ints, listing, nearest
+from sensoradd._utils import Bools, listing, nearest
 from sensoradd.models._learner import FittedModel
 from sensoradd.sensor import check_probabilities
-
-UNSEEN = -1.0
-"""The code that marks a category which training never had."""
-
-_MOST_UNSEEN = 7
-"""One more category than a message lists, so that it can show that there are others."""
-
-
-class Block(NamedTuple):
-    """One sensor's new readings, with what was lost in converting them.
-
-    Attributes
-    ----------
-    readings
-        What the model is given. An unseen category is missing, and so is a code for a gap.
-    marked
-        Their values, but with `UNSEEN` for such a category, and with the codes.
-    unseen
-        A few of those categories, by column.
-    absent, keys
-        The columns that were not passed at all, and the keys passed that no kept sensor reads.
-    """
-
-    readings: Readings
-    marked: Floats
-    unseen: dict[str, Sequence[Any]]
-    absent: Sequence[str]
-    keys: Sequence[str] = ()
-
-    def align(self, places: Ints | None) -> "Block":
-        """Reorder the rows by `places`, where -1 stands for a row without readings."""
-        marked = Readings(self.readings.schema, self.marked).align(places).values
-        return self._replace(readings=self.readings.align(places), marked=marked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +54,7 @@ class Member:
             names.append(column.removeprefix(f"{self.name}."))
         return [*names, self.name] if len(self.schema.columns) == 1 else names
 
-    def read(self, cells: Cells, wide: bool, strict: bool = True) -> Block:
+    def read(self, cells: Cells, wide: bool, strict: bool = True) -> Batch:
         """Pick out and convert its columns. Unless `strict`, an absent one is missing."""
         found = {}
         for column in self.schema.columns:
@@ -104,27 +71,19 @@ class Member:
         if self.notation is not None:
             found = {column: self.notation.decoded(raw) for column, raw in found.items()}
         own = replace(cells, owner=f"Sensor {self.name!r}", columns=found)
-        block = _as_block(own.conform(self.schema), found)
-        block = block._replace(readings=self._without_codes(block.readings))
+        batch = Batch.of(own.conform(self.schema), found, self.profiles)
         if self.ready_made:
-            check_probabilities(own, block.readings)
-        return block
-
-    def _without_codes(self, readings: Readings) -> Readings:
-        """Return the readings with a gap for each code that the profiles recognise."""
-        values = readings.values.copy()
-        for cells, profile in zip(values, self.profiles, strict=False):
-            cells[profile.are_codes(cells)] = np.nan
-        return replace(readings, values=values)
+            check_probabilities(own, batch.readings)
+        return batch
 
 
 class NewRows(NamedTuple):
-    """A block of readings for each member, the number of rows, and their ids if they have any.
+    """A batch of readings for each member, the number of rows, and their ids if they have any.
 
     For a cascade, `unread` marks the rows on which each member has yet to be read.
     """
 
-    blocks: Sequence[Block]
+    batches: Sequence[Batch]
     rows: int
     ids: pd.Index | None = None
     unread: Bools | None = None
@@ -132,7 +91,7 @@ class NewRows(NamedTuple):
     @property
     def readings(self) -> list[Readings]:
         """What each member's model is given."""
-        return [block.readings for block in self.blocks]
+        return [batch.readings for batch in self.batches]
 
 
 def read_rows(members: Sequence[Member], readings: Any) -> NewRows:
@@ -166,35 +125,21 @@ def read_row(members: Sequence[Member], x: Any) -> NewRows:
                 row[f"{member.name}.{column}"] = cells.columns[names[0]][0] if names else None
     new = _read_wide(members, [row], "The rows", strict=False)
     unread = [
-        [member.name not in x and len(block.absent) == len(member.schema.columns)]
-        for member, block in zip(members, new.blocks, strict=True)
+        [member.name not in x and len(batch.absent) == len(member.schema.columns)]
+        for member, batch in zip(members, new.batches, strict=True)
     ]
     return new._replace(unread=np.array(unread, dtype=bool))
-
-
-def _as_block(readings: Readings, found: Mapping[str, Any]) -> Block:
-    """Compare converted readings with the cells that were `found` for their columns."""
-    schema, marked = readings.schema, readings.values
-    unseen: dict[str, Sequence[Any]] = {}
-    for i, (column, categories) in enumerate(zip(schema.columns, schema.categories, strict=True)):
-        if categories and column in found and (gaps := np.isnan(marked[i])).any():
-            cells = np.asarray(found[column], dtype=object)
-            if (lost := gaps & ~pd.isna(cells)).any():
-                marked = marked if unseen else marked.copy()
-                marked[i, lost] = UNSEEN
-                unseen[column] = pd.unique(cells[lost])[:_MOST_UNSEEN].tolist()
-    return Block(readings, marked, unseen, [name for name in schema.columns if name not in found])
 
 
 def _read_wide(members: Sequence[Member], data: Any, owner: str, strict: bool) -> NewRows:
     """Read a dataframe or a list of dicts. Columns that no member reads are not converted."""
     wanted = {name for m in members for c in m.schema.columns for name in m.aliases(c, wide=False)}
     cells = Cells.of("", data, owner, only=wanted)
-    blocks = [member.read(cells, wide=True, strict=strict) for member in members]
-    if any(block.absent for block in blocks):
+    batches = [member.read(cells, wide=True, strict=strict) for member in members]
+    if any(batch.absent for batch in batches):
         keys = [key for key in cells.columns if key not in wanted]
-        blocks = [block._replace(keys=keys) for block in blocks]
-    return NewRows(blocks, cells.rows, cells.index)
+        batches = [batch._replace(keys=keys) for batch in batches]
+    return NewRows(batches, cells.rows, cells.index)
 
 
 def _read_by_sensor(members: Sequence[Member], readings: Mapping[str, Any]) -> NewRows:
@@ -211,11 +156,11 @@ def _read_by_sensor(members: Sequence[Member], readings: Mapping[str, Any]) -> N
     indexes = [part.index for part in cells if part.index is not None]
     index = union(indexes) if indexes else None
     rows = len(index) if index is not None else cells[0].rows if cells else 0
-    blocks = []
+    batches = []
     for member, part in zip(members, cells, strict=False):
-        blocks.append(member.read(part, wide=False))
+        batches.append(member.read(part, wide=False))
         if part.index is not None:
-            blocks[-1] = blocks[-1].align(join(part.owner, part.index, index))
+            batches[-1] = batches[-1].align(join(part.owner, part.index, index))
         elif part.rows != rows:
             raise ValueError(f"{part.owner} has {part.rows} rows, but the others have {rows}.")
         elif not all(other.equals(index) for other in indexes):
@@ -223,7 +168,7 @@ def _read_by_sensor(members: Sequence[Member], readings: Mapping[str, Any]) -> N
                 f"{part.owner} has no row ids, and the other sensors' ids differ, so its rows "
                 "could match either. Give it an index."
             )
-    return NewRows(blocks, rows, index)
+    return NewRows(batches, rows, index)
 
 
 def _own_cells(member: Member, data: Any) -> Cells:

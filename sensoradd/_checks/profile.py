@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sensoradd._checks.idle import runs
 from sensoradd._data import Readings
 from sensoradd._utils import Bools, Floats, Ints, check_count, check_flag, check_number
 
@@ -89,6 +90,11 @@ class Profile:
         """The greatest reading."""
         return self.quantiles[-1]
 
+    @property
+    def varies(self) -> bool:
+        """Whether the column had two different readings."""
+        return self.low < self.high
+
     def are_codes(self, cells: Floats) -> Bools:
         """Mark the new cells of a numeric column that hold a code for a gap."""
         return np.asarray((cells == self._codes[:, None]).any(axis=0))
@@ -127,9 +133,3 @@ def profiles_of(readings: Readings, partial: bool = False) -> tuple[Profile, ...
     if len(readings) > _SAMPLE_ROWS:
         sampled = np.random.default_rng(0).choice(len(readings), _SAMPLE_ROWS, replace=False)
     return tuple(Profile.of(cells, sampled, partial) for cells in readings.values)
-
-
-def runs(cells: np.ndarray) -> tuple[np.ndarray, Ints]:
-    """Return the value and the length of each run of equal cells. There must be a cell."""
-    edges = np.concatenate([[True], cells[1:] != cells[:-1], [True]]).nonzero()[0]
-    return cells[edges[:-1]], edges[1:] - edges[:-1]

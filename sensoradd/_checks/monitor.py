@@ -1,11 +1,14 @@
 """The drift monitor, which turns faults in new readings into warnings that do not repeat."""
 
 import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from sensoradd._engine.deployed.faults import LARGE_BATCH, WINDOW, ColumnCheck, Fault
-from sensoradd._engine.deployed.members import Member, NewRows
+from sensoradd._checks.drift import LARGE_BATCH, WINDOW, Batch, ColumnCheck, Fault
+from sensoradd._checks.profile import Profile
+from sensoradd._data import Schema
 from sensoradd._utils import SensorWarning, listing, nearest
 
 _BATCH_REPORTS = 3
@@ -35,41 +38,42 @@ class _Episode:
 class Monitor:
     """The running checks on one model's new rows. Its size does not grow with their number."""
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, sensors: Iterable[tuple[str, Schema, Sequence[Profile]]]) -> None:
         self._checks = [
-            [ColumnCheck(member, i) for i in range(len(member.schema.columns))]
-            for member in members
+            (name, [ColumnCheck(name, *c) for c in zip_longest(s.columns, s.categories, profiles)])
+            for name, s, profiles in sensors
         ]
-        self._columns = [check.column for checks in self._checks for check in checks]
+        self._columns = [check.column for _, checks in self._checks for check in checks]
         self._episodes: dict[tuple[str, ...], _Episode] = {}
-        self._rows = 0
+        self._rows: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def update(self, new: NewRows) -> Findings:
-        """Take the next rows, and return the faults that are due to be reported."""
+    def update(self, batches: Sequence[Batch]) -> Findings:
+        """Take each sensor's next rows, and return the faults that are due to be reported."""
         findings: Findings = {}
-        if not new.rows or not self._columns:
-            return findings
+        no_known_key = sum(len(batch.absent) for batch in batches) == len(self._columns)
         with self._lock:
-            self._rows += new.rows
-            if sum(len(block.absent) for block in new.blocks) == len(self._columns):
-                due = self._is_due(("no known key",), new.rows)
-                return {("", ""): self._no_known_key(new.blocks[0].keys)} if due else {}
-            for checks, block in zip(self._checks, new.blocks, strict=True):
-                for check, cells in zip(checks, block.marked, strict=True):
-                    fault = check.update(cells, block)
-                    if fault and self._is_due((check.sensor, check.column, fault.kind), new.rows):
-                        findings[check.sensor, check.column] = fault
+            for (sensor, checks), batch in zip(self._checks, batches, strict=True):
+                rows = len(batch.readings)
+                self._rows[sensor] += rows
+                if no_known_key:
+                    due = rows and self._is_due((sensor,), rows)
+                    return {("", ""): self._no_known_key(batch.keys)} if due else {}
+                for check, cells in zip(checks, batch.marked, strict=True):
+                    fault = check.update(cells, batch)
+                    if fault and self._is_due((sensor, check.column, fault.kind), rows):
+                        findings[sensor, check.column] = fault
         return findings
 
     def _is_due(self, key: tuple[str, ...], rows: int) -> bool:
-        """Record that the latest `rows` rows show a fault, and tell whether to report it."""
-        episode = self._episodes.setdefault(key, _Episode(self._rows))
-        if returned := self._rows - rows - episode.seen >= episode.clear_rows:
+        """Record that a sensor's latest `rows` rows show a fault, and tell whether to report it."""
+        now = self._rows[key[0]]
+        episode = self._episodes.setdefault(key, _Episode(now))
+        if returned := now - rows - episode.seen >= episode.clear_rows:
             episode.clear_rows = min(_BACKOFF * episode.clear_rows, _MOST_CLEAR_ROWS)
         allowed = _BATCH_REPORTS if rows >= WINDOW else 1
         due = returned or rows > LARGE_BATCH or episode.reports < allowed
-        episode.seen, episode.reports = self._rows, episode.reports + due
+        episode.seen, episode.reports = now, episode.reports + due
         return due
 
     def _no_known_key(self, keys: Sequence[str]) -> Fault:
