@@ -26,8 +26,8 @@ from sensoradd import (
     split_sensors,
     worlds,
 )
+from sensoradd._checks import sensor_warnings
 from sensoradd._data import Cells, Labels
-from sensoradd._engine.faults import sensor_warnings
 from sensoradd.storage import read_journal
 from sensoradd.validation import CrossFit, Holdout, Prequential
 from tests.planted import codes, planted, planted_logs, run_all
