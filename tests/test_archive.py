@@ -11,9 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sensoradd._archive import formats
-from sensoradd._archive.codec import Part
-from sensoradd._archive.formats import Format
+from sensoradd._archive import Format, Part, container
 
 
 @dataclass(frozen=True)
@@ -146,7 +144,7 @@ def test_a_sound_checksum_does_not_vouch_for_the_content(text):
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_JSON_BYTES"])
 def test_limits_hold_for_writing_and_reading(limit, tmp_path, monkeypatch):
     NOTES.save(tmp_path / "f", "a" * 200)
-    monkeypatch.setattr(formats, limit, 100)
+    monkeypatch.setattr(container, limit, 100)
     with pytest.raises(ValueError, match="the limit is 100"):
         NOTES.load(tmp_path / "f")
     with pytest.raises(ValueError, match="the limit is 100"):

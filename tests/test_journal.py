@@ -13,7 +13,7 @@ import pytest
 
 from examples import assay_panel
 from sensoradd import Controller, Result, Sensor, SensorWarning, fusion, load_model, rules
-from sensoradd._archive import formats, log
+from sensoradd._archive import container, log
 from sensoradd.storage import read_journal
 from tests.planted import codes
 
@@ -419,7 +419,7 @@ def test_large_entries_are_cut_up_and_limited(path, lab, monkeypatch):
     monkeypatch.setattr(log, "_ROW_BYTES", 500)
     assert_same(run(path, lab.panel()[:1]), run(path, lab.panel()[:1]))
     assert lab.sold == {"a": 1}
-    monkeypatch.setattr(formats, "MAX_BYTES", 1000)
+    monkeypatch.setattr(container, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="the limit is 1,000"):
         read_journal(path)
 

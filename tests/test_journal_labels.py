@@ -105,4 +105,4 @@ def test_a_version_1_journal_changes_only_when_it_gains_something(path):
     assert found == ranking(y[::-1], **{"other ids": sensors["other ids"]})
     assert repr(read_journal(path)) == stored
     with closing(sqlite3.connect(path)) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)

@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import PureWindowsPath
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -81,13 +81,7 @@ def test_a_journal_opens_after_upkeep(script, tmp_path):
     assert list(read_journal(path)) == list(read_journal(path, salvage=True)) == [*data, "new"]
 
 
-def test_sqlite_is_given_a_windows_share_as_a_plain_path(tmp_path, monkeypatch):
-    class Share(PureWindowsPath):
-        stat = tmp_path.stat
-
-    asked, connect = [], sqlite3.connect
-    monkeypatch.setattr(
-        sqlite3, "connect", lambda name, **_: asked.append(str(name)) or connect(":memory:")
-    )
-    log.AppendLog(Share(r"\\server\lab\run.journal"), write=True).close()
-    assert asked == [r"\\server\lab\run.journal"]
+def test_sqlite_is_given_a_plain_path_since_a_uri_cannot_name_a_windows_share(tmp_path):
+    with patch("sqlite3.connect", wraps=sqlite3.connect) as connect:
+        write(tmp_path / "journal", 4, 1)
+    assert connect.call_args.args == (tmp_path / "journal",)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sensoradd import Controller, LiveController, Sensor, cli, fusion, load_model, report
-from sensoradd._archive.files import write_output
+from sensoradd._archive import write_output
 from sensoradd.storage import read_journal
 from tests.test_cli import RUN, fail, invoke, pumps
 

@@ -1,7 +1,9 @@
 """Bytes on disk: versioned archives, the append-only log, and atomic writes. It knows no model."""
 
 from sensoradd._archive.codec import Part, UnstorableError
-from sensoradd._archive.files import (
+from sensoradd._archive.container import Format, damaged
+from sensoradd._archive.log import AppendLog, Record
+from sensoradd._archive.paths import (
     PathLike,
     as_path,
     check_output,
@@ -11,6 +13,4 @@ from sensoradd._archive.files import (
     same_file,
     write_output,
 )
-from sensoradd._archive.formats import Format, damaged
-from sensoradd._archive.log import RETURNED, AppendLog
 from sensoradd._archive.salvage import salvage_entries

@@ -10,29 +10,23 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from sensoradd._archive.files import JOURNAL_ID, open_journals
-from sensoradd._archive.formats import check_bytes, check_version, damaged
+from sensoradd._archive.container import check_bytes, check_version, damaged
+from sensoradd._archive.paths import JOURNAL_ID, open_journals
 
 VERSION = 3
 PAGE_BYTES = 4096
-SPACER = "spacer"
-"""The kind of a row that fills a page, so that no page holds parts of two entries."""
-RETURNED = "returned"
-"""The kind that version 3 added. A file without it stays at version 2, for older releases."""
-
 _APPLICATION_ID = int.from_bytes(JOURNAL_ID)
-_TABLES = [
+TABLES = [
     "CREATE TABLE entries (entry INTEGER, time TEXT, sensor TEXT, kind TEXT, content BLOB)",
     "CREATE TABLE seal (digest BLOB)",
 ]
 _ROW_BYTES = 2**24
 """An entry is cut into rows of this many bytes, because SQLite refuses a row of 1 GB."""
 _SPACER_BYTES = 4000
-"""With the row's other columns, this just fits on a page."""
+"""A row of this size fills a page, so that no page holds parts of two entries."""
 _BUSY_TIMEOUT_MS = 30_000
 """How long a writer waits for readers to finish, and the other way round."""
 _DISK_FAULTS = {
@@ -44,11 +38,22 @@ _DISK_FAULTS = {
 }
 
 
+class Record(NamedTuple):
+    """An entry without its content, which has `size` bytes in the table's `rows`."""
+
+    time: str
+    sensor: Any
+    kind: str
+    rows: tuple[int, ...]
+    size: int
+
+
 class AppendLog:
     """The append-only log in which a journal keeps its entries.
 
     Between its writes, the writer stays in an empty write transaction. That shuts out other
-    writers but not readers, and the system ends it when the process dies.
+    writers but not readers, and the system ends it when the process dies. A reader sees the file
+    as it was on opening. A writer makes an empty file a log; any other must be a sound one.
     """
 
     def __init__(self, path: Path, write: bool) -> None:
@@ -64,80 +69,68 @@ class AppendLog:
         self.close = weakref.finalize(self, _disconnect, self._db)
         open_journals[self._db] = path.stat()
         self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * _ROW_BYTES)
-
-    def claim(self) -> None:
-        """Become the one writer. An empty file is made a log; any other must be a sound one."""
-        with self._translate_errors():
-            self._db.execute("PRAGMA synchronous = EXTRA")
-            self._db.execute("PRAGMA fullfsync = ON")
-            self._db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
-            try:
-                self._lock()
-            except sqlite3.OperationalError:
-                gc.collect()  # The holder may be a controller that was dropped unclosed.
-                self._lock()
-            self._db.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
-            if not self.path.stat().st_size:
-                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self._upgrade(2)
-                for table in _TABLES:
-                    self._db.execute(table)
-                self._db.execute("INSERT INTO seal VALUES (x'')")
-                self._db.commit()
-                self._lock()
-            self._verify()
+        try:
+            with self._translate_errors():
+                if write:
+                    self._claim()
+                else:
+                    self._db.executescript("PRAGMA query_only = ON; BEGIN")
+                self._verify()
+        except BaseException:
+            self.close()
+            raise
 
     def append(self, sensor: str | None, kind: str, *contents: bytes) -> None:
         """Add an entry for each of `contents`. On return they are on the disk."""
         with self._translate_errors():
             self._lock()
             try:
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
                 for content in contents:
-                    if kind == RETURNED:
-                        self._upgrade(3)
                     if content:
-                        self._upgrade(2)
-                        self._insert(None, SPACER, bytes(_SPACER_BYTES))
+                        self._insert(None, "spacer", bytes(_SPACER_BYTES))
                     self._insert(sensor, kind, content)
                 self._db.commit()
             finally:
                 self._lock()
 
-    def latest(self, sensor: str | None, *kinds: str) -> tuple[str, bytes] | None:
-        """Return the kind and content of a sensor's last entry of these kinds."""
+    def records(self, *kinds: str, sensor: str | None = None) -> Iterator[Record]:
+        """Yield the entries of these kinds, of one sensor or of all, oldest first."""
+        query = (
+            "SELECT entry, time, sensor, kind, rowid, length(content) FROM entries "
+            "WHERE ? IN ('null', sensor) ORDER BY rowid"
+        )
         with self._translate_errors():
-            query = "SELECT entry, kind FROM entries WHERE sensor = ? ORDER BY rowid"
-            found = [r for r in self._db.execute(query, [json.dumps(sensor)]) if r[1] in kinds]
-            return (found[-1][1], self._content(found[-1][0])) if found else None
+            found = self._db.execute(query, [json.dumps(sensor)]).fetchall()
+        for (_, time, name, kind), pieces in groupby(found, lambda row: row[:4]):
+            if kind in kinds:
+                *_, rows, sizes = zip(*pieces, strict=True)
+                yield Record(time, json.loads(name), kind, rows, sum(sizes))
 
-    def sensors(self, *kinds: str) -> list[str]:
-        """Return the sensors that have an entry of these kinds, oldest first."""
+    def read(self, record: Record) -> bytes:
+        """Return an entry's content."""
+        check_bytes(f"An entry of {self.path}", record.size)
         with self._translate_errors():
-            rows = self._db.execute("SELECT sensor, kind FROM entries ORDER BY rowid")
-            return [json.loads(sensor) for sensor, kind in rows if kind in kinds]
+            query = "SELECT content FROM entries WHERE rowid = ?"
+            return b"".join(self._scalar(query, row) for row in record.rows)
 
-    def largest(self) -> int:
-        """Return the bytes of the largest entry."""
-        with self._translate_errors():
-            query = "SELECT sum(length(content)) AS size FROM entries GROUP BY entry"
-            return int(self._scalar(f"SELECT max(size) FROM ({query})"))
-
-    def contents(self, kind: str) -> Iterator[bytes]:
-        """Yield the content of each entry of one kind, oldest first."""
-        with self._translate_errors():
-            query = "SELECT DISTINCT entry FROM entries WHERE kind = ? ORDER BY entry"
-            for (entry,) in self._db.execute(query, [kind]).fetchall():
-                yield self._content(entry)
-
-    def entries(self) -> Iterator[tuple[str, bytes]]:
-        """Check the file, then yield each entry's time and content."""
-        with self._translate_errors():
-            self._db.execute("PRAGMA query_only = ON")
-            self._db.execute("BEGIN")
-            self._verify()
-            query = "SELECT entry, time, content FROM entries WHERE kind != ? ORDER BY rowid"
-            for (_, time), pieces in groupby(self._db.execute(query, [SPACER]), itemgetter(0, 1)):
-                yield time, self._join(pieces)
+    def _claim(self) -> None:
+        """Become the one writer."""
+        self._db.execute("PRAGMA synchronous = EXTRA")
+        self._db.execute("PRAGMA fullfsync = ON")
+        self._db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+        try:
+            self._lock()
+        except sqlite3.OperationalError:
+            gc.collect()  # The holder may be a controller that was dropped unclosed.
+            self._lock()
+        self._db.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
+        if not self.path.stat().st_size:
+            self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            for statement in *TABLES, "INSERT INTO seal VALUES (x'')":
+                self._db.execute(statement)
+            self._db.commit()
+            self._lock()
 
     def _insert(self, sensor: str | None, kind: str, content: bytes) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
@@ -149,29 +142,13 @@ class AppendLog:
             seal = _chain_digest(seal, row)
         self._db.execute("UPDATE seal SET digest = ?", [seal])
 
-    def _content(self, entry: int) -> bytes:
-        query = "SELECT content FROM entries WHERE entry = ? ORDER BY rowid"
-        return self._join(self._db.execute(query, [entry]))
-
-    def _join(self, rows: Iterator[Any]) -> bytes:
-        pieces, size = [], 0
-        for *_, piece in rows:
-            pieces.append(piece or b"")
-            size += len(pieces[-1])
-            check_bytes(f"An entry of {self.path}", size)
-        return b"".join(pieces)
-
-    def _upgrade(self, version: int) -> None:
-        if self._scalar("PRAGMA user_version") < version:
-            self._db.execute(f"PRAGMA user_version = {version}")
-
     def _lock(self) -> None:
         # Afresh each time: POSIX drops a lock whenever its process closes the file, as in a backup.
         self._db.rollback()
         self._db.execute("BEGIN IMMEDIATE")
 
-    def _scalar(self, query: str) -> Any:
-        return self._db.execute(query).fetchone()[0]
+    def _scalar(self, query: str, *parameters: Any) -> Any:
+        return self._db.execute(query, parameters).fetchone()[0]
 
     def _verify(self) -> None:
         """Raise unless the file is a journal of a known version, and its checksum matches."""
@@ -182,7 +159,7 @@ class AppendLog:
         query = (
             "SELECT sql FROM sqlite_master WHERE name IN ('entries', 'seal') OR type = 'trigger'"
         )
-        if sorted(str(sql) for (sql,) in self._db.execute(query)) != _TABLES:
+        if sorted(str(sql) for (sql,) in self._db.execute(query)) != TABLES:
             raise self._damaged("its tables were changed")
         if self._scalar("PRAGMA quick_check(1)") != "ok":
             raise self._damaged("its pages do not fit together")

@@ -11,9 +11,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from sensoradd._archive.files import JOURNAL_ID
-from sensoradd._archive.formats import check_version
-from sensoradd._archive.log import PAGE_BYTES, SPACER, VERSION
+from sensoradd._archive.container import check_version
+from sensoradd._archive.log import PAGE_BYTES, VERSION
+from sensoradd._archive.paths import JOURNAL_ID
 
 _TABLE_LEAF = 13
 """The first byte of a page that holds a table's rows."""
@@ -64,7 +64,7 @@ def _parse_row(page: bytes, offset: int, page_size: int) -> _Row:
         fields.append(page[offset : offset + width])
         offset += width
     entry = 1 if number == 9 else int.from_bytes(fields[0])  # The type 9 is the constant 1.
-    if min(types) < 12 or fields[3] == SPACER.encode():
+    if min(types) < 12 or fields[3] == b"spacer":
         raise ValueError("not an entry")
     overflow_page = int.from_bytes(page[end : end + 4]) if size > most else 0
     content_size = (types[3] - 12) // 2

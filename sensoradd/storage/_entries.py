@@ -89,32 +89,19 @@ Entry: TypeAlias = Accepted | Rejected
 
 ENTRY = Format(
     "journal-entry",
-    2,
+    3,
     {
         "accepted": Part(Accepted, "readings ids places"),
         "rejected": Part(Rejected, "data exact"),
         "readings": Part(Readings, "schema values texts"),
-        "schema": Part(Schema, "columns categories dtypes"),
+        "schema": Part(Schema, "columns categories dtypes window"),
     },
 )
 
 
 def pack(name: str | None, value: Any, labels_key: str | None) -> bytes:
     """Return an entry's bytes, in which a value of unlisted type gets a stand-in."""
-    entry = {"sensor": name, "value": value, "labels": labels_key}
-    if isinstance(value, Accepted) and (window := value.readings.schema.window):
-        entry["window"] = window  # Beside the schema, whose stored fields are fixed.
-    return ENTRY.dumps(entry, _stand_in)
-
-
-def unpack(content: bytes, owner: str) -> Any:
-    """Return the entry that `pack` made. Messages speak of `owner`."""
-    entry = ENTRY.loads(content, owner)
-    if window := entry.get("window"):
-        readings = entry["value"].readings
-        readings = replace(readings, schema=replace(readings.schema, window=window))
-        entry["value"] = replace(entry["value"], readings=readings)
-    return entry
+    return ENTRY.dumps({"sensor": name, "value": value, "labels": labels_key}, _stand_in)
 
 
 def _stand_in(value: Any) -> Any:

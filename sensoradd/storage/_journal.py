@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._archive import (
-    RETURNED,
     AppendLog,
     PathLike,
+    Record,
     as_path,
     is_journal,
     reserved_room,
@@ -29,11 +28,12 @@ from sensoradd.storage._entries import (
     find_conflict,
     find_rows,
     pack,
-    unpack,
 )
 
 logger = logging.getLogger(__name__)
 
+_ARCHIVES = "labels", "accepted", "rejected"
+"""The kinds of entry that have content. The others record a function's call, or its return."""
 _KEY_BYTES = 8
 """Entries name their labels by this much of a checksum; a journal has few sets of labels."""
 _ROW_BYTES = 200
@@ -54,9 +54,8 @@ class Journal:
         """Become the file's writer, and find the `names` of the sensors that it has."""
         self._log = AppendLog(self.path, write=True)
         try:
-            self._log.claim()
             self._register_labels()
-            self.names = self._log.sensors("accepted", "rejected")
+            self.names = [record.sensor for record in self._log.records("accepted", "rejected")]
         except BaseException:
             self._log.close()
             raise
@@ -74,10 +73,10 @@ class Journal:
 
         With them come the labels under which they were written, unless those are today's.
         """
-        found = self._log.latest(name, "accepted") or self._log.latest(name, "rejected")
-        entry = found and self._unpack(found[1])
+        found = self._latest(name, "accepted") or self._latest(name, "rejected")
+        entry = found and self._load(found)
         if not entry or (isinstance(entry["value"], Rejected) and not entry["value"].exact):
-            return Rejected(None, exact=False) if self._log.latest(name, RETURNED) else None, None
+            return Rejected(None, exact=False) if self._latest(name, "returned") else None, None
         if entry.get("labels") == self._key:
             return entry["value"], None
         if entry.get("labels") not in self._history:  # By a writer that slipped past the lock.
@@ -96,60 +95,59 @@ class Journal:
     @contextmanager
     def expecting(self, name: str) -> Iterator[None]:
         """Reserve room for a sensor's readings, and record that its function is to be called."""
-        size = max(_ROW_BYTES * len(self._labels.y), self._log.largest()) + _SPARE_BYTES
+        sizes = [record.size for record in self._log.records(*_ARCHIVES)]
+        size = max(_ROW_BYTES * len(self._labels.y), *sizes) + _SPARE_BYTES
         with self._room:
             self._room.enter_context(reserved_room(self.path, size))
-            if self._log.latest(name, "called"):
+            if self._latest(name, "called"):
                 logger.warning("Calling sensor %r again: an earlier call never delivered.", name)
             self._log.append(name, "called", b"")
             yield
 
     def keep(self, name: str, entry: Entry) -> None:
-        """Store a sensor's readings. If they cannot be stored exactly, record that they came."""
-        self._room.close()
+        """Store what a function delivered. If that cannot be done exactly, record that it came."""
         if isinstance(entry, Rejected) and not entry.exact:
             self._note_return(name)
         try:
-            self._append(name, entry)
+            self.append(name, entry)
         except (OSError, ValueError):
             with suppress(OSError, ValueError):
                 self._note_return(name)
             raise
 
-    def keep_fragment(self, name: str, rows: Rejected) -> None:
-        """Store the rows of a source that broke off. Its function has not delivered."""
-        self._room.close()
-        self._append(name, rows)
-
-    def _note_return(self, name: str) -> None:
-        if self._log.latest(name, "called", RETURNED) == ("called", b""):
-            self._log.append(name, RETURNED, b"")
-
-    def _append(self, name: str, entry: Entry) -> None:
+    def append(self, name: str, entry: Entry) -> None:
         """Add an entry unless it is the sensor's latest, as after an interrupt or in a rerun."""
+        self._room.close()
         content = pack(name, entry, self._key)
         if isinstance(entry, Rejected):
-            if self._log.latest(name, "called", "rejected") != ("rejected", content):
+            latest = self._latest(name, "called", "rejected")
+            if not latest or self._log.read(latest) != content:
                 self._log.append(name, "rejected", content)
         elif not self._repeats(name, content):
             self._log.append(name, "accepted", content)
         self.names.append(name)
+
+    def _note_return(self, name: str) -> None:
+        self._room.close()
+        if (latest := self._latest(name, "called", "returned")) and latest.kind == "called":
+            self._log.append(name, "returned", b"")
 
     def _repeats(self, name: str, content: bytes) -> bool:
         stored, earlier = self.recall(name)
         if not isinstance(stored, Accepted):
             return False
         latest = stored if earlier is None else self.rejoin(stored, earlier)
-        return bool(self._unpack(content)["value"].repeats(latest, self._history[self._key][1]))
+        given = ENTRY.loads(content, "The copy")["value"]
+        return bool(given.repeats(latest, self._history[self._key][1]))
 
     def _register_labels(self) -> None:
         """Find today's labels among the stored ones, or add them if they agree with all those."""
-        entries = map(self._unpack, self._log.contents("labels"))
+        entries = map(self._load, self._log.records("labels"))
         self._history: dict[str | None, tuple[Encoded, pd.Index]] = {
             entry.get("labels"): entry["value"] for entry in entries
         }
         content = pack(None, (self._labels.comparable, self._labels.ids), None)
-        y, ids = given = self._unpack(content)["value"]  # With ids as the file gives them back.
+        y, ids = given = ENTRY.loads(content, "The copy")["value"]  # With ids as a file gives them.
         for key, (old_y, old_ids) in self._history.items():
             if np.array_equal(y, old_y) and ids.equals(old_ids):
                 self._key = key
@@ -167,15 +165,18 @@ class Journal:
 
     def _first_order(self, ids: pd.Index) -> pd.Index:
         """Return `ids` in the order of the first sensor that had them, matched by position."""
-        for content in self._log.contents("accepted"):
-            other = self._unpack(content)["value"]
+        for record in self._log.records("accepted"):
+            other = self._load(record)["value"]
             positional = other.ids is not None and other.places is None
             if positional and len(other.ids) == len(ids) and find_rows(ids, other.ids).min() >= 0:
                 return other.ids
         return ids
 
-    def _unpack(self, content: bytes) -> Any:
-        return unpack(content, self._log.owner)
+    def _latest(self, name: str, *kinds: str) -> Record | None:
+        return [None, *self._log.records(*kinds, sensor=name)][-1]
+
+    def _load(self, record: Record) -> Any:
+        return ENTRY.loads(self._log.read(record), self._log.owner)
 
 
 def read_journal(path: PathLike, *, salvage: bool = False) -> dict[str, list[Any]]:
@@ -195,7 +196,8 @@ def read_journal(path: PathLike, *, salvage: bool = False) -> dict[str, list[Any
     path = as_path("path", path)
     try:
         with closing(AppendLog(path, write=False)) as log:
-            return _by_sensor(path, log.entries(), skip_damaged=False)
+            entries = ((record.time, log.read(record)) for record in log.records(*_ARCHIVES))
+            return _by_sensor(path, entries, skip_damaged=False)
     except ValueError as error:
         if not (salvage and is_journal(path)):
             raise
@@ -209,7 +211,7 @@ def _by_sensor(
     """Decode the entries, each a time and a content, and list their readings by sensor."""
     found: dict[str, list[Any]] = {}
     ids: dict[str | None, pd.Index] = {}
-    for time, content in filter(itemgetter(1), entries):  # The record of a call has no content.
+    for time, content in entries:
         try:
             entry = ENTRY.loads(content, f"The journal {path}, in its entry of {time},")
         except ValueError as error:

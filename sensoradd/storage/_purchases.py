@@ -163,7 +163,7 @@ class Purchases:
                 self._receive(sensor, delivery, rejecting=BaseException)
         if delivery.broken and self._journal is not None:
             with suppress(Exception):
-                self._journal.keep_fragment(sensor.name, Rejected.of(delivery.data, whole=False))
+                self._journal.append(sensor.name, Rejected.of(delivery.data, whole=False))
 
     def _keep(self, name: str, entry: Entry) -> None:
         self._held[name] = entry

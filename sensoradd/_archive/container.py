@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import Any
 
 from sensoradd._archive.codec import Decoder, Encoder, Part
-from sensoradd._archive.files import PathLike, as_path, is_open_journal, write_output
+from sensoradd._archive.paths import PathLike, as_path, is_open_journal, write_output
 
 MAX_BYTES = 4 * 2**30
 MAX_JSON_BYTES = 2**28
