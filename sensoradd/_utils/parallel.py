@@ -1,5 +1,6 @@
 """Runs numbered jobs, such as replicates or folds, on joblib's active backend."""
 
+import math
 import os
 import sys
 import warnings
@@ -90,35 +91,28 @@ def _on_dask(backend: Any, jobs: Mapping[str, Job], runs: int) -> Iterator[Any]:
         with backend.retrieval_context():
             for name in jobs:
                 for batch, future in zip(batches, futures[name], strict=True):
-                    try:
-                        _wait(backend, future)
-                        yield from future.result()
-                    except (KilledWorker, _NoWorkersError) as error:
+                    if not _ends(backend, future) or isinstance(future.exception(), KilledWorker):
                         raise RuntimeError(
                             f"Dask's workers died while running {name}, at or after its run "
                             f"{batch[0]}. It may have crashed them or run out of memory: see their "
                             "logs, give them more memory, or run it without Dask."
-                        ) from error
+                        )
+                    yield from future.result()
     finally:
         client.cancel([future for some in futures.values() for future in some])
 
 
-class _NoWorkersError(Exception):
-    """Every worker has gone, and none has come back."""
-
-
-def _wait(backend: Any, future: Any) -> None:
-    """Wait until `future` has ended, unless the cluster stays without workers."""
+def _ends(backend: Any, future: Any) -> bool:
+    """Wait until `future` has ended. Return False if the cluster stays without workers."""
     from distributed import wait
 
-    limit, idle_seconds = _RESTART_ALLOWANCE * (backend.wait_for_workers_timeout or 0), 0
-    while not future.done():
+    limit, idle_seconds = _RESTART_ALLOWANCE * (backend.wait_for_workers_timeout or math.inf), 0
+    while not future.done() and idle_seconds < limit:
         try:
             wait(future, timeout=1)
         except TimeoutError:
             idle_seconds = 0 if backend.client.nthreads() else idle_seconds + 1
-            if limit and idle_seconds >= limit:
-                raise _NoWorkersError(f"No worker for {idle_seconds} seconds.") from None
+    return bool(future.done())
 
 
 def _run_batch(job: Job, runs: range) -> list[Any]:
