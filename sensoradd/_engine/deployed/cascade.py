@@ -13,7 +13,7 @@ from sensoradd._data import any_present
 from sensoradd._engine.deployed.inputs import NewRows, read_row
 from sensoradd._engine.deployed.model import FusedModel
 from sensoradd._engine.deployed.predictor import Predictor
-from sensoradd._engine.deployed.stages import Plan
+from sensoradd._engine.deployed.stages import CascadePlan
 from sensoradd._utils import Floats, Ints, emit
 
 
@@ -29,7 +29,7 @@ class Walk(NamedTuple):
 class CascadePredictor(Predictor):
     """Scores each new row at the first stage where it may stop. `predict` uses every sensor."""
 
-    plan: Plan = field(kw_only=True)
+    plan: CascadePlan = field(kw_only=True)
 
     @cached_property
     def stages(self) -> list[Predictor]:

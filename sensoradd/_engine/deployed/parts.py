@@ -15,7 +15,7 @@ from sensoradd._data import (
     Softmax,
 )
 from sensoradd._engine.deployed.inputs import Member
-from sensoradd._engine.deployed.stages import Plan, Stage
+from sensoradd._engine.deployed.stages import CascadePlan, Stage
 from sensoradd.fusion._blend import BlendFuser
 from sensoradd.fusion._joint.discriminants import Members, Scaler
 from sensoradd.fusion._joint.fusion import JointFuser
@@ -101,7 +101,7 @@ PARTS: dict[str, Part] = {
     "dynamic": Part(DynamicFuser, "method neighbors memory categorical errors weights"),
     "member": Part(Member, "name schema scorer=model ready_made clashes profiles notation"),
     "notation": Part(Notation, "missing below_limit"),
-    "cascade": Part(Plan, "order stages loss"),
+    "cascade": Part(CascadePlan, "order stages loss"),
     "cascade-stage": Part(Stage, "size fuser calibration cost band share"),
     "profile": Part(
         Profile,

@@ -43,7 +43,7 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class CascadePlan:
     """A cascade: its members' places in `order` of reading, its stages and its validated loss."""
 
     order: tuple[int, ...]
