@@ -10,7 +10,7 @@ import numpy as np
 from sensoradd._engine.alarm.aims import Aim
 from sensoradd._engine.alarm.rates import Rates
 from sensoradd._engine.alarm.staging import CascadePlanner, Validated
-from sensoradd._engine.deployed import Cascade, CascadePredictor, FusedModel, Plan
+from sensoradd._engine.deployed import Cascade, CascadePlan, CascadePredictor, FusedModel
 from sensoradd._engine.outcome import Outcome
 from sensoradd._utils import Floats
 from sensoradd.estimate import Estimate
@@ -100,7 +100,7 @@ class Alarm:
         threshold = self._threshold(aim, rows)
         return self._cascade(plan, threshold), threshold, rows
 
-    def _cascade(self, plan: Plan, threshold: float | None) -> Cascade:
+    def _cascade(self, plan: CascadePlan, threshold: float | None) -> Cascade:
         whole = self._outcome.predictor
         parts = whole.members, whole.fuser, whole.baseline, whole.task
         return Cascade(CascadePredictor(*parts, threshold, plan=plan))

@@ -17,7 +17,7 @@ import numpy as np
 from sensoradd._data import BOOLEAN, Calibration, any_present
 from sensoradd._engine.alarm.bands import BackwardInduction, regrets
 from sensoradd._engine.alarm.reading import reading_orders, stage_sizes
-from sensoradd._engine.deployed import Plan, Stage
+from sensoradd._engine.deployed import CascadePlan, Stage
 from sensoradd._engine.outcome import Outcome
 from sensoradd._engine.probabilities import readings_of, validated_probabilities
 from sensoradd._utils import EPSILON, Bools, Floats, expit
@@ -69,7 +69,7 @@ class CascadePlanner:
         self._scale = Calibration.fit(BOOLEAN.link(self._final), self._target)
         self._fitted = cache(self._fit)
 
-    def for_ranking(self, tolerance: float) -> tuple[Plan, Validated]:
+    def for_ranking(self, tolerance: float) -> tuple[CascadePlan, Validated]:
         """Return the cheapest cascade that loses at most `tolerance` of PEM."""
         evaluator, final = evaluator_of("pem", self._target), self._final
         whole = evaluator.score(final)
@@ -83,7 +83,7 @@ class CascadePlanner:
 
     def for_alarm(
         self, tolerance: float, threshold: Callable[[Validated], float]
-    ) -> tuple[Plan, Validated]:
+    ) -> tuple[CascadePlan, Validated]:
         """Return the cheapest cascade that loses at most `tolerance` of either rate of an alarm."""
         y, soft = self._target.y, self._scale.probabilities(BOOLEAN.link(self._final))
         classes = np.array([[y, ~y], [soft, 1 - soft]]) * self._weights
@@ -103,14 +103,14 @@ class CascadePlanner:
 
     def _cheapest(
         self, cuts: Floats, masses: Floats, tolerance: float, losses: Losses
-    ) -> tuple[Plan, Validated]:
+    ) -> tuple[CascadePlan, Validated]:
         """For each order, lower the price of a reading until both losses are within tolerance."""
         found = []
         for order in reading_orders(self._outcome.subsets):
             for stages, rows in self._candidates(order, cuts, masses):
                 by_labels, by_soft_labels = losses(rows)
                 if max(by_labels, by_soft_labels) <= tolerance + EPSILON:
-                    found.append((Plan(order, stages, by_labels), rows))
+                    found.append((CascadePlan(order, stages, by_labels), rows))
                     break
         return min(found, key=lambda pair: pair[0].cost)
 
