@@ -11,8 +11,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from sensoradd import Controller, Sensor, fusion, load_model, models
-from sensoradd._engine.deployed.parts import MODEL
-from tests.fixtures.formats.make import FUSIONS, fit, simulate
+from tests.fixtures.formats.make import FUSIONS, MODEL, fit, simulate
 
 ROWS, Y = simulate(100, seed=2)
 PUMP = ["pump.heat", "pump.mode"]

@@ -9,14 +9,11 @@ import pandas as pd
 import pytest
 
 from sensoradd import Controller, Sensor, fusion, load_model
-from sensoradd._archive.log import VERSION
-from sensoradd._data import Calibration
-from sensoradd._engine.deployed.parts import MODEL
 from sensoradd.storage import read_journal
-from sensoradd.storage._journal import ENTRY
-from tests.fixtures.formats.make import HERE, predictions_of, stored_fields
+from tests.fixtures.formats.make import ENTRY, HERE, MODEL, VERSION, predictions_of, stored_fields
 
 CURRENT = {f"model-{MODEL.version}": MODEL, f"journal-{VERSION}": ENTRY}
+CALIBRATION = MODEL.parts["calibration"].type(1.0, 0.0)
 
 
 @pytest.mark.parametrize("folder", CURRENT)
@@ -46,7 +43,7 @@ def test_a_stored_model_gives_its_pinned_predictions(path):
         ({"name": [0, 2]}, {}),
         ({}, {"band": ([0.2, 0.3], 0.9)}),
         ({}, {"band": (np.nan, 0.9)}),
-        ({}, {"calibration": Calibration(1.0, [0, 2, 1])}),
+        ({}, {"calibration": replace(CALIBRATION, intercept=[0, 2, 1])}),
     ],
 )
 def test_a_misshapen_cascade_fails_at_load(member, stage, tmp_path):

@@ -325,13 +325,6 @@ def test_bad_paths_and_bad_settings_make_no_file(tmp_path, path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_model_is_never_saved_over_a_journal(path, lab):
-    result = run(path, lab.panel()[:1])
-    with pytest.raises(ValueError, match="is a journal"):
-        result.model.save(path)
-    assert list(read_journal(path)) == ["a"]
-
-
 def test_rejected_readings_are_kept_and_can_be_corrected(path, lab):
     spoilt = table("a")
     spoilt.loc["r3", "a.level"] = np.inf

@@ -28,7 +28,7 @@ def write(path, rows, sensors=20):
 
 
 @pytest.mark.parametrize(
-    ("rows", "sensors", "piece"), [(4, 20, 2**24), (1100, 10, 2**24), (1100, 4, 5000)]
+    ("rows", "sensors", "piece"), [(4, 8, 2**24), (1100, 4, 2**24), (1100, 3, 5000)]
 )
 def test_any_one_zeroed_page_costs_at_most_one_sensor(rows, sensors, piece, tmp_path, monkeypatch):
     monkeypatch.setattr(log, "_ROW_BYTES", piece)

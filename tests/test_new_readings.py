@@ -20,8 +20,8 @@ from sensoradd import (
     load_model,
     selection,
 )
-from sensoradd._engine.deployed.parts import MODEL
 from sensoradd.cli import app
+from tests.fixtures.formats.make import MODEL
 from tests.fixtures.released import make
 
 
@@ -38,7 +38,8 @@ def simulate(rows, seed):
 
 
 def train(table, y):
-    return Controller(y).run([Sensor(name, table[name], required=True) for name in table])
+    sensors = [Sensor(name, table[name], required=True) for name in table]
+    return Controller(y, fusion=fusion.Stack()).run(sensors)
 
 
 NEW, NEW_Y = simulate(300, seed=1)

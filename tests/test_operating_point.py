@@ -142,11 +142,11 @@ def test_another_prevalence_moves_precision_and_quota_but_not_the_rates(result):
 def test_intervals_are_clopper_and_pearsons_and_confidence_gives_the_order_statistic():
     y = np.arange(400) < 100
     p = stats.norm.cdf(np.random.default_rng(0).normal(y))
-    rates = Rates(Target(y), p)
+    result = Controller(y, fusion=fusion.Mean()).run([Sensor.from_probabilities("p", p)])
+    point, p = result.operating_point(sensitivity=0.9, confidence=0.9), result.probabilities
     rank = max(k for k in range(1, 100) if stats.binom.sf(k - 1, 100, 0.1) >= 0.9)
-    threshold = Aim(sensitivity=0.9, confidence=0.9).threshold(rates)
-    assert p[p >= threshold].min() == np.sort(p[y])[rank - 1]
-    exact, found = stats.binomtest(101 - rank, 100).proportion_ci(), rates.estimates(threshold)[0]
+    assert p[p >= point.threshold].min() == np.sort(p[y])[rank - 1]
+    exact, found = stats.binomtest(101 - rank, 100).proportion_ci(), point.sensitivity
     assert (found.low, found.high) == pytest.approx((exact.low, exact.high))
 
 

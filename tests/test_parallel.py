@@ -1,5 +1,6 @@
 """The estimate's folds on several workers, and the word of their progress."""
 
+import os
 import threading
 import warnings
 
@@ -8,7 +9,6 @@ import pytest
 import sklearn
 
 from sensoradd import Controller, SensorSelector, fusion, measures, split_sensors
-from sensoradd._utils.parallel import run_jobs
 from sensoradd.cli import _output
 from tests.test_cli import RUN, pumps, succeed
 from tests.test_estimate import table
@@ -28,15 +28,19 @@ def test_worker_processes_give_the_same_numbers():
 
 
 def test_workers_follow_the_callers_settings_and_pass_on_their_warnings(recwarn):
-    def job(run):
-        warnings.warn(f"run {run}", UserWarning, stacklevel=1)
-        return sklearn.get_config()["transform_output"]
+    home = os.getpid()
+
+    def measure(y, scores):
+        if os.getpid() != home:
+            warnings.warn(sklearn.get_config()["transform_output"], UserWarning, stacklevel=1)
+            warnings.warn("unwanted", UserWarning, stacklevel=1)
+        return measures.pem(y, scores)
 
     warnings.simplefilter("always", UserWarning)
-    warnings.filterwarnings("ignore", "run 1")
+    warnings.filterwarnings("ignore", "unwanted")
     with sklearn.config_context(transform_output="pandas"):
-        assert list(run_jobs({"job": job}, 3, 2)) == ["pandas"] * 3
-    assert [str(w.message) for w in recwarn if w.category is UserWarning] == ["run 0", "run 2"]
+        estimate(n_jobs=2, measure=measure, fusion=fusion.Mean())
+    assert {str(w.message) for w in recwarn if w.category is UserWarning} == {"pandas"}
 
 
 def test_dask_gives_the_same_numbers(tmp_path):
