@@ -98,3 +98,10 @@ def test_a_stored_journal_remembers_a_delivery_of_which_it_has_no_exact_copy(tmp
     controller = Controller(pd.Series([0, 0, 1, 1], list("wxyz")), journal=path)
     with controller, pytest.raises(ValueError, match="'complex' has been paid for"):
         controller.step(Sensor("complex", pytest.fail))
+
+
+def test_a_model_that_lacks_one_of_its_labels_fails_at_load(tmp_path):
+    stored = MODEL.load(HERE / "model-3" / "whole.model")
+    MODEL.save(tmp_path / "model", stored | {"task": replace(stored["task"], classes=(1,))})
+    with pytest.raises(ValueError, match="damaged"):
+        load_model(tmp_path / "model")

@@ -95,4 +95,4 @@ def _check_predictions(task: Task, p: Floats) -> None:
     if p.shape[1:] != task.shape:
         raise ValueError("The predictions do not suit the task.")
     check_number("prediction", np.abs(p - 0.5).max(), 0, 0.5 if task.classes else np.inf)
-    task.decode(task.decide(p))
+    task.decode(np.arange(max(len(task.classes), 2)))
