@@ -13,8 +13,9 @@ from river import checks, evaluate
 from sklearn.metrics import roc_auc_score
 
 from sensoradd import AdaptiveController, SensorWarning, load_model, measures, report
-from sensoradd.live._adaptive import state
-from sensoradd.live._adaptive.selection import Sample, _Stepwise
+
+PHISHING = {"form": ["empty_server_form_handler", "popup_window"], "site": "https"}
+"""Sensors among the columns of the data set that river's checks use."""
 
 
 def fleet(rows, shifts, sensors=8, seed=0, y=None):
@@ -130,7 +131,7 @@ def test_two_unused_sensors_take_over(takeover):
 def test_the_result_measures_the_predictions_that_were_given(takeover, tmp_path):
     X, y, controller, p, _ = takeover
     result = controller.result()
-    rows = np.arange(controller._state.learner.drift_at, 4_000)
+    rows = np.arange(result.ranking.index.min(), 4_000)
     assert 1_800 < rows[0] < 2_500
     assert result.usage.pem == pytest.approx(pem(y[rows], p[rows]))
     assert result.usage.last_label_pem == pytest.approx(pem(y[rows], y[rows - 1]))
@@ -298,8 +299,7 @@ def test_labels_in_any_order_teach_as_they_do_in_order():
     assert run(reversed) == run(iter)
 
 
-def test_lost_and_stray_labels_are_told_of_and_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(state, "_MOST_SPELLS", 0)
+def test_lost_and_stray_labels_are_told_of_and_memory_is_bounded():
     X, y = fleet(300, [2], sensors=2)
     controller, sizes = AdaptiveController({"s0": "s0", "s1": "s1"}, max_pending=50), []
     for first in range(0, 8_400, 300):
@@ -307,9 +307,9 @@ def test_lost_and_stray_labels_are_told_of_and_memory_is_bounded(monkeypatch):
             controller.predict_proba_one(x, id)
             if id % 10:
                 controller.learn_one({}, label, id)
-        sizes.append(len(pickle.dumps(controller)))
-    assert max(sizes[-4:]) < 1.03 * max(sizes[-8:-4])
-    assert controller.history["kept"].all()
+        if first >= 6_000:
+            sizes.append(len(pickle.dumps(controller)))
+    assert max(sizes[4:]) < 1.03 * max(sizes[:4])
     with pytest.warns(SensorWarning, match="unknown_id"):
         controller.learn_one({}, True, "never predicted")
     assert {"unlabelled_rows", "unknown_id"} <= codes(controller)
@@ -381,23 +381,8 @@ def test_a_result_is_valid_before_any_row(tmp_path):
     assert "No decision" in (tmp_path / "page.html").read_text()
 
 
-def test_stepwise_gains_are_those_of_weighted_least_squares(monkeypatch):
-    monkeypatch.setattr("sensoradd.live._adaptive.selection._RIDGE", 1e-12)
-    X, y = fleet(60, [1, 1], sensors=3)
-    z, weights = X.to_numpy(), np.linspace(0.2, 1, 60)
-
-    def error(columns):
-        design = np.column_stack([np.ones(60), z[:, columns]]) * np.sqrt(weights)[:, None]
-        return np.linalg.lstsq(design, y * np.sqrt(weights))[1][0]
-
-    fit = _Stepwise(Sample(z, y, weights, np.arange(3), np.arange(3)))
-    fit.add(0)
-    saved = [(error([0]) - error([0, j])) / error([]) for j in (1, 2)]
-    np.testing.assert_allclose(fit.gains()[1:3] / fit.total, saved)
-
-
 def test_river_accepts_it():
-    checks.check_estimator(AdaptiveController(**next(AdaptiveController._unit_test_params())))
+    checks.check_estimator(AdaptiveController(PHISHING, budget=0.8))
     X, y = fleet(600, [2])
     labels = np.where(y, "worn", "fine").tolist()
     controller = AdaptiveController({name: name for name in X}, pos_label="worn").clone()

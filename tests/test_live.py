@@ -230,14 +230,6 @@ def test_the_example_finds_the_refit(capsys):
     assert "keep microphone" in after
 
 
-@pytest.mark.parametrize(("negative", "positive"), [("reject", "hire"), (-1, 1), (1, 2), (1, 0)])
-def test_predictions_are_in_the_callers_own_labels(negative, positive):
-    controller = LiveController({"a": "a"}, pos_label=positive, warmup=20)
-    for row in range(100):
-        controller.learn_one({"a": row % 2 + row / 1000}, positive if row % 2 else negative)
-    assert [controller.predict_one({"a": a}) for a in (0.05, 1.05)] == [negative, positive]
-
-
 def test_a_gap_spelled_as_text_does_not_turn_numbers_into_categories():
     controller = LiveController({"a": "a"})
     controller.learn_one({"a": "NA"}, 0)

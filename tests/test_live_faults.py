@@ -92,11 +92,11 @@ def test_a_search_that_the_caller_asks_for_outlasts_the_silence():
     [lambda row, rng: rng.normal() if rng.random() < 0.05 else None, lambda row, _: row // 200],
     ids=["sparse", "steady"],
 )
-def test_a_sparse_or_steady_sensor_is_not_dead(reading):
+def test_a_sparse_or_steady_sensor_is_not_dead(reading, recwarn):
     controller, rng = make("a", required="a"), np.random.default_rng(0)
     for row in range(2000):
         controller.learn_one({"a": reading(row, rng)}, row % 2)
-        assert not controller._state.dead
+    assert not recwarn.list
 
 
 def test_sensors_far_down_the_list_are_reached_after_a_drift():
@@ -111,13 +111,13 @@ def test_sensors_far_down_the_list_are_reached_after_a_drift():
 
 def test_a_plateau_does_not_hide_another_rule_while_pem_is_being_regained():
     def limit(trace):
-        return "limit" if len(trace) >= 3 else None
+        return "limit" if len(trace) >= 5 else None
 
     rule = (lambda trace: "plateau") | rules.Never() | limit
-    controller = make("abcde", rule=rule, warmup=20, max_rows=100)
-    controller._state.reopen(to_regain=0.9)
-    feed(controller, dict.fromkeys("abcde", 0), rows=700)
-    assert controller.history["reason"].tolist() == [None, None, "limit"]
+    controller = make("abcde", required="a", rule=rule, auto_reopen=True, max_rows=200)
+    quiet = dict.fromkeys("abcde", 0)
+    feed(feed(controller, quiet | {"a": 3}, rows=600), quiet, rows=1000, seed=1)
+    assert controller.history["reason"].tolist() == ["plateau", None, None, "limit"]
 
 
 def test_least_mark_judges_each_sensor_alone():

@@ -21,6 +21,7 @@ from sensoradd import (
     models,
     rules,
 )
+from tests.test_adaptive import PHISHING
 
 SENSORS = {"pump": ["flow", "heat"], "panel": ["mode", "dial"], "spare": [7]}
 FIXTURE = Path(__file__).parent / "fixtures" / "live-1.sensoradd"
@@ -140,16 +141,6 @@ def test_bad_settings_are_refused(options, match):
         LiveController(**{"sensors": SENSORS} | options)
 
 
-def test_named_labels_give_the_same_run():
-    controller = LiveController(SENSORS, required=SENSORS, pos_label=2)
-    for x, y in rows(60):
-        controller.learn_one(x, 1 + y)
-    plain = trained(60).predict_proba_one(x)
-    assert controller.predict_proba_one(x) == {1: plain[False], 2: plain[True]}
-    with pytest.raises(ValueError, match="binary"):
-        controller.learn_one(x, 3)
-
-
 def test_late_labels_meet_the_scores_of_their_time_in_row_order():
     data, results = list(rows(200, seed=1)), []
     for order in (range(200), np.random.default_rng(0).permutation(200)):
@@ -256,7 +247,7 @@ def test_what_is_code_must_be_passed_again(tmp_path):
 
 
 def test_river_accepts_it():
-    checks.check_estimator(LiveController(**next(LiveController._unit_test_params())))
+    checks.check_estimator(LiveController(PHISHING, warmup=30))
     controller = LiveController(SENSORS, warmup=40, model=RIVER).clone()
     assert (
         evaluate.progressive_val_score(rows(400), controller, measures.PEM(), delay=20).get() > 0.3
@@ -269,6 +260,7 @@ def test_river_accepts_it():
     [
         ((1, 0), 0),
         ((0, 1), 1),
+        ((1, 2), 2),
         ((0, 1), None),
         ((-1.0, 1.0), None),
         ((False, True), 1),

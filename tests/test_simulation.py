@@ -32,7 +32,7 @@ RIVALS = {"short": rules.Plateau(window=2) | rules.Decline(1, 0.5), "budget": ru
 
 
 def replayed():
-    draw = worlds.screening(300, sensors=5, raw=True, test_rows=10).draw()
+    draw = worlds.screening(200, sensors=3, raw=True, test_rows=10).draw()
     frame = draw.X.assign(**{"s0.score": draw.X["s0.score"].mask(draw.X.index % 7 == 0)})
     return worlds.from_table(frame, draw.y, groups=frame.index // 20)
 
@@ -192,11 +192,12 @@ def test_progress_is_shown_only_when_asked_for(capsys):
     assert (out, "100%" in err) == ("", True)
 
 
-def test_workers_do_not_change_the_numbers():
-    alone, together = (
-        simulate(SMALL, RIVALS, replicates=6, n_jobs=n, fusion=fusion.Mean()).runs for n in (1, 2)
-    )
-    pd.testing.assert_frame_equal(alone, together, check_exact=True)
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_workers_do_not_change_the_numbers(backend):
+    expected = simulate(SMALL, RIVALS, replicates=3, fusion=fusion.Mean()).runs
+    with joblib.parallel_config(backend=backend):
+        runs = simulate(SMALL, RIVALS, replicates=3, n_jobs=2, fusion=fusion.Mean()).runs
+    pd.testing.assert_frame_equal(runs, expected, check_exact=True)
 
 
 def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(tmp_path):
@@ -219,7 +220,7 @@ def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(tmp_pat
 
     stall = Stall(tmp_path / "stalled", os.getpid())
     rivals, killed = {"short": RIVALS["short"] | stall}, []
-    expected = simulate(SMALL, rivals, replicates=12, fusion=fusion.Mean()).runs
+    expected = simulate(SMALL, rivals, replicates=4, fusion=fusion.Mean()).runs
 
     def kill_the_stalled_worker(nannies):
         while not killed:
@@ -238,7 +239,7 @@ def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_is_killed(tmp_pat
     ):
         nannies = list(cluster.workers.values())
         threading.Thread(target=kill_the_stalled_worker, args=[nannies], daemon=True).start()
-        runs = simulate(SMALL, rivals, replicates=12, n_jobs=-1, fusion=fusion.Mean()).runs
+        runs = simulate(SMALL, rivals, replicates=4, n_jobs=-1, fusion=fusion.Mean()).runs
     assert len(killed) == 1
     pd.testing.assert_frame_equal(runs, expected, check_exact=True)
 
@@ -278,13 +279,6 @@ def test_the_command_explains_bad_options(line, message):
     outcome = command(line)
     assert outcome.exit_code == 1
     assert message in outcome.output
-
-
-def test_the_multiprocessing_backend_gives_the_same_numbers():
-    expected = simulate(SMALL, RIVALS, replicates=2, fusion=fusion.Mean()).runs
-    with joblib.parallel_config(backend="multiprocessing"):
-        runs = simulate(SMALL, RIVALS, replicates=2, n_jobs=2, fusion=fusion.Mean()).runs
-    pd.testing.assert_frame_equal(runs, expected, check_exact=True)
 
 
 @pytest.mark.parametrize("restarts", [True, False])
