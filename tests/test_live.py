@@ -14,7 +14,7 @@ from scipy import special
 from scipy.stats import binom
 
 from sensoradd import LiveController, SensorWarning, fusion, measures, models, rules
-from sensoradd.live._evidence import bound_mean
+from sensoradd.live._trials.candidate import bound_mean
 
 LIFTS = {"a": 1.0, "n1": 0, "b": 1.5, "n2": 0, "n3": 0, "n4": 0, "never": 3}
 

@@ -1,7 +1,7 @@
 """Choose sensors on a running stream, where rows pass once and labels may come late."""
 
-from sensoradd.live._adaptive import AdaptiveController
-from sensoradd.live._controller import LiveController
-from sensoradd.live._search import Trial
+from sensoradd.live._adaptive.adaptive_controller import AdaptiveController
+from sensoradd.live._trials.live_controller import LiveController
+from sensoradd.live._trials.schedule import Trial
 
 __all__ = ["AdaptiveController", "LiveController", "Trial"]

@@ -1,15 +1,10 @@
-"""The sequential test of a candidate: PEM by blocks of rows, and a confidence sequence."""
+"""The scores of the latest labelled rows, and their PEM by blocks."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import scipy
 
-from sensoradd._utils import Floats
-from sensoradd.fusion._online import OnlineFusion
 from sensoradd.measures._ranking import sorted_pem
 
 FEWEST_BLOCKS = 5
@@ -24,18 +19,9 @@ _MOST_OF_A_CLASS = 1_000
 _RECENT_ROWS = 5_000
 """Rows behind a result's score: enough for a narrow interval, in bounded memory."""
 
-_ALPHA = 0.05
-"""The chance that one bound is ever on the wrong side of the truth."""
-
-_MIXTURE = 3.2
-"""The mixture's weight, in blocks, that makes the bounds tightest near 20 blocks."""
-
-_LEAST_SPREAD = 0.05
-"""A pseudo-deviation in the variance, so that a few equal blocks do not give an error of 0."""
-
 
 @dataclass(eq=False)
-class Block:
+class PemBlock:
     """A block of neighbouring rows, gathered until there are 10 of each class.
 
     Rows are compared only within a block. Pooled over a longer time, any score that follows the
@@ -79,103 +65,3 @@ class RecentRows:
     def keep(self, rows: int) -> None:
         """Forget all but the latest `rows`."""
         del self.ids[:-rows], self.y[:-rows], self.scores[:-rows]
-
-
-@dataclass(eq=False)
-class Candidate:
-    """The sensor on trial, and the fused ranking without and with it, block by block.
-
-    Attributes
-    ----------
-    start
-        How many rows had passed when it was switched on.
-    fusion, baseline
-        The fusions with and without it. Both train on the same rows, so that neither wins by
-        knowing newer ones.
-    rows, covered
-        Labelled rows since it was switched on, and those of them on which it had a reading.
-    judged
-        Rows in closed blocks.
-    scored, block
-        Whether it has given a score in the open block, and that block.
-    without, with_it
-        Each closed block's PEM. A block in which it gave no score is an outage, and is left out.
-    recent
-        The rows as scored with the candidate.
-    alone, marks
-        The open block, and each closed one's PEM, as ranked by the candidate alone.
-    """
-
-    start: int
-    fusion: OnlineFusion
-    rows: int = 0
-    covered: int = 0
-    judged: int = 0
-    scored: bool = False
-    block: Block = field(default_factory=Block)
-    without: list[float] = field(default_factory=list)
-    with_it: list[float] = field(default_factory=list)
-    recent: RecentRows = field(default_factory=RecentRows)
-    alone: Block = field(default_factory=Block)
-    marks: list[float] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.baseline = self.fusion.without(-1)
-
-    def add(self, y: bool, pair: tuple[float, float], scored: bool) -> bool:
-        """Add a row's scores without and with the candidate; tell whether a block has closed."""
-        self.scored |= scored
-        if not self.block.add(y, pair):
-            return False
-        rows, (without, with_it) = self.block.close()
-        if self.scored:
-            self.without.append(without)
-            self.with_it.append(with_it)
-        self.judged, self.scored = self.judged + rows, False
-        return True
-
-    def add_alone(self, y: bool, log_ratio: float) -> None:
-        """Add a row on which the candidate gave a score of its own."""
-        if self.alone.add(y, (log_ratio,)):
-            self.marks += self.alone.close()[1]
-
-    def gain(self) -> tuple[float, float, float, float]:
-        """Return the mean gain in PEM, its standard error and its bounds; NaN if too early."""
-        gain, stderr, low, high = bound_mean(np.subtract(self.with_it, self.without))
-        most = 2.0 if any(self.without) else 1.0  # Over chance, the gain is itself a PEM.
-        return gain, stderr, max(low, -most), min(high, most)
-
-    def verdict(self, min_gain: float, max_rows: int) -> str | None:
-        """Return "keep", "drop" or "inconclusive", or None to go on."""
-        *_, low, high = self.gain()
-        if low > 0:
-            return "keep"
-        if high < min_gain:
-            return "drop"
-        return "inconclusive" if self.judged >= max_rows else None
-
-
-def bound_mean(values: Floats) -> tuple[float, float, float, float]:
-    """Return the mean, its standard error, and a confidence sequence's bounds for it.
-
-    The sequence is Robbins's normal mixture, with its quantile moved to Student's t because the
-    spread is estimated. Unlike a plain interval, it allows for being read after every value.
-
-    References
-    ----------
-    Howard, Ramdas, McAuliffe and Sekhon (2021). Time-uniform, nonparametric, nonasymptotic
-    confidence sequences. Annals of Statistics 49(2).
-    """
-    n = len(values)
-    if n < FEWEST_BLOCKS:
-        return math.nan, math.nan, math.nan, math.nan
-    centre = float(values.mean())
-    stderr = math.sqrt((n * values.var() + _LEAST_SPREAD**2) / (n - 1) / n)
-    z = math.sqrt((1 + _MIXTURE / n) * math.log((1 + n / _MIXTURE) / (2 * _ALPHA) ** 2))
-    radius = -float(scipy.special.stdtrit(n - 1, scipy.special.ndtr(-z))) * stderr
-    return centre, stderr, centre - radius, centre + radius
-
-
-def mean_pem(blocks: Sequence[float]) -> float:
-    """Return the mean of the blocks' PEM, or NaN if they are too few to judge by."""
-    return math.fsum(blocks) / len(blocks) if len(blocks) >= FEWEST_BLOCKS else math.nan

@@ -8,8 +8,9 @@ import numpy as np
 from sensoradd import fusion, rules
 from sensoradd._archive import Format, Part
 from sensoradd._engine.deployed.parts import PARTS
-from sensoradd.live import _schema, _version_1
+from sensoradd.live import _schema
 from sensoradd.live._schema import BLOCK, MONITOR, RECENT, Data, check, each
+from sensoradd.live._trials import live_1
 
 _SETTING_PARTS = {
     "fusion-stack": Part(fusion.Stack),
@@ -24,7 +25,7 @@ _SETTING_PARTS = {
     "rule-target": Part(rules.Target, "score"),
     "rule-thorough": Part(type(rules.thorough())),
 }
-FORMAT = Format("live", 3, PARTS | _SETTING_PARTS | _version_1.PARTS)
+FORMAT = Format("live", 3, PARTS | _SETTING_PARTS | live_1.PARTS)
 
 
 ROW = _schema.ROW | {"kept": int, "log_ratios": "float64 1", "pair": tuple | None}
@@ -57,7 +58,7 @@ _LATEST_ROWS = 512
 
 def checked(data: Any) -> Data:
     """Return a file's content as the current version has it. Raise if it breaks the schema."""
-    run: Data = _version_1.migrate(data) if "state" in data else data
+    run: Data = live_1.migrate(data) if "state" in data else data
     run["search"].setdefault("replacing", False)  # New in version 3.
     check(run, RUN, "run")
     if run["candidate"] is not None:

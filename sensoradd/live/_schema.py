@@ -14,8 +14,8 @@ from pandas.api.types import is_hashable
 
 from sensoradd._archive import PathLike, damaged
 from sensoradd.live._buffer import LabelBuffer
-from sensoradd.live._evidence import Block, RecentRows
-from sensoradd.live._monitor import DriftMonitor
+from sensoradd.live._drift import DriftMonitor
+from sensoradd.live._evidence import PemBlock, RecentRows
 
 Data = dict[str, Any]
 
@@ -119,5 +119,5 @@ def buffer_fields(record: Data, row: Callable[..., Any]) -> Data:
 
 def restore_monitor(record: Data, detector: Any) -> DriftMonitor:
     """Return the monitor that a record describes, with a copy of this detector."""
-    recent, block = RecentRows(**record["recent"]), Block(**record["block"])
+    recent, block = RecentRows(**record["recent"]), PemBlock(**record["block"])
     return DriftMonitor(detector, recent, record["pems"], block)

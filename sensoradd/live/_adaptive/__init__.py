@@ -1,3 +1,1 @@
 """A stream on a budget, whose sensors are installed and paid for by the reading."""
-
-from sensoradd.live._adaptive.controller import AdaptiveController

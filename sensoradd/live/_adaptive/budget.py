@@ -23,7 +23,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(eq=False)
-class Budget:
+class ReadingBudget:
     """An account of readings. Sums are in whole units, so rounding never breaks the cap.
 
     As in a fractional knapsack, the last sensor of a set need not fit whole. It is then read part

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from sensoradd.live._adaptive.learner import BlendedRow
+from sensoradd.live._adaptive.experts import BlendedRow
 from sensoradd.live._buffer import LabelBuffer
 
 

@@ -38,7 +38,7 @@ class InstalledColumns(SensorColumns):
         return super().read({**x, **dict.fromkeys(new)}, row)
 
 
-class Plan(NamedTuple):
+class ReadPlan(NamedTuple):
     """Some sensors that are read together: their names, their mask, their columns and a reader."""
 
     names: tuple[str, ...]
@@ -56,14 +56,14 @@ class Layout:
         self.spans = [slice(*pair) for pair in pairwise([0, *accumulate(widths)])]
         self.owner = np.repeat(np.arange(len(widths)), widths)
         self._keys = [key for sensor in sensors for key in sensor.keys]
-        self._plans: dict[tuple[int, ...], Plan] = {}
+        self._plans: dict[tuple[int, ...], ReadPlan] = {}
 
     @property
     def categories(self) -> list[Categories]:
         """Each column's categories."""
         return [kind for sensor in self.sensors for kind in sensor.categories]
 
-    def plan(self, sensors: tuple[int, ...]) -> Plan:
+    def plan(self, sensors: tuple[int, ...]) -> ReadPlan:
         """Return the plan for reading the sensors at these increasing positions."""
         if sensors not in self._plans:
             if len(self._plans) >= _MOST_PLANS:
@@ -71,7 +71,7 @@ class Layout:
             own, read = [self.sensors[i] for i in sensors], np.zeros(len(self.sensors), dtype=bool)
             read[list(sensors)] = True
             names, columns = tuple(s.name for s in own), np.flatnonzero(read[self.owner])
-            self._plans[sensors] = Plan(names, read, columns, RowReader(own))
+            self._plans[sensors] = ReadPlan(names, read, columns, RowReader(own))
         return self._plans[sensors]
 
     def fingerprint(self, x: Mapping[Any, Any]) -> str:
@@ -110,7 +110,7 @@ class Window:
         values = np.full((length, len(layout.owner)), np.nan)
         return cls(values, np.zeros((length, len(layout.sensors)), dtype=bool))
 
-    def add(self, plan: Plan, cells: Floats) -> int:
+    def add(self, plan: ReadPlan, cells: Floats) -> int:
         """Write a row over the oldest, and return its place."""
         place, self.rows = self.rows % len(self.values), self.rows + 1
         row = self.values[place]
@@ -122,7 +122,7 @@ class Window:
         """Return a table of some rows and columns."""
         return self.values.take(places[:, None] * self.values.shape[1] + columns)
 
-    def count_read(self, places: Ints, plan: Plan) -> Ints:
+    def count_read(self, places: Ints, plan: ReadPlan) -> Ints:
         """Return how many of a plan's sensors were read, in each of these rows."""
         return np.einsum("ij,j->i", self.read.take(places, axis=0), plan.read, dtype=np.intp)
 

@@ -14,9 +14,9 @@ from sensoradd._archive import Format, Part, PathLike
 from sensoradd._engine.deployed.parts import PARTS
 from sensoradd._utils import MAX_MAGNITUDE
 from sensoradd.live import _schema
+from sensoradd.live._adaptive.adaptive_state import AdaptiveState, Lagged, Spell
 from sensoradd.live._adaptive.buffer import Unnamed
-from sensoradd.live._adaptive.learner import EXPERTS, SENSOR_EXPERTS, BlendedRow
-from sensoradd.live._adaptive.state import Lagged, Spell, State
+from sensoradd.live._adaptive.experts import EXPERTS, SENSOR_EXPERTS, BlendedRow
 from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._schema import Data, each, to_data
 
@@ -39,7 +39,7 @@ RUN |= {"buffer": _schema.buffer_of(ROW), "monitor": _schema.MONITOR}
 RUN |= {"watch": {"window": WINDOW, "dead": [int]}}
 
 
-def save(path: PathLike, settings: Data, state: State) -> None:
+def save(path: PathLike, settings: Data, state: AdaptiveState) -> None:
     """Write a controller's settings and state."""
     categories = [sensor.categories for sensor in state.layout.sensors]
     buffer = _schema.describe_buffer(state.buffer, ROW)
@@ -59,7 +59,7 @@ def read(path: PathLike) -> Data:
     return run
 
 
-def restore(run: Data, fresh: State) -> State:
+def restore(run: Data, fresh: AdaptiveState) -> AdaptiveState:
     """Return the state that a file describes, given the `fresh` one of its settings."""
     sensors = zip(fresh.layout.sensors, run["categories"], strict=True)
     state = replace(
@@ -101,7 +101,7 @@ def _refilled(empty: Any, section: Data) -> Any:
     return filled(empty, section | {"window": filled(empty.window, section["window"])})
 
 
-def _invariants(state: State) -> Iterator[tuple[str, bool]]:
+def _invariants(state: AdaptiveState) -> Iterator[tuple[str, bool]]:
     """Yield the name of each section, with whether a condition on it holds."""
     layout, learner, budget = state.layout, state.learner, state.budget
     yield "budget", len(budget.readings) == len(layout.sensors) and budget.interval >= 1

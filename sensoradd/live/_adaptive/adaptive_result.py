@@ -13,7 +13,7 @@ from sensoradd._engine.deployed import Member, Predictor, profiles_of
 from sensoradd._engine.nested import Nested
 from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
-from sensoradd.live._adaptive.state import EARLY_ROWS, State
+from sensoradd.live._adaptive.adaptive_state import EARLY_ROWS, AdaptiveState
 from sensoradd.live._inputs import both_labels
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
 from sensoradd.measures import pem
@@ -29,7 +29,7 @@ _FEWEST_FOR_NONE = 100
 _COLUMNS = ["sensor", "start", "end", "reason", "successors", "cost", "kept"]
 
 
-def describe_spells(state: State) -> pd.DataFrame:
+def describe_spells(state: AdaptiveState) -> pd.DataFrame:
     """Return a row for each stretch of the stream in which a sensor was in use."""
     names, costs = [sensor.name for sensor in state.layout.sensors], state.budget.costs
     rows = [
@@ -48,7 +48,7 @@ def describe_spells(state: State) -> pd.DataFrame:
     return history.astype({"sensor": str, "start": int, "end": float, "cost": float, "kept": bool})
 
 
-def describe_state(state: State, pos_label: Any) -> Result:
+def describe_state(state: AdaptiveState, pos_label: Any) -> Result:
     """Return the `Result`. Its score, estimate, ranking and model are the sensors' alone."""
     learner, budget = state.learner, state.budget
     places = learner.window.latest(learner.window.rows - learner.drift_at)
@@ -77,7 +77,7 @@ def describe_state(state: State, pos_label: Any) -> Result:
     )
 
 
-def unaffordable_warnings(state: State) -> list[SensorWarning]:
+def unaffordable_warnings(state: AdaptiveState) -> list[SensorWarning]:
     """Return the warning about the sensors that are never read, if there are any."""
     budget, read = state.budget, state.layout.plan(state.budget.affordable).read
     if read.all():
@@ -98,7 +98,7 @@ def least_budget(cost: float, costs: Sequence[float]) -> str:
     return f"{math.ceil(round(share * scale, 9)) / scale:g}"
 
 
-def _usage(state: State, places: Ints, score: float) -> Usage:
+def _usage(state: AdaptiveState, places: Ints, score: float) -> Usage:
     budget, learner, rows = state.budget, state.learner, state.budget.rows
     last = np.where(learner.last[places] < 0, 0.5, learner.last[places])
     names = pd.Index([sensor.name for sensor in state.layout.sensors], name="sensor")
@@ -114,7 +114,7 @@ def _usage(state: State, places: Ints, score: float) -> Usage:
     )
 
 
-def _member(state: State, i: int) -> Member:
+def _member(state: AdaptiveState, i: int) -> Member:
     """Return a kept sensor's columns, with profiles of its latest readings."""
     sensor, window = state.layout.sensors[i], state.learner.window
     schema = Schema(sensor.columns, sensor.categories)
@@ -123,7 +123,7 @@ def _member(state: State, i: int) -> Member:
     return Member(sensor.name, schema, Abstainer(), profiles=profiles)
 
 
-def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
+def _diagnose(state: AdaptiveState, latest: Summary) -> Iterator[SensorWarning]:
     """Yield the warnings that hold for the run as it stands."""
     learner, estimate = state.learner, latest.estimate
     y = learner.y[learner.window.latest()]

@@ -8,7 +8,7 @@ import numpy as np
 
 from sensoradd._utils import Bools, Floats, Ints, kish, rarer_count
 from sensoradd.fusion._window import expand
-from sensoradd.live._adaptive.budget import Budget
+from sensoradd.live._adaptive.budget import ReadingBudget
 
 _RIDGE = 5.0
 """The ridge, in rows. It keeps a feature that is nearly collinear from showing a large gain."""
@@ -66,7 +66,7 @@ class Constraints(NamedTuple):
     A strict selection raises each threshold to allow for autocorrelation.
     """
 
-    budget: Budget
+    budget: ReadingBudget
     kept: Bools
     dead: Bools
     strict: bool

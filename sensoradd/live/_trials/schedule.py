@@ -1,21 +1,17 @@
 """The search of a live run: the finished trials, the queue of sensors and the stop rule."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sensoradd import rules
-from sensoradd._data import column_name
-from sensoradd._utils import MAX_COLUMNS, brief, check_number, listing
-from sensoradd.live._evidence import Candidate, mean_pem
+from sensoradd._utils import check_choice
+from sensoradd.live._offers import Offer
+from sensoradd.live._trials.candidate import Candidate, mean_pem
 from sensoradd.protocols import Rule
 from sensoradd.result import Step
 from sensoradd.rules._combining import parts_of
-from sensoradd.sensor import Sensor
 from sensoradd.trace import Trace
 
 DEFAULT_RULE = rules.Decline(patience=3) | rules.Plateau(window=3, min_gain=0)
@@ -68,27 +64,6 @@ class Trial(Step):
         return self.verdict == "keep"
 
 
-@dataclass(frozen=True)
-class Offer:
-    """A sensor on offer: its name, its columns and the cost of a trial."""
-
-    name: str
-    keys: tuple[Hashable, ...]
-    cost: float
-
-    @classmethod
-    def of(cls, name: str, columns: Any, cost: float) -> "Offer":
-        """Check the caller's description of a sensor."""
-        Sensor(name, None, cost=cost)
-        keys = tuple(columns) if pd.api.types.is_list_like(columns) else (columns,)
-        check_number(f"Sensor {name!r}: the number of columns", len(keys), 1, MAX_COLUMNS)
-        if not all(key is not None and pd.api.types.is_hashable(key) for key in keys):
-            raise TypeError(f"Sensor {name!r} needs the names of columns, got {brief(columns)}.")
-        if len(set(map(column_name, keys))) < len(keys):
-            raise ValueError(f"Sensor {name!r} repeats a column: {listing(keys)}. Name each once.")
-        return cls(name, keys, float(cost))
-
-
 @dataclass(eq=False)
 class Search:
     """The sensors on offer, in prior order, and the trials so far.
@@ -109,6 +84,14 @@ class Search:
     retired: list[tuple[str, int]] = field(default_factory=list)
     to_regain: float | None = None
     replacing: bool = False
+
+    @classmethod
+    def start(cls, offers: dict[str, Offer], required: list[str]) -> "Search":
+        """Return the search before any sensor is switched on."""
+        for name in required:
+            check_choice("A required sensor", name, offers)
+        in_use = tuple(name for name in offers if name in required)
+        return cls(offers, in_use, [name for name in offers if name not in required])
 
     def reason_not_to_try(self, rule: Rule) -> str | None:
         """Return the reason not to switch the next sensor on, if there is one."""

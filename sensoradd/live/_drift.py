@@ -8,7 +8,7 @@ from typing import Any
 
 from river import base
 
-from sensoradd.live._evidence import BLOCK_ROWS_PER_CLASS, FEWEST_BLOCKS, Block, RecentRows
+from sensoradd.live._evidence import BLOCK_ROWS_PER_CLASS, FEWEST_BLOCKS, PemBlock, RecentRows
 
 _MOST_BLOCKS = 2_000
 """The most block PEMs kept. At this count the middle half is dropped, so memory is bounded."""
@@ -46,7 +46,7 @@ class DriftMonitor:
     template: Any
     recent: RecentRows = field(default_factory=RecentRows)
     pems: list[float] = field(default_factory=list)
-    block: Block = field(default_factory=Block)
+    block: PemBlock = field(default_factory=PemBlock)
 
     def __post_init__(self) -> None:
         self._rebuild_detector()

@@ -10,19 +10,20 @@ from sensoradd._archive import PathLike
 from sensoradd._utils import Lock, SensorWarning, emit, synchronized
 from sensoradd._utils.checks import check_count, check_flag, check_number
 from sensoradd.live import _inputs
-from sensoradd.live._adaptive import saved
-from sensoradd.live._adaptive.budget import Budget
-from sensoradd.live._adaptive.buffer import Unnamed
-from sensoradd.live._adaptive.outcome import (
+from sensoradd.live._adaptive import adaptive_file
+from sensoradd.live._adaptive.adaptive_result import (
     describe_spells,
     describe_state,
     least_budget,
     unaffordable_warnings,
 )
-from sensoradd.live._adaptive.state import State
+from sensoradd.live._adaptive.adaptive_state import AdaptiveState
+from sensoradd.live._adaptive.budget import ReadingBudget
+from sensoradd.live._adaptive.buffer import Unnamed
 from sensoradd.live._adaptive.window import InstalledColumns, Layout
-from sensoradd.live._base import StreamController
 from sensoradd.live._buffer import MAX_PENDING
+from sensoradd.live._loop import StreamController
+from sensoradd.live._offers import read_offers
 from sensoradd.live._schema import errors_as_damage
 from sensoradd.result import Result
 
@@ -32,7 +33,7 @@ _MOST_COLUMNS = 5_000
 """Columns in all sensors together. The window of so many takes 140 MB, as does a saved run."""
 
 
-class AdaptiveController(StreamController[State]):
+class AdaptiveController(StreamController[AdaptiveState]):
     """A river classifier that keeps choosing which installed sensors are worth their readings.
 
     For each row, read the sensors in `wanted`, call `predict_proba_one`, and call `learn_one` when
@@ -87,10 +88,10 @@ class AdaptiveController(StreamController[State]):
         check_flag("last_label", last_label)
         _inputs.check_pos_label(pos_label)
         check_count("max_pending", max_pending, 1, MAX_PENDING)
-        offers = _inputs.read_offers(sensors, costs).values()
+        offers = read_offers(sensors, costs).values()
         width = sum(len(offer.keys) for offer in offers)
         check_number("The number of columns in all sensors", width, 1, _MOST_COLUMNS)
-        account = Budget(float(budget), [offer.cost for offer in offers])
+        account = ReadingBudget(float(budget), [offer.cost for offer in offers])
         if not account.affordable:
             cheapest = min(offers, key=lambda offer: offer.cost)
             raise ValueError(
@@ -105,7 +106,7 @@ class AdaptiveController(StreamController[State]):
 
         layout = Layout([InstalledColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers])
         self._lock = Lock()
-        self._state = State.start(bool(last_label), layout, account, max_pending)
+        self._state = AdaptiveState.start(bool(last_label), layout, account, max_pending)
         emit(unaffordable_warnings(self._state))
 
     @property
@@ -131,15 +132,15 @@ class AdaptiveController(StreamController[State]):
     @synchronized
     def save(self, path: PathLike) -> None:
         """Write the whole run to `path`, atomically and as plain data."""
-        saved.save(path, self._settings(AdaptiveController), self._state)
+        adaptive_file.save(path, self._settings(AdaptiveController), self._state)
 
     @classmethod
     def load(cls, path: PathLike) -> "AdaptiveController":
         """Resume the run that was saved at `path`, at the row where it was saved."""
-        run = saved.read(path)
+        run = adaptive_file.read(path)
         with errors_as_damage(path):
             controller = cls(**run["settings"])
-            controller._state = saved.restore(run, controller._state)
+            controller._state = adaptive_file.restore(run, controller._state)
         return controller
 
     def _predict(self, x: Mapping[Any, Any], id: Hashable | None) -> float:

@@ -13,8 +13,8 @@ from sensoradd._data.moments import ridge_lda
 from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
-from sensoradd.live._adaptive.selection import Sample
-from sensoradd.live._adaptive.window import Layout, Plan, Window
+from sensoradd.live._adaptive.stepwise import Sample
+from sensoradd.live._adaptive.window import Layout, ReadPlan, Window
 from sensoradd.live._buffer import Row
 from sensoradd.models._trees import Trees, extra_trees
 
@@ -135,7 +135,7 @@ class WindowLearner:
         experts = (*sensors, prior, with_evidence(prior, score))
         return score, (*experts, min(sum(map(mul, experts, self.blend)), 1.0))
 
-    def add(self, plan: Plan, row: BlendedRow) -> None:
+    def add(self, plan: ReadPlan, row: BlendedRow) -> None:
         """Take a labelled row, which was read by this plan."""
         place = self.window.add(plan, row.values)
         self.y[place], self.last[place], self.forecasts[place] = row.y, row.last, row.forecasts
@@ -163,7 +163,7 @@ class WindowLearner:
         column = plan.columns[scaler.column]
         return Sample(scaler(table), y, weights, column, layout.owner[column])
 
-    def remodel(self, layout: Layout, old: Plan, new: Plan, columns: Ints) -> None:
+    def remodel(self, layout: Layout, old: ReadPlan, new: ReadPlan, columns: Ints) -> None:
         """Build a new model on these `columns` of the `new` sensors.
 
         The trees are kept, and treat the columns of sensors that have left as missing.
@@ -186,7 +186,7 @@ class WindowLearner:
         self.fuser = WindowFuser(standardiser, weights, np.zeros(2), trees, self.share, blend)
         self.refit(new, slow_too=True)
 
-    def refit(self, kept: Plan, slow_too: bool) -> None:
+    def refit(self, kept: ReadPlan, slow_too: bool) -> None:
         """Refit the fast discriminant; and if `slow_too` the slow one, and a tree on its errors."""
         if (fuser := self.fuser) is None:
             return
@@ -224,7 +224,7 @@ class WindowLearner:
             self.fuser = replace(self.fuser, share=self.share, blend=tuple(sensors.tolist()))
 
     def _training_rows(
-        self, fuser: WindowFuser, kept: Plan, half_life: float
+        self, fuser: WindowFuser, kept: ReadPlan, half_life: float
     ) -> tuple[Floats, Bools, Floats] | None:
         """Return the features, labels and weights of the rows that read any kept sensor.
 

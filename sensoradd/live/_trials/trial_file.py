@@ -6,10 +6,10 @@ from typing import Any
 from sensoradd._archive import PathLike, UnstorableError
 from sensoradd._data import Moments
 from sensoradd.live import _format
-from sensoradd.live._active import ActiveRow, ActiveSensors
 from sensoradd.live._buffer import LabelBuffer
-from sensoradd.live._evidence import Block, Candidate, RecentRows
+from sensoradd.live._evidence import PemBlock, RecentRows
 from sensoradd.live._format import FORMAT
+from sensoradd.live._offers import Offer
 from sensoradd.live._schema import (
     Data,
     buffer_fields,
@@ -18,9 +18,10 @@ from sensoradd.live._schema import (
     restore_monitor,
     to_data,
 )
-from sensoradd.live._search import Offer, Search, Trial
-from sensoradd.live._sensor import ActiveSensor
-from sensoradd.live._state import Config, State
+from sensoradd.live._trials.active import ActiveRow, ActiveSensor, ActiveSensors
+from sensoradd.live._trials.candidate import Candidate
+from sensoradd.live._trials.schedule import Search, Trial
+from sensoradd.live._trials.trial_state import TrialConfig, TrialState
 from sensoradd.models import GaussianNB, Ramp
 
 _MODELS = {"ramp": Ramp, "gaussian": GaussianNB}
@@ -28,7 +29,7 @@ _CODE = ("rule", "detector", "on_trial", "on_drift")
 """The settings that may be code, which no file holds."""
 
 
-def save(path: PathLike, settings: Data, state: State) -> None:
+def save(path: PathLike, settings: Data, state: TrialState) -> None:
     """Write a controller's settings and state, noting the settings that are code."""
     model, names = settings["model"], {kind: name for name, kind in _MODELS.items()}
     if model is not None and type(model) not in names:
@@ -51,7 +52,7 @@ def read(path: PathLike) -> tuple[Data, Data]:
         return run["settings"] | {"model": model and _MODELS[model[0]](model[1])}, run
 
 
-def restore(run: Data, config: Config) -> State:
+def restore(run: Data, config: TrialConfig) -> TrialState:
     """Return the state that a file's checked content describes."""
 
     def built(record: Data) -> Data:
@@ -60,8 +61,8 @@ def restore(run: Data, config: Config) -> State:
 
     makers: Data = {
         "moments": lambda moments: Moments(**moments),
-        "block": lambda block: Block(**block),
-        "alone": lambda block: Block(**block),
+        "block": lambda block: PemBlock(**block),
+        "alone": lambda block: PemBlock(**block),
         "recent": lambda recent: RecentRows(**recent),
         "fusion": lambda fusion: replace(config.fusion, **built(fusion)),
         "model": lambda model: replace(config.model, **built(model)),  # type: ignore[type-var]
@@ -76,12 +77,14 @@ def restore(run: Data, config: Config) -> State:
         "active": lambda active: ActiveSensors(**built(active)),
         "candidate": lambda candidate: candidate and Candidate(**built(candidate)),
     }
-    state = State(config, **built({k: v for k, v in run.items() if k not in ("settings", "code")}))
+    state = TrialState(
+        config, **built({k: v for k, v in run.items() if k not in ("settings", "code")})
+    )
     state.probability(state.score({}, None, remember=False))  # Misshapen models fail here.
     return state
 
 
-def _describe(state: State, settings: Data, code: list[str]) -> Data:
+def _describe(state: TrialState, settings: Data, code: list[str]) -> Data:
     """Return the content of the file."""
     search = state.search
     model = _format.MODELS[_format.model_name(settings)]

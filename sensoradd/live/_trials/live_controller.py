@@ -8,17 +8,23 @@ import pandas as pd
 from river import base
 
 from sensoradd._archive import PathLike
+from sensoradd._data import Moments
 from sensoradd._utils import Lock, SensorWarning, brief, emit, listing, nearest, synchronized
 from sensoradd._utils.checks import check_count, check_flag, check_number, check_part
 from sensoradd.fusion import Mean, Stack
-from sensoradd.live import _inputs, _saved
-from sensoradd.live._base import StreamController
+from sensoradd.fusion._mean import OnlineMean
+from sensoradd.fusion._online import OnlineFusion
+from sensoradd.fusion._stack import OnlineStack
+from sensoradd.live import _inputs
 from sensoradd.live._buffer import MAX_PENDING
-from sensoradd.live._monitor import default_detector
-from sensoradd.live._outcome import describe_state, describe_trials
+from sensoradd.live._drift import default_detector
+from sensoradd.live._loop import StreamController
+from sensoradd.live._offers import Offer, read_offers
 from sensoradd.live._schema import errors_as_damage
-from sensoradd.live._search import DEFAULT_RULE, Offer, Trial
-from sensoradd.live._state import Config, State, drift_warning
+from sensoradd.live._trials import trial_file
+from sensoradd.live._trials.schedule import DEFAULT_RULE, Search, Trial
+from sensoradd.live._trials.trial_result import describe_state, describe_trials
+from sensoradd.live._trials.trial_state import TrialConfig, TrialState, drift_warning
 from sensoradd.models import Ramp
 from sensoradd.models._outside import as_stream
 from sensoradd.protocols import IncrementalModel, Rule
@@ -27,8 +33,11 @@ from sensoradd.rules._combining import check_rule
 
 logger = logging.getLogger(__name__)
 
+_FUSION_HALF_LIFE = 2_000.0
+"""In rows. The fusion always forgets, because its scores improve as the models learn."""
 
-class LiveController(StreamController[State]):
+
+class LiveController(StreamController[TrialState]):
     """A river classifier that switches sensors on one at a time, and keeps those that prove a gain.
 
     For each row, read the sensors in `wanted`, call `predict_proba_one`, and call `learn_one` when
@@ -120,10 +129,10 @@ class LiveController(StreamController[State]):
                 check_part(name, callback, ["__call__"], "print")
         required = () if required is None else required
         names = [required] if isinstance(required, str) else list(required)
-        search = _inputs.read_search(_inputs.read_offers(sensors, costs), names)
+        search = Search.start(read_offers(sensors, costs), names)
         stream = as_stream(Ramp() if model is None else model, seed or 0, pos_label)
-        online = _inputs.read_fusion(fusion, stream.half_life)
-        config = Config(
+        online = _online_fusion(fusion, stream.half_life)
+        config = TrialConfig(
             model=stream,
             fusion=online,
             rule=stop_rule,
@@ -144,7 +153,7 @@ class LiveController(StreamController[State]):
         self.on_trial, self.on_drift, self.seed = on_trial, on_drift, seed
 
         self._lock = Lock()
-        self._state = State.start(config, search)
+        self._state = TrialState.start(config, search)
 
     @property
     def wanted(self) -> tuple[str, ...]:
@@ -209,7 +218,7 @@ class LiveController(StreamController[State]):
     @synchronized
     def save(self, path: PathLike) -> None:
         """Write the whole run to `path`, atomically and as data. It needs a built-in model."""
-        _saved.save(path, self._settings(LiveController), self._state)
+        trial_file.save(path, self._settings(LiveController), self._state)
 
     @classmethod
     def load(
@@ -229,7 +238,7 @@ class LiveController(StreamController[State]):
         parts = {"rule": rule, "detector": detector, "on_trial": on_trial, "on_drift": on_drift}
         given: dict[str, Any] = {name: part for name, part in parts.items() if part is not None}
         LiveController({}, **given)  # A bad argument must not pass for damage to the file.
-        settings, run = _saved.read(path)
+        settings, run = trial_file.read(path)
         for name in ("rule", "detector"):
             if name in run["code"] and name not in given:
                 raise ValueError(
@@ -238,7 +247,7 @@ class LiveController(StreamController[State]):
                 )
         with errors_as_damage(path):
             controller = cls(**settings | given)
-            controller._state = _saved.restore(run, controller._state.config)
+            controller._state = trial_file.restore(run, controller._state.config)
         return controller
 
     def _describe(self) -> Result:
@@ -261,3 +270,14 @@ class LiveController(StreamController[State]):
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         sensors = {"form": ["empty_server_form_handler", "popup_window"], "site": ["https"]}
         yield {"sensors": sensors, "warmup": 30}
+
+
+def _online_fusion(fusion: Any, half_life: float | None) -> OnlineFusion:
+    """Return the untrained online fusion of no sensors, for models of this `half_life`."""
+    if fusion is not None and type(fusion) not in (Stack, Mean):
+        raise TypeError(
+            f"On a live stream, fusion must be fusion.Stack() or fusion.Mean(); got "
+            f"{brief(fusion)}. The others need all rows at hand: use them with Controller."
+        )
+    kind = OnlineMean if type(fusion) is Mean else OnlineStack
+    return kind(min(half_life or _FUSION_HALF_LIFE, _FUSION_HALF_LIFE), Moments.empty(0))

@@ -13,9 +13,9 @@ from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import SensorWarning
 from sensoradd.live._health import stuck_warning
 from sensoradd.live._inputs import both_labels
-from sensoradd.live._search import Search, Trial
-from sensoradd.live._state import State, drift_warning, replacement_warning
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
+from sensoradd.live._trials.schedule import Search, Trial
+from sensoradd.live._trials.trial_state import TrialState, drift_warning, replacement_warning
 from sensoradd.measures import pem
 from sensoradd.result import Result, Snapshot
 
@@ -31,7 +31,7 @@ def describe_trials(search: Search) -> pd.DataFrame:
     return history.assign(keep_cost=1.0, kept=kept, retired=retired)
 
 
-def describe_state(state: State, pos_label: Any) -> Result:
+def describe_state(state: TrialState, pos_label: Any) -> Result:
     """Return the `Result`. Its score, estimate and ranking are those of the latest rows."""
     latest, search = Summary.of(state.monitor.recent), state.search
     running = [search.offers[state.active.names[-1]].cost] if state.candidate else []
@@ -52,7 +52,7 @@ def describe_state(state: State, pos_label: Any) -> Result:
     )
 
 
-def _frontier(state: State, score: float) -> pd.DataFrame:
+def _frontier(state: TrialState, score: float) -> pd.DataFrame:
     """Return the sets that have been in use, each with the current score less the later gains.
 
     Once a sensor has been retired, the gains no longer add up to the current set, so only that
@@ -68,7 +68,7 @@ def _frontier(state: State, score: float) -> pd.DataFrame:
     return frontier_of(rows)
 
 
-def _diagnose(state: State, latest: Summary) -> Iterator[SensorWarning]:
+def _diagnose(state: TrialState, latest: Summary) -> Iterator[SensorWarning]:
     """Yield the warnings that hold for the run as it stands."""
     if (latest.estimate and latest.estimate.low <= 0) if state.kept else state.search.trials:
         yield no_signal_warning()

@@ -12,9 +12,8 @@ from sensoradd._data import Moments
 from sensoradd._engine.deployed import Predictor
 from sensoradd._utils import SensorWarning
 from sensoradd.fusion._online import OnlineFusion
-from sensoradd.live._active import ActiveRow, ActiveSensors
 from sensoradd.live._buffer import LabelBuffer
-from sensoradd.live._evidence import Candidate
+from sensoradd.live._drift import DriftMonitor
 from sensoradd.live._health import (
     CHECK_EVERY,
     ROWS_TO_NOTICE,
@@ -23,8 +22,9 @@ from sensoradd.live._health import (
     is_alive,
     stuck_warning,
 )
-from sensoradd.live._monitor import DriftMonitor
-from sensoradd.live._search import Search, Trial
+from sensoradd.live._trials.active import ActiveRow, ActiveSensors
+from sensoradd.live._trials.candidate import Candidate
+from sensoradd.live._trials.schedule import Search, Trial
 from sensoradd.models._streams import Stream
 from sensoradd.protocols import Rule
 
@@ -41,7 +41,7 @@ _BURN_IN_DIVISOR = 4
 """A trial's fusion skips the first 1/4 of the warm-up, whose poor scores would lower a weight."""
 
 
-class Config(NamedTuple):
+class TrialConfig(NamedTuple):
     """The controller's settings, with defaults filled in. `model` and `fusion` are untrained."""
 
     model: Stream
@@ -60,7 +60,7 @@ class Config(NamedTuple):
 
 
 @dataclass(eq=False)
-class State:
+class TrialState:
     """The state of a live run.
 
     Attributes
@@ -77,7 +77,7 @@ class State:
         The sensors in use that have gone silent or frozen.
     """
 
-    config: Config
+    config: TrialConfig
     search: Search
     buffer: LabelBuffer[ActiveRow]
     fusion: OnlineFusion
@@ -90,7 +90,7 @@ class State:
     dead: list[str] = field(default_factory=list)
 
     @classmethod
-    def start(cls, config: Config, search: Search) -> "State":
+    def start(cls, config: TrialConfig, search: Search) -> "TrialState":
         """Return a new run, with the required sensors and the first candidate switched on."""
         fusion, monitor = config.new_fusion(len(search.required)), DriftMonitor(config.detector)
         state = cls(config, search, LabelBuffer(config.max_pending), fusion, monitor)

@@ -11,13 +11,13 @@ import numpy as np
 from sensoradd._data import is_serial
 from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._window import WindowFuser
-from sensoradd.live._adaptive.budget import Budget
+from sensoradd.live._adaptive.budget import ReadingBudget
 from sensoradd.live._adaptive.buffer import MatchingBuffer, Unnamed
+from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
 from sensoradd.live._adaptive.health import HealthMonitor
-from sensoradd.live._adaptive.learner import BlendedRow, WindowLearner
-from sensoradd.live._adaptive.selection import Choice, Constraints, choose
+from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
 from sensoradd.live._adaptive.window import Layout
-from sensoradd.live._monitor import DriftMonitor, default_detector
+from sensoradd.live._drift import DriftMonitor, default_detector
 from sensoradd.measures import pem
 
 _FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
@@ -70,7 +70,7 @@ class Lagged(NamedTuple):
 
 
 @dataclass(eq=False)
-class State:
+class AdaptiveState:
     """The state of an adaptive run. Sensors are identified by their positions.
 
     The set, and so `wanted`, changes only when a row is counted. A label that comes between the
@@ -96,7 +96,7 @@ class State:
 
     last_label: bool
     layout: Layout
-    budget: Budget
+    budget: ReadingBudget
     buffer: MatchingBuffer
     health: HealthMonitor
     learner: WindowLearner
@@ -112,7 +112,9 @@ class State:
     negative: Any = None
 
     @classmethod
-    def start(cls, last_label: bool, layout: Layout, budget: Budget, max_pending: int) -> "State":
+    def start(
+        cls, last_label: bool, layout: Layout, budget: ReadingBudget, max_pending: int
+    ) -> "AdaptiveState":
         """Return a new run, which has no sensor in use."""
         buffer, monitor = MatchingBuffer(max_pending), DriftMonitor(default_detector())
         parts = buffer, HealthMonitor.empty(layout), WindowLearner.empty(layout), monitor

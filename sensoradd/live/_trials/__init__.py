@@ -1,0 +1,1 @@
+"""Trials on a stream: sensors are switched on one at a time, and kept if they prove a gain."""
