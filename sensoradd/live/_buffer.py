@@ -1,12 +1,16 @@
-"""The delayed-label buffer, which holds each row from its prediction until it is trained on."""
+"""The buffers of a stream: the rows that await their labels, and a ring of the latest rows."""
 
 import heapq
+import math
+from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from sensoradd._utils import Floats
+import numpy as np
+
+from sensoradd._utils import Floats, Ints
 
 MAX_PENDING = 1_000_000
 """The most rows that may await labels. So many take some hundreds of megabytes."""
@@ -19,6 +23,13 @@ _WAIT_FACTOR = 2
 
 _DELAY_DECAY = 0.999
 """The longest delay decays by this factor at each label, so one straggler is soon forgotten."""
+
+
+class Unnamed(NamedTuple):
+    """The id of a row that was predicted without one: its cells' fingerprint, and its number."""
+
+    fingerprint: str
+    number: int
 
 
 @dataclass(eq=False, slots=True)
@@ -40,8 +51,11 @@ class Row:
     score: float
     _: KW_ONLY
     number: int = 0
-    id: Any = None
+    id: Hashable = None
     y: bool = False
+
+    def __lt__(self, other: "Row") -> bool:
+        return self.number < other.number
 
 
 _Row = TypeVar("_Row", bound=Row)
@@ -56,7 +70,7 @@ class LabelBuffer(Generic[_Row]):
     counts, out of turn.
 
     It counts all `rows`, those that `expired` unlabelled, and `unmatched` labels for unknown ids.
-    `turn` is the number of the row that is next in order.
+    `turn` is the number of the row that is next in order, and `labelled` is a heap.
     """
 
     max_pending: int
@@ -66,39 +80,74 @@ class LabelBuffer(Generic[_Row]):
     turn: int = 0
     delay: float = 0.0
     pending: dict[Hashable, _Row] = field(default_factory=dict)
-    labelled: list[tuple[int, _Row]] = field(default_factory=list)
+    labelled: list[_Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.pending = OrderedDict(self.pending)  # A plain dict is slow to find its oldest.
+        self._unnamed = sorted(id for id in self.pending if isinstance(id, Unnamed))
 
     @property
     def held(self) -> list[_Row]:
         """The rows that await their label or their turn."""
-        return [*self.pending.values(), *(row for _, row in self.labelled)]
+        return [*self.pending.values(), *self.labelled]
 
-    def enter(self, row: _Row, id: Hashable | None) -> None:
-        """Give a row its number and, if it has an id, keep it for its label."""
-        if id in self.pending:  # Predicted again, as on a retry.
-            row.number = self.pending[id].number
-        else:
-            row.number, self.rows = self.rows, self.rows + 1
+    def enter(self, row: _Row, id: Hashable) -> bool:
+        """Number a row and, if it has an id, keep it for its label. Tell whether it is new."""
+        earlier = self.pending.get(id)  # It is predicted again, as on a retry.
+        row.number = earlier.number if earlier else self.rows
         row.id = row.number if id is None else id
+        self.rows += not earlier
         if id is not None:
             self.pending[id] = row
-            if len(self.pending) > self.max_pending:
-                del self.pending[next(iter(self.pending))]
-                self.expired += 1
+        if isinstance(id, Unnamed):
+            insort(self._unnamed, id)
+        if len(self.pending) > self.max_pending:
+            self.take(next(iter(self.pending)))
+            self.expired += 1
+        return not earlier
+
+    def take(self, id: Hashable) -> _Row:
+        """Remove a row from those that await their label, and return it."""
+        row = self.pending.pop(id)
+        if isinstance(id, Unnamed):
+            del self._unnamed[bisect_left(self._unnamed, id)]
+            row.id = row.number
+        return row
+
+    def match(self, fingerprint: str, since: int) -> Unnamed | None:
+        """Return the id of a waiting row with these cells, if there is one.
+
+        Of several, it is the first from row `since` on, or else the last before it. So labels that
+        come in order meet their own rows, and leave behind those whose labels were lost.
+        """
+        place = bisect_left(self._unnamed, (fingerprint, since))
+        nearest = self._unnamed[max(place - 1, 0) : place + 1]
+        return next((id for id in reversed(nearest) if id.fingerprint == fingerprint), None)
 
     def label(self, row: _Row, y: bool) -> None:
         """Queue a row, now that its label is known."""
         row.y = y
         self.delay = max(self.rows - row.number, self.delay * _DELAY_DECAY)
-        heapq.heappush(self.labelled, (row.number, row))
+        heapq.heappush(self.labelled, row)
 
     def release(self) -> Iterator[_Row]:
         """Yield the labelled rows whose turn has come."""
         wait = min(max(_WAIT_FACTOR * self.delay, _LEAST_WAIT), self.max_pending)
-        while self.labelled and self.labelled[0][0] <= max(self.turn, self.rows - wait):
-            number, row = heapq.heappop(self.labelled)
-            self.turn = max(self.turn, number + 1)
+        while self.labelled and self.labelled[0].number <= max(self.turn, self.rows - wait):
+            row = heapq.heappop(self.labelled)
+            self.turn = max(self.turn, row.number + 1)
             yield row
+
+
+@dataclass(eq=False)
+class RingBuffer:
+    """The latest of so many `rows` of cells. Row i lies at i modulo the length of `values`."""
+
+    values: Floats
+    rows: int = field(default=0, kw_only=True)
+
+    def latest(self, rows: float = math.inf) -> Ints:
+        """Return the places of the latest rows, by default all, oldest first."""
+        length = len(self.values)
+        end, count = self.rows % length, int(min(rows, length, self.rows))
+        return np.arange(end - count, end)  # Negative places count from the array's end.

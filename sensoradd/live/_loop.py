@@ -1,47 +1,113 @@
 """The loop that both controllers of a stream run: predict a row, and learn when its label comes."""
 
 import inspect
-from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Generic, Protocol, TypeVar
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Generic, TypeVar
 
+import pandas as pd
 from river import base
 
-from sensoradd._utils import Lock, SensorWarning, brief, emit, plain, synchronized
-from sensoradd.live import _inputs
-from sensoradd.live._buffer import LabelBuffer
-from sensoradd.result import Result
+from sensoradd._data import Binary
+from sensoradd._engine import Usage
+from sensoradd._engine.deployed import Predictor
+from sensoradd._engine.nested import Nested
+from sensoradd._utils import (
+    Lock,
+    SensorWarning,
+    brief,
+    check_count,
+    emit,
+    listing,
+    plain,
+    synchronized,
+)
+from sensoradd.live._buffer import MAX_PENDING, LabelBuffer
+from sensoradd.live._drift import DriftMonitor
+from sensoradd.live._offers import Offer, read_offers
+from sensoradd.live._summary import Summary
+from sensoradd.measures import pem
+from sensoradd.result import Result, Snapshot
+
+logger = logging.getLogger(__name__)
 
 _NAMED_IDS = 100
 """Python remembers every distinct warning for good, so later unknown ids go unnamed."""
 
 
-class StreamState(Protocol):
-    """The interface between the loop and a controller's state.
+@dataclass(eq=False, kw_only=True)
+class StreamState(ABC):
+    """What the state of every stream holds. `negative` is the negative label, once one has come."""
 
-    `negative` is the negative label, or None until one has been seen.
-    """
-
-    negative: Any
+    pos_label: Any
+    buffer: LabelBuffer[Any]
+    monitor: DriftMonitor
+    negative: Hashable = None
 
     @property
-    def buffer(self) -> LabelBuffer[Any]:
-        """The rows that await their label or their turn."""
+    def classes(self) -> tuple[Any, Any]:
+        """The caller's negative and positive label."""
+        negative, positive = (
+            self.negative,
+            True if self.pos_label is None else plain(self.pos_label),
+        )
+        if negative is None:
+            negative = (
+                1 - positive if type(positive) is int and positive in (0, 1) else not positive
+            )
+        if isinstance(negative, Real) and positive in (0, 1):  # True and 1 are one label.
+            positive = type(negative)(positive)  # type: ignore[call-arg]
+        return negative, positive
 
+    def is_positive(self, y: Any) -> bool:
+        """Check a label, and tell whether it is positive."""
+        if not _is_label(y):
+            raise ValueError(f"y must be one label, got {brief(y)}. Skip a row that has none.")
+        if self.pos_label is None and y not in (1, 0, -1):
+            raise ValueError(
+                f"y is {brief(plain(y))}, and a live run takes binary labels only. Say which label "
+                "is positive with pos_label."
+            )
+        positive = 1 if self.pos_label is None else self.pos_label
+        if y != positive and self.negative is not None and y != self.negative:
+            raise ValueError(
+                f"The labels {listing([self.negative, y])} both differ from the positive one, "
+                f"{positive!r}, but y must be binary. Check pos_label, or pass a comparison such "
+                "as y == value."
+            )
+        return bool(y == positive)
+
+    @abstractmethod
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> Any:
         """Read and score a row. Unless `remember`, nothing changes."""
 
+    @abstractmethod
     def probability(self, row: Any) -> float:
         """Return a scored row's probability of being positive."""
 
-    def enter(self, row: Any, id: Hashable | None) -> Iterable[Any]:
-        """Count a scored row, and buffer it if it has an id. Return any events to announce."""
+    def enter(self, row: Any, id: Hashable) -> Iterable[SensorWarning]:
+        """Count a scored row, and buffer it if it has an id. Return any warnings."""
+        self.buffer.enter(row, id)
+        return ()
 
     def label(self, row: Any, y: bool) -> None:
         """Take a row's label, as soon as it comes."""
+        self.buffer.label(row, y)
 
+    @abstractmethod
     def learn(self, row: Any) -> Iterable[Any]:
         """Learn a labelled row once the buffer releases it. Return any events to announce."""
+
+    def result(self, latest: Summary, model: Predictor, usage: Usage | None, **rest: Any) -> Result:
+        """Return a `Result` whose score, estimate and ranking are those of the `latest` rows."""
+        model = replace(model, task=Binary(self.classes, self.pos_label))
+        done = Snapshot(model, Nested(latest.estimate, {}), pem, usage)
+        return Result(
+            score=latest.score, measure="pem", ranking=latest.ranking, _outcome=done, **rest
+        )
 
 
 _State = TypeVar("_State", bound=StreamState)
@@ -50,9 +116,21 @@ _State = TypeVar("_State", bound=StreamState)
 class StreamController(base.Classifier, Generic[_State]):
     """A river classifier that says which sensors to read, and matches late labels to their rows."""
 
-    pos_label: Any
-    _lock: Lock
     _state: _State
+
+    def _set_up(
+        self, sensors: Any, costs: Any, pos_label: Any, max_pending: int
+    ) -> dict[str, Offer]:
+        """Check and keep the settings that every stream has, and return the sensors on offer."""
+        if pos_label is not None and not _is_label(pos_label):
+            raise TypeError(f"pos_label must be one label, got {brief(pos_label)}.")
+        check_count("max_pending", max_pending, 1, MAX_PENDING)
+        offers = read_offers(sensors, costs)
+        # river reads every setting back under its own name, to clone and to print.
+        self.sensors = {name: list(offer.keys) for name, offer in offers.items()}
+        self.costs = dict(costs) if costs else None
+        self.pos_label, self.max_pending, self._lock = pos_label, max_pending, Lock()
+        return offers
 
     @synchronized
     def predict_proba_one(  # type: ignore[override]
@@ -65,9 +143,9 @@ class StreamController(base.Classifier, Generic[_State]):
         Without one, a `LiveController` changes nothing, and an `AdaptiveController` knows the row
         again by its readings.
         """
-        _inputs.check_id(id)
-        p = self._predict(_inputs.read_row(x), id)
-        negative, positive = _inputs.both_labels(self.pos_label, self._state.negative)
+        _check_id(id)
+        p = self._predict(_read_row(x), id)
+        negative, positive = self._state.classes
         return {negative: 1 - p, positive: p}
 
     @synchronized
@@ -79,14 +157,14 @@ class StreamController(base.Classifier, Generic[_State]):
         an id, the row `x` is scored now, unless an `AdaptiveController` holds it already.
         """
         state, buffer = self._state, self._state.buffer
-        _inputs.check_id(id)
-        positive = _inputs.read_label(y, self.pos_label, state.negative)
-        id = self._id_of(_inputs.read_row(x)) if id is None else id
+        _check_id(id)
+        positive = state.is_positive(y)
+        id = self._id_of(_read_row(x)) if id is None else id
         if id is None:
-            row = state.score(_inputs.read_row(x), None, True)
+            row = state.score(_read_row(x), None, True)
             events = state.enter(row, None)
         elif id in buffer.pending:
-            row, events = buffer.pending.pop(id), ()
+            row, events = buffer.take(id), ()
         else:
             buffer.unmatched += 1
             emit([_unknown_id(id, buffer.unmatched)])
@@ -107,7 +185,7 @@ class StreamController(base.Classifier, Generic[_State]):
         emit(result.warnings)
         return result
 
-    def _predict(self, x: Mapping[Any, Any], id: Hashable | None) -> float:
+    def _predict(self, x: Mapping[Any, Any], id: Hashable) -> float:
         """Return a row's probability. If it has an id, count it and hold it for its label."""
         row = self._state.score(x, id, id is not None)
         p = self._state.probability(row)
@@ -127,9 +205,15 @@ class StreamController(base.Classifier, Generic[_State]):
     def _describe(self) -> Result:
         """Return the result of the run so far."""
 
-    @abstractmethod
     def _announce(self, event: Any) -> None:
-        """Report an event to the caller, through the log, a warning or a callback."""
+        """Log an event, and raise it if it is a warning."""
+        logger.info("%s", event)
+        if isinstance(event, SensorWarning):
+            emit([event])
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"sensors": {"form": "popup_window", "site": "https"}}
 
 
 def _unknown_id(id: Hashable, unmatched: int) -> SensorWarning:
@@ -139,3 +223,22 @@ def _unknown_id(id: Hashable, unmatched: int) -> SensorWarning:
         f"A label for {which} was ignored: that row was never predicted, has a label already, or "
         "has expired. Pass the same id to predict_proba_one, or raise max_pending.",
     )
+
+
+def _read_row(x: Any) -> Mapping[Any, Any]:
+    """Return a row as a mapping from column to cell."""
+    if isinstance(x, Mapping):
+        return x
+    if isinstance(x, pd.Series):
+        return dict(x)
+    raise TypeError(f"x must be a dict from column to reading, got {brief(x)}.")
+
+
+def _check_id(id: Any) -> None:
+    """Raise unless `id` can be looked up again."""
+    if not pd.api.types.is_hashable(id) or id != id:
+        raise TypeError(f"id must be a number, text, time or tuple of those; got {brief(id)}.")
+
+
+def _is_label(value: Any) -> bool:
+    return pd.api.types.is_hashable(value) and not pd.isna(value)

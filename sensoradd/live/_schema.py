@@ -106,14 +106,14 @@ def to_data(value: Any, kind: Any, **given: Any) -> Any:
 def describe_buffer(buffer: LabelBuffer[Any], row: Data) -> Any:
     """Return the record of a buffer of such rows."""
     pending = to_data(buffer.pending.values(), [row])
-    labelled = to_data((own for _, own in buffer.labelled), [row])
+    labelled = to_data(buffer.labelled, [row])
     return to_data(buffer, buffer_of(row), pending=pending, labelled=labelled)
 
 
 def buffer_fields(record: Data, row: Callable[..., Any]) -> Data:
     """Return the fields of the buffer that a record describes, with rows of this class."""
     pending = {own["id"]: row(**own) for own in record["pending"]}
-    labelled = sorted((own["number"], row(**own)) for own in record["labelled"])
+    labelled = sorted(row(**own) for own in record["labelled"])
     return record | {"pending": pending, "labelled": labelled}
 
 

@@ -1,15 +1,13 @@
 """Keep choosing which sensors to read on a running stream, within a budget."""
 
-import logging
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from sensoradd._archive import PathLike
-from sensoradd._utils import Lock, SensorWarning, emit, synchronized
-from sensoradd._utils.checks import check_count, check_flag, check_number
-from sensoradd.live import _inputs
+from sensoradd._utils import emit, synchronized
+from sensoradd._utils.checks import check_flag, check_number
 from sensoradd.live._adaptive import adaptive_file
 from sensoradd.live._adaptive.adaptive_result import (
     describe_spells,
@@ -19,15 +17,14 @@ from sensoradd.live._adaptive.adaptive_result import (
 )
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState
 from sensoradd.live._adaptive.budget import ReadingBudget
-from sensoradd.live._adaptive.buffer import Unnamed
+from sensoradd.live._adaptive.experts import WindowLearner
+from sensoradd.live._adaptive.health import HealthMonitor
 from sensoradd.live._adaptive.window import InstalledColumns, Layout
-from sensoradd.live._buffer import MAX_PENDING
+from sensoradd.live._buffer import LabelBuffer, Unnamed
+from sensoradd.live._drift import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
-from sensoradd.live._offers import read_offers
 from sensoradd.live._schema import errors_as_damage
 from sensoradd.result import Result
-
-logger = logging.getLogger(__name__)
 
 _MOST_COLUMNS = 5_000
 """Columns in all sensors together. The window of so many takes 140 MB, as does a saved run."""
@@ -86,9 +83,7 @@ class AdaptiveController(StreamController[AdaptiveState]):
     ) -> None:
         check_number("budget, a share of the cost of reading everything,", budget, 0, 1)
         check_flag("last_label", last_label)
-        _inputs.check_pos_label(pos_label)
-        check_count("max_pending", max_pending, 1, MAX_PENDING)
-        offers = read_offers(sensors, costs).values()
+        offers = self._set_up(sensors, costs, pos_label, max_pending).values()
         width = sum(len(offer.keys) for offer in offers)
         check_number("The number of columns in all sensors", width, 1, _MOST_COLUMNS)
         account = ReadingBudget(float(budget), [offer.cost for offer in offers])
@@ -99,21 +94,27 @@ class AdaptiveController(StreamController[AdaptiveState]):
                 f"Raise it to at least {least_budget(cheapest.cost, account.costs)}."
             )
 
-        # river reads the settings back under their own names, to clone and to print.
-        self.sensors = {offer.name: list(offer.keys) for offer in offers}
-        self.budget, self.costs = budget, dict(costs) if costs else None
-        self.last_label, self.pos_label, self.max_pending = last_label, pos_label, max_pending
-
+        self.budget, self.last_label = budget, last_label
         layout = Layout([InstalledColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers])
-        self._lock = Lock()
-        self._state = AdaptiveState.start(bool(last_label), layout, account, max_pending)
+        self._state = AdaptiveState(
+            bool(last_label),
+            layout,
+            account,
+            HealthMonitor.empty(layout),
+            WindowLearner.empty(layout),
+            wanted=account.plan((), ()),
+            buffer=LabelBuffer(max_pending),
+            monitor=DriftMonitor(default_detector()),
+            pos_label=pos_label,
+        )
+        self._latest: tuple[str, Hashable] | None = None
         emit(unaffordable_warnings(self._state))
 
     @property
     @synchronized
     def wanted(self) -> tuple[str, ...]:
         """The sensors to read for the next row. It changes only when a row is counted."""
-        self._state.buffer.latest = None  # The caller is about to pay for a new row.
+        self._latest = None  # The caller is about to pay for a new row.
         return self._state.layout.plan(self._state.wanted).names
 
     @property
@@ -143,14 +144,23 @@ class AdaptiveController(StreamController[AdaptiveState]):
             controller._state = adaptive_file.restore(run, controller._state)
         return controller
 
-    def _predict(self, x: Mapping[Any, Any], id: Hashable | None) -> float:
-        """Pay for the row and hold it, with an id or without, unless it was just predicted."""
+    def _predict(self, x: Mapping[Any, Any], id: Hashable) -> float:
+        """Pay for the row and hold it, with an id or without, unless it was just predicted.
+
+        `_latest` is the fingerprint and the id of the row that was predicted last. It is None once
+        the caller may have paid for another row, which could have the same readings.
+        """
         buffer, fingerprint = self._state.buffer, self._state.layout.fingerprint(x)
-        if row := buffer.repeated(fingerprint, id):
-            return self._state.probability(row)
+        if self._latest and self._latest[0] == fingerprint:
+            row = buffer.pending.get(self._latest[1])
+            if row and (id is None or (isinstance(row.id, Unnamed) and id not in buffer.pending)):
+                if id is not None:  # The row takes the caller's id.
+                    buffer.pending[id] = buffer.take(row.id)
+                    row.id, self._latest = id, (fingerprint, id)
+                return self._state.probability(row)
         id = Unnamed(fingerprint, buffer.rows) if id is None else id
         p = super()._predict(x, id)
-        buffer.latest = fingerprint, id
+        self._latest = fingerprint, id
         return p
 
     def _id_of(self, x: Mapping[Any, Any]) -> Hashable | None:
@@ -158,13 +168,4 @@ class AdaptiveController(StreamController[AdaptiveState]):
         return state.buffer.match(state.layout.fingerprint(x), state.last_number)
 
     def _describe(self) -> Result:
-        return describe_state(self._state, self.pos_label)
-
-    def _announce(self, event: SensorWarning) -> None:
-        logger.info("%s", event)
-        emit([event])
-
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        columns = ["empty_server_form_handler", "popup_window", "https", "long_url", "is_popular"]
-        yield {"sensors": {column: [column] for column in columns}}
+        return describe_state(self._state)

@@ -15,9 +15,9 @@ from sensoradd._engine.deployed.parts import PARTS
 from sensoradd._utils import MAX_MAGNITUDE
 from sensoradd.live import _schema
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState, Lagged, Spell
-from sensoradd.live._adaptive.buffer import Unnamed
 from sensoradd.live._adaptive.experts import EXPERTS, SENSOR_EXPERTS, BlendedRow
 from sensoradd.live._adaptive.window import Layout
+from sensoradd.live._buffer import Unnamed
 from sensoradd.live._schema import Data, each, to_data
 
 FORMAT = Format("live-adaptive", 2, PARTS | {"unnamed": Part(Unnamed, "fingerprint number")})

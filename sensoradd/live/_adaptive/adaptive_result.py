@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Binary, Readings, Schema, is_serial
+from sensoradd._data import Readings, Schema, is_serial
 from sensoradd._engine import Usage
 from sensoradd._engine.deployed import Member, Predictor, profiles_of
-from sensoradd._engine.nested import Nested
 from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.live._adaptive.adaptive_state import EARLY_ROWS, AdaptiveState
-from sensoradd.live._inputs import both_labels
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
 from sensoradd.measures import pem
 from sensoradd.models._learner import Abstainer
-from sensoradd.result import Result, Snapshot
+from sensoradd.result import Result
 
 _LEAST_PEM = 0.02
 """The PEM's lower bound must pass this. A result read at many rows often passes 0 by luck."""
@@ -48,7 +45,7 @@ def describe_spells(state: AdaptiveState) -> pd.DataFrame:
     return history.astype({"sensor": str, "start": int, "end": float, "cost": float, "kept": bool})
 
 
-def describe_state(state: AdaptiveState, pos_label: Any) -> Result:
+def describe_state(state: AdaptiveState) -> Result:
     """Return the `Result`. Its score, estimate, ranking and model are the sensors' alone."""
     learner, budget = state.learner, state.budget
     places = learner.window.latest(learner.window.rows - learner.drift_at)
@@ -59,21 +56,18 @@ def describe_state(state: AdaptiveState, pos_label: Any) -> Result:
     cost = math.fsum(budget.costs[i] for i in state.kept)
     frontier = [(kept, len(kept), cost, latest.score, True)] if kept else []
     members = tuple(_member(state, i) for i in state.kept)
-    task = Binary(both_labels(pos_label, state.negative), pos_label)
-    predictor = Predictor(members, learner.fuser, learner.share, task)
-    return Result(
+    return state.result(
+        latest,
+        Predictor(members, learner.fuser, learner.share),
+        usage,
         sensors=kept,
         acquired=tuple(usage.readings.index[usage.readings > 0]),
         reason=None,
-        score=latest.score,
-        measure="pem",
         spent=budget.spent,
         keep_cost=cost,
         history=describe_spells(state),
         frontier=frontier_of(frontier),
-        ranking=latest.ranking,
         warnings=tuple(_diagnose(state, latest)),
-        _outcome=Snapshot(predictor, Nested(latest.estimate, {}), pem, usage),
     )
 
 

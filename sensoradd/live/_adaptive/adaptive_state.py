@@ -12,12 +12,13 @@ from sensoradd._data import is_serial
 from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import ReadingBudget
-from sensoradd.live._adaptive.buffer import MatchingBuffer, Unnamed
 from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
 from sensoradd.live._adaptive.health import HealthMonitor
 from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
 from sensoradd.live._adaptive.window import Layout
-from sensoradd.live._drift import DriftMonitor, default_detector
+from sensoradd.live._buffer import LabelBuffer, Unnamed
+from sensoradd.live._drift import DriftMonitor
+from sensoradd.live._loop import StreamState
 from sensoradd.measures import pem
 
 _FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
@@ -70,7 +71,7 @@ class Lagged(NamedTuple):
 
 
 @dataclass(eq=False)
-class AdaptiveState:
+class AdaptiveState(StreamState):
     """The state of an adaptive run. Sensors are identified by their positions.
 
     The set, and so `wanted`, changes only when a row is counted. A label that comes between the
@@ -90,17 +91,14 @@ class AdaptiveState:
         Where labels come in runs, the set and its model as they stood at the last two marks of
         200 labels. The older one gives a row's score, because a model that has just learned the
         run can echo it through any sensor that changes slowly. Predictions use the newest model.
-    negative
-        The negative label, once one has come.
     """
 
     last_label: bool
     layout: Layout
     budget: ReadingBudget
-    buffer: MatchingBuffer
+    buffer: LabelBuffer[BlendedRow] = field(kw_only=True)
     health: HealthMonitor
     learner: WindowLearner
-    monitor: DriftMonitor
     kept: tuple[int, ...] = ()
     steady: tuple[int, ...] = ()
     wanted: tuple[int, ...] = ()
@@ -109,19 +107,9 @@ class AdaptiveState:
     last_number: int = 0
     spells: list[Spell] = field(default_factory=list)
     lagged: list[Lagged] = field(default_factory=list)
-    negative: Any = None
-
-    @classmethod
-    def start(
-        cls, last_label: bool, layout: Layout, budget: ReadingBudget, max_pending: int
-    ) -> "AdaptiveState":
-        """Return a new run, which has no sensor in use."""
-        buffer, monitor = MatchingBuffer(max_pending), DriftMonitor(default_detector())
-        parts = buffer, HealthMonitor.empty(layout), WindowLearner.empty(layout), monitor
-        return cls(last_label, layout, budget, *parts, wanted=budget.plan((), ()))
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
-        """Read the wanted cells of a row, and score it. Unless `remember`, the run is as it was."""
+        """Read the wanted cells of a row, and score it. Unless `remember`, nothing changes."""
         held = self.buffer.pending.get(id)
         sensors = held.serials if held else self.wanted
         name = self.buffer.rows if id is None or isinstance(id, Unnamed) else id
@@ -130,14 +118,11 @@ class AdaptiveState:
         return BlendedRow(sensors, values, score, self.last, forecasts)
 
     def probability(self, row: BlendedRow) -> float:
-        """Return a scored row's probability of being positive."""
         return row.forecasts[-1]
 
-    def enter(self, row: BlendedRow, id: Hashable | None) -> list[SensorWarning]:
+    def enter(self, row: BlendedRow, id: Hashable) -> list[SensorWarning]:
         """Count and pay for a row, and plan the next. Return any warnings about its sensors."""
-        again = id is not None and id in self.buffer.pending
-        self.buffer.enter(row, id)
-        if again:
+        if not self.buffer.enter(row, id):
             return []
         self.budget.charge(row.serials)
         dead = set(self.health.dead)

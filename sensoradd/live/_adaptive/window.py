@@ -1,6 +1,5 @@
 """The installed sensors' columns, and the latest rows of all of them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -12,6 +11,7 @@ import numpy as np
 from sensoradd._data import Categories
 from sensoradd._utils import Bools, Floats, Ints
 from sensoradd._utils.limits import MAX_CATEGORIES, MAX_SENSOR_CATEGORIES
+from sensoradd.live._buffer import RingBuffer
 from sensoradd.live._reader import RowReader, SensorColumns
 
 _MOST_PLANS = 16
@@ -93,16 +93,14 @@ class Layout:
 
 
 @dataclass(eq=False)
-class Window:
-    """A ring buffer of rows, in which row i lies at i modulo the length.
+class Window(RingBuffer):
+    """The latest rows of all sensors.
 
     `values` has NaN for a cell that is missing or was not read, and `read` tells the two apart
-    for each sensor. `rows` counts all that were ever added.
+    for each sensor.
     """
 
-    values: Floats
     read: Bools
-    rows: int = 0
 
     @classmethod
     def empty(cls, length: int, layout: Layout) -> "Window":
@@ -125,12 +123,6 @@ class Window:
     def count_read(self, places: Ints, plan: ReadPlan) -> Ints:
         """Return how many of a plan's sensors were read, in each of these rows."""
         return np.einsum("ij,j->i", self.read.take(places, axis=0), plan.read, dtype=np.intp)
-
-    def latest(self, rows: float = math.inf) -> Ints:
-        """Return the places of the latest rows, by default all, oldest first."""
-        length = len(self.values)
-        end, count = self.rows % length, int(min(rows, length, self.rows))
-        return np.arange(end - count, end)  # Negative places count from the array's end.
 
     def readings(self, sensor: int, span: slice) -> Floats:
         """Return a sensor's cells on the rows where it was read, oldest first."""

@@ -10,7 +10,7 @@ import numpy as np
 from sensoradd._data import Categories, Readings, Schema
 from sensoradd._engine.deployed import Member, profiles_of
 from sensoradd._utils import Bools, Floats
-from sensoradd.live._buffer import Row
+from sensoradd.live._buffer import RingBuffer, Row
 from sensoradd.live._reader import RowReader, SensorColumns
 from sensoradd.models._learner import Abstainer
 from sensoradd.models._rows import RowScorer, term_table
@@ -106,19 +106,18 @@ class ActiveSensor(SensorColumns):
 
 
 @dataclass(eq=False)
-class ActiveSensors:
-    """The sensors that are switched on.
+class ActiveSensors(RingBuffer):
+    """The sensors that are switched on, with the latest labelled rows and their labels `y`.
 
-    `next_serial` counts the sensors ever switched on, and `rows` the labelled rows. `values` and
-    `y` hold the latest rows, which some models have yet to learn. They are written over from the
-    top after every `MAX_BATCH` rows, when all models have just learned.
+    Some models have yet to learn those rows. They are written over from the top after every
+    `MAX_BATCH` rows, when all models have just learned. `next_serial` counts the sensors ever
+    switched on.
     """
 
-    sensors: list[ActiveSensor] = field(default_factory=list)
-    next_serial: int = 0
-    rows: int = 0
     values: Floats = field(default_factory=lambda: np.empty((MAX_BATCH, 0)))
     y: Bools = field(default_factory=lambda: np.zeros(MAX_BATCH, dtype=bool))
+    sensors: list[ActiveSensor] = field(default_factory=list)
+    next_serial: int = 0
 
     def __post_init__(self) -> None:
         self._arrange()
@@ -149,11 +148,6 @@ class ActiveSensors:
         """Say whether the last sensor is on trial."""
         self.sensors[-1].on_trial = on_trial
         self._refresh()
-
-    @property
-    def latest(self) -> Floats:
-        """The readings of the latest labelled rows, in order."""
-        return self.values[np.arange(max(self.rows - len(self.y), 0), self.rows) % len(self.y)]
 
     def log_ratios(self, values: Floats) -> Floats:
         """Return each sensor's log-likelihood ratio for a row; NaN where it abstains."""
@@ -191,7 +185,7 @@ class ActiveSensors:
     def member(self, i: int) -> Member:
         """Return a frozen copy of a sensor's model, with profiles of its latest readings."""
         sensor = self.sensors[i]
-        latest = Readings(sensor.trained_schema, self.latest[:, self.spans[i]].T)
+        latest = Readings(sensor.trained_schema, self.values[self.latest(), self.spans[i]].T)
         profiles = profiles_of(latest, partial=self.rows > len(latest))
         return Member(sensor.name, latest.schema, copy.deepcopy(sensor.fitted), profiles=profiles)
 

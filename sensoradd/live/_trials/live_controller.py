@@ -1,7 +1,6 @@
 """Try sensors one at a time on a running stream."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,17 +8,16 @@ from river import base
 
 from sensoradd._archive import PathLike
 from sensoradd._data import Moments
-from sensoradd._utils import Lock, SensorWarning, brief, emit, listing, nearest, synchronized
+from sensoradd._utils import SensorWarning, brief, listing, nearest, synchronized
 from sensoradd._utils.checks import check_count, check_flag, check_number, check_part
 from sensoradd.fusion import Mean, Stack
 from sensoradd.fusion._mean import OnlineMean
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.fusion._stack import OnlineStack
-from sensoradd.live import _inputs
-from sensoradd.live._buffer import MAX_PENDING
-from sensoradd.live._drift import default_detector
+from sensoradd.live._buffer import LabelBuffer
+from sensoradd.live._drift import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
-from sensoradd.live._offers import Offer, read_offers
+from sensoradd.live._offers import Offer
 from sensoradd.live._schema import errors_as_damage
 from sensoradd.live._trials import trial_file
 from sensoradd.live._trials.schedule import DEFAULT_RULE, Search, Trial
@@ -30,8 +28,6 @@ from sensoradd.models._outside import as_stream
 from sensoradd.protocols import IncrementalModel, Rule
 from sensoradd.result import Result
 from sensoradd.rules._combining import check_rule
-
-logger = logging.getLogger(__name__)
 
 _FUSION_HALF_LIFE = 2_000.0
 """In rows. The fusion always forgets, because its scores improve as the models learn."""
@@ -113,11 +109,10 @@ class LiveController(StreamController[TrialState]):
         on_drift: Callable[[int], Any] | None = None,
         seed: int | None = 0,
     ) -> None:
-        _inputs.check_pos_label(pos_label)
+        offers = self._set_up(sensors, costs, pos_label, max_pending)
         check_count("warmup", warmup)
         check_number("min_gain", min_gain, 0, 1)
         check_count("max_rows", max_rows)
-        check_count("max_pending", max_pending, 1, MAX_PENDING)
         check_flag("auto_reopen", auto_reopen)
         check_count("seed", 0 if seed is None else seed, 0)
         stop_rule = DEFAULT_RULE if rule is None else rule
@@ -129,31 +124,27 @@ class LiveController(StreamController[TrialState]):
                 check_part(name, callback, ["__call__"], "print")
         required = () if required is None else required
         names = [required] if isinstance(required, str) else list(required)
-        search = Search.start(read_offers(sensors, costs), names)
+        search = Search.start(offers, names)
         stream = as_stream(Ramp() if model is None else model, seed or 0, pos_label)
         online = _online_fusion(fusion, stream.half_life)
-        config = TrialConfig(
-            model=stream,
-            fusion=online,
-            rule=stop_rule,
-            detector=drift_test,
-            warmup=warmup,
-            min_gain=min_gain,
-            max_rows=max_rows,
-            max_pending=max_pending,
-            auto_reopen=auto_reopen,
-        )
+        config = TrialConfig(stream, online, stop_rule, warmup, min_gain, max_rows, auto_reopen)
 
-        # river reads the settings back under their own names, to clone and to print.
-        self.sensors = {name: list(offer.keys) for name, offer in search.offers.items()}
-        self.required, self.costs = names or None, dict(costs) if costs else None
-        self.pos_label, self.model, self.fusion, self.rule = pos_label, model, fusion, rule
+        self.required, self.model, self.fusion, self.rule = names or None, model, fusion, rule
         self.warmup, self.min_gain, self.max_rows = warmup, min_gain, max_rows
-        self.max_pending, self.detector, self.auto_reopen = max_pending, detector, auto_reopen
+        self.detector, self.auto_reopen = detector, auto_reopen
         self.on_trial, self.on_drift, self.seed = on_trial, on_drift, seed
 
-        self._lock = Lock()
-        self._state = TrialState.start(config, search)
+        self._state = TrialState(
+            config,
+            search,
+            config.new_fusion(len(search.required)),
+            buffer=LabelBuffer(max_pending),
+            monitor=DriftMonitor(drift_test),
+            pos_label=pos_label,
+        )
+        for name in search.required:
+            self._state.switch_on(name)
+        self._state.try_next()
 
     @property
     def wanted(self) -> tuple[str, ...]:
@@ -247,29 +238,21 @@ class LiveController(StreamController[TrialState]):
                 )
         with errors_as_damage(path):
             controller = cls(**settings | given)
-            controller._state = trial_file.restore(run, controller._state.config)
+            controller._state = trial_file.restore(run, controller._state)
         return controller
 
     def _describe(self) -> Result:
-        return describe_state(self._state, self.pos_label)
+        return describe_state(self._state)
 
     def _announce(self, event: Trial | SensorWarning | int) -> None:
-        """Log a finished trial, a warning or a drift, and tell the caller of it."""
-        logger.info("%s", f"Drift by row {event}" if isinstance(event, int) else event)
-        if isinstance(event, SensorWarning):
-            emit([event])
-        elif isinstance(event, Trial):
-            if self.on_trial is not None:
-                self.on_trial(event)
-        else:
+        """Tell the caller of a finished trial, a warning or the row count of a drift."""
+        if isinstance(event, int):
             if self.on_drift is not None:
                 self.on_drift(event)
-            emit([drift_warning(event, self.auto_reopen)])
-
-    @classmethod
-    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        sensors = {"form": ["empty_server_form_handler", "popup_window"], "site": ["https"]}
-        yield {"sensors": sensors, "warmup": 30}
+            event = drift_warning(event, self.auto_reopen)
+        super()._announce(event)
+        if isinstance(event, Trial) and self.on_trial is not None:
+            self.on_trial(event)
 
 
 def _online_fusion(fusion: Any, half_life: float | None) -> OnlineFusion:

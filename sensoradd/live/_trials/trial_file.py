@@ -21,7 +21,7 @@ from sensoradd.live._schema import (
 from sensoradd.live._trials.active import ActiveRow, ActiveSensor, ActiveSensors
 from sensoradd.live._trials.candidate import Candidate
 from sensoradd.live._trials.schedule import Search, Trial
-from sensoradd.live._trials.trial_state import TrialConfig, TrialState
+from sensoradd.live._trials.trial_state import TrialState
 from sensoradd.models import GaussianNB, Ramp
 
 _MODELS = {"ramp": Ramp, "gaussian": GaussianNB}
@@ -52,8 +52,9 @@ def read(path: PathLike) -> tuple[Data, Data]:
         return run["settings"] | {"model": model and _MODELS[model[0]](model[1])}, run
 
 
-def restore(run: Data, config: TrialConfig) -> TrialState:
+def restore(run: Data, fresh: TrialState) -> TrialState:
     """Return the state that a file's checked content describes."""
+    config = fresh.config
 
     def built(record: Data) -> Data:
         """Return a record with objects in place of the records within it."""
@@ -71,15 +72,13 @@ def restore(run: Data, config: TrialConfig) -> TrialState:
         "trials": lambda trials: [Trial(**trial) for trial in trials],
         "search": lambda search: Search(**built(search)),
         "buffer": lambda buffer: LabelBuffer(
-            config.max_pending, **buffer_fields(buffer, ActiveRow)
+            fresh.buffer.max_pending, **buffer_fields(buffer, ActiveRow)
         ),
-        "monitor": lambda monitor: restore_monitor(monitor, config.detector),
+        "monitor": lambda monitor: restore_monitor(monitor, fresh.monitor.template),
         "active": lambda active: ActiveSensors(**built(active)),
         "candidate": lambda candidate: candidate and Candidate(**built(candidate)),
     }
-    state = TrialState(
-        config, **built({k: v for k, v in run.items() if k not in ("settings", "code")})
-    )
+    state = replace(fresh, **built({k: v for k, v in run.items() if k not in ("settings", "code")}))
     state.probability(state.score({}, None, remember=False))  # Misshapen models fail here.
     return state
 

@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, fields, replace
-from typing import Any
+from dataclasses import asdict, fields
 
 import pandas as pd
 
-from sensoradd._data import Binary
-from sensoradd._engine.nested import Nested
+from sensoradd._engine.deployed import Predictor
 from sensoradd._engine.outcome import frontier_of
 from sensoradd._utils import SensorWarning
 from sensoradd.live._health import stuck_warning
-from sensoradd.live._inputs import both_labels
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning
 from sensoradd.live._trials.schedule import Search, Trial
 from sensoradd.live._trials.trial_state import TrialState, drift_warning, replacement_warning
-from sensoradd.measures import pem
-from sensoradd.result import Result, Snapshot
+from sensoradd.result import Result
 
 
 def describe_trials(search: Search) -> pd.DataFrame:
@@ -31,24 +27,23 @@ def describe_trials(search: Search) -> pd.DataFrame:
     return history.assign(keep_cost=1.0, kept=kept, retired=retired)
 
 
-def describe_state(state: TrialState, pos_label: Any) -> Result:
-    """Return the `Result`. Its score, estimate and ranking are those of the latest rows."""
-    latest, search = Summary.of(state.monitor.recent), state.search
+def describe_state(state: TrialState) -> Result:
+    """Return the `Result`, with a model that later rows will not change."""
+    latest, search, fusion = Summary.of(state.monitor.recent), state.search, state.fusion
     running = [search.offers[state.active.names[-1]].cost] if state.candidate else []
-    task = Binary(both_labels(pos_label, state.negative), pos_label)
-    return Result(
+    members = tuple(map(state.active.member, range(fusion.size)))
+    return state.result(
+        latest,
+        Predictor(members, fusion.fuser(fusion.share) if members else None, fusion.share),
+        usage=None,
         sensors=state.kept,
         acquired=state.acquired,
         reason=search.reason,
-        score=latest.score,
-        measure="pem",
         spent=math.fsum(search.costs() + running),
         keep_cost=float(len(state.kept)),
         history=describe_trials(search),
         frontier=_frontier(state, latest.score),
-        ranking=latest.ranking,
         warnings=tuple(_diagnose(state, latest)),
-        _outcome=Snapshot(replace(state.model(), task=task), Nested(latest.estimate, {}), pem),
     )
 
 

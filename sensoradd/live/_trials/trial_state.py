@@ -2,14 +2,13 @@
 
 import copy
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sensoradd._data import Moments
-from sensoradd._engine.deployed import Predictor
 from sensoradd._utils import SensorWarning
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._buffer import LabelBuffer
@@ -22,6 +21,7 @@ from sensoradd.live._health import (
     is_alive,
     stuck_warning,
 )
+from sensoradd.live._loop import StreamState
 from sensoradd.live._trials.active import ActiveRow, ActiveSensors
 from sensoradd.live._trials.candidate import Candidate
 from sensoradd.live._trials.schedule import Search, Trial
@@ -47,11 +47,9 @@ class TrialConfig(NamedTuple):
     model: Stream
     fusion: OnlineFusion
     rule: Rule
-    detector: Any
     warmup: int
     min_gain: float
     max_rows: int
-    max_pending: int
     auto_reopen: bool
 
     def new_fusion(self, sensors: int) -> OnlineFusion:
@@ -60,7 +58,7 @@ class TrialConfig(NamedTuple):
 
 
 @dataclass(eq=False)
-class TrialState:
+class TrialState(StreamState):
     """The state of a live run.
 
     Attributes
@@ -69,8 +67,6 @@ class TrialState:
         The fusion of the sensors in use. The candidate, if any, is the last active sensor.
     drifts
         The row counts at the latest alerts.
-    negative
-        The negative label, once one has come.
     stuck
         The sensors that did not vary during their latest warm-up.
     dead
@@ -79,25 +75,13 @@ class TrialState:
 
     config: TrialConfig
     search: Search
-    buffer: LabelBuffer[ActiveRow]
+    buffer: LabelBuffer[ActiveRow] = field(kw_only=True)
     fusion: OnlineFusion
-    monitor: DriftMonitor
     active: ActiveSensors = field(default_factory=ActiveSensors)
     candidate: Candidate | None = None
     drifts: list[int] = field(default_factory=list)
-    negative: Any = None
     stuck: list[str] = field(default_factory=list)
     dead: list[str] = field(default_factory=list)
-
-    @classmethod
-    def start(cls, config: TrialConfig, search: Search) -> "TrialState":
-        """Return a new run, with the required sensors and the first candidate switched on."""
-        fusion, monitor = config.new_fusion(len(search.required)), DriftMonitor(config.detector)
-        state = cls(config, search, LabelBuffer(config.max_pending), fusion, monitor)
-        for name in search.required:
-            state._switch_on(name)
-        state.try_next()
-        return state
 
     @property
     def kept(self) -> tuple[str, ...]:
@@ -123,7 +107,7 @@ class TrialState:
         """Switch off a sensor in use. An open trial starts its blocks again, against the rest."""
         i = self.kept.index(name)
         self.active.switch_off(i, self.buffer.held)
-        self.fusion, self.monitor = self.fusion.without(i), DriftMonitor(self.config.detector)
+        self.fusion, self.monitor = self.fusion.without(i), DriftMonitor(self.monitor.template)
         self.dead = [other for other in self.dead if other != name]
         self.search.retire(name, self.buffer.rows)
         if old := self.candidate:
@@ -134,7 +118,7 @@ class TrialState:
         if self.candidate is None:
             self.search.reason = self.search.reason_not_to_try(self.config.rule)
             if self.search.reason is None:
-                self._switch_on(self.search.queue.pop(0))
+                self.switch_on(self.search.queue.pop(0))
                 self.active.set_trial(True)
                 fusion = self.config.new_fusion(self.fusion.size + 1)
                 self.candidate = Candidate(self.buffer.rows, fusion)
@@ -162,15 +146,6 @@ class TrialState:
             return share
         return fusion.probability(score, share)
 
-    def enter(self, row: ActiveRow, id: Hashable | None) -> tuple[()]:
-        """Count a row, and buffer it if it has an id. This causes no events."""
-        self.buffer.enter(row, id)
-        return ()
-
-    def label(self, row: ActiveRow, y: bool) -> None:
-        """Queue a row for its turn."""
-        self.buffer.label(row, y)
-
     def learn(self, row: ActiveRow) -> Iterator[Trial | SensorWarning | int]:
         """Learn a labelled row. Yields a finished trial, a warning, or the row count of a drift."""
         values, log_ratios = self.active.align(row)
@@ -183,13 +158,8 @@ class TrialState:
         if self.candidate and row.serials == self.active.serials:
             yield from self._update_trial(self.candidate, row)
 
-    def model(self) -> Predictor:
-        """Return the sensors in use as a model that later rows will not change."""
-        members = tuple(map(self.active.member, range(self.fusion.size)))
-        share = self.fusion.share
-        return Predictor(members, self.fusion.fuser(share) if members else None, share)
-
-    def _switch_on(self, name: str) -> None:
+    def switch_on(self, name: str) -> None:
+        """Start to read a sensor, with an untrained model."""
         model = copy.deepcopy(self.config.model)
         self.active.switch_on(name, self.search.offers[name].keys, model)
 
@@ -203,7 +173,8 @@ class TrialState:
 
     def _check_health(self) -> Iterator[SensorWarning]:
         """Warn of each sensor in use that has died, and note those that have recovered."""
-        latest, spans = self.active.latest, dict(zip(self.kept, self.active.spans, strict=False))
+        latest = self.active.values[self.active.latest()]
+        spans = dict(zip(self.kept, self.active.spans, strict=False))
         dead = [n for n in self.dead if not is_alive(latest[-CHECK_EVERY - 1 :, spans[n]])]
         if self.dead and not dead:  # The outage explains its fall in PEM, which is no drift.
             self.search.to_regain = None
@@ -275,7 +246,7 @@ class TrialState:
             self.active.set_trial(False)
             for replaced in [other for other in self.dead if other not in self.search.required]:
                 self.retire(replaced)
-            self.monitor = DriftMonitor(config.detector, candidate.recent, candidate.with_it)
+            self.monitor = DriftMonitor(self.monitor.template, candidate.recent, candidate.with_it)
         else:
             self.active.switch_off(-1)
         if not trial.stop:
