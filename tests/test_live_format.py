@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import re
+from dataclasses import make_dataclass
 from functools import reduce
 from hashlib import sha256
 from io import BytesIO
@@ -207,7 +208,6 @@ def with_a_leaf_of_no_column(fuser):
         (LIVE, "active.sensors", lambda sensors: sensors[::-1]),
         (LIVE, "active.rows", lambda rows: rows + 1000),
         (LIVE, "buffer.rows", lambda _: 0),
-        (LIVE, "buffer.labelled", lambda rows: rows * 2),
         (LIVE, "fusion.moments.sums", lambda sums: sums * np.nan),
         (ADAPTIVE, "budget.readings", lambda counts: [2 * count for count in counts]),
         (ADAPTIVE, "kept", lambda _: (3,)),
@@ -217,6 +217,7 @@ def with_a_leaf_of_no_column(fuser):
         (ADAPTIVE, "watch.dead", lambda _: [7]),
         (ADAPTIVE, "watch.dead", lambda _: [True]),
         (ADAPTIVE, "watch.window.values", lambda values: values * 1e200),
+        (ADAPTIVE, "learner.after", lambda _: (1e308, 0.5)),
         (ADAPTIVE, "learner.fuser", lambda _: None),
         (ADAPTIVE, "learner.fuser", with_a_leaf_of_no_column),
         (ADAPTIVE, "learner.forecasts", lambda forecasts: forecasts * np.nan),
@@ -246,6 +247,17 @@ def test_every_built_in_rule_is_saved(name, tmp_path):
     rule = getattr(rules, name)(*needed.get(name, []))
     LiveController({"a": "a"}, rule=rule).save(tmp_path / "run")
     assert LiveController.load(tmp_path / "run").rule == rule
+
+
+@pytest.mark.parametrize("kind", [LiveController, AdaptiveController])
+def test_a_run_is_saved_only_if_it_will_load(kind, tmp_path):
+    controller = kind({"a": "a", "b": "b"}, max_pending=np.int64(9))
+    controller.predict_proba_one({}, id=np.int64(-1))
+    controller.save(tmp_path / "run")
+    controller.predict_proba_one({}, id=make_dataclass("Lot", ["number"], frozen=True)(1))
+    with pytest.raises(TypeError, match="Lot cannot be saved"):
+        controller.save(tmp_path / "run")
+    assert kind.load(tmp_path / "run").max_pending == 9
 
 
 def test_a_bad_argument_is_not_blamed_on_the_file():

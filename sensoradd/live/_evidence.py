@@ -1,7 +1,7 @@
 """The scores of the latest labelled rows, and their PEM by blocks."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -50,11 +50,11 @@ class PemBlock:
 class RecentRows:
     """The latest labelled rows, with the scores that they were given before their labels came."""
 
-    ids: list[Any] = field(default_factory=list)
+    ids: list[Hashable] = field(default_factory=list)
     y: list[bool] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
 
-    def add(self, id: Any, y: bool, score: float) -> None:
+    def add(self, id: Hashable, y: bool, score: float) -> None:
         """Add a row, and forget the oldest if there are too many."""
         self.ids.append(id)
         self.y.append(y)

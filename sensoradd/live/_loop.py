@@ -50,14 +50,10 @@ class StreamState(ABC):
     @property
     def classes(self) -> tuple[Any, Any]:
         """The caller's negative and positive label."""
-        negative, positive = (
-            self.negative,
-            True if self.pos_label is None else plain(self.pos_label),
-        )
-        if negative is None:
-            negative = (
-                1 - positive if type(positive) is int and positive in (0, 1) else not positive
-            )
+        positive = True if self.pos_label is None else plain(self.pos_label)
+        if (negative := self.negative) is None:
+            is_bit = type(positive) is int and positive in (0, 1)
+            negative = 1 - positive if is_bit else not positive
         if isinstance(negative, Real) and positive in (0, 1):  # True and 1 are one label.
             positive = type(negative)(positive)  # type: ignore[call-arg]
         return negative, positive

@@ -23,7 +23,7 @@ from sensoradd.live._adaptive.window import InstalledColumns, Layout
 from sensoradd.live._buffer import LabelBuffer, Unnamed
 from sensoradd.live._drift import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
-from sensoradd.live._schema import errors_as_damage
+from sensoradd.live._records import errors_as_damage
 from sensoradd.result import Result
 
 _MOST_COLUMNS = 5_000
@@ -138,10 +138,10 @@ class AdaptiveController(StreamController[AdaptiveState]):
     @classmethod
     def load(cls, path: PathLike) -> "AdaptiveController":
         """Resume the run that was saved at `path`, at the row where it was saved."""
-        run = adaptive_file.read(path)
+        run = adaptive_file.FORMAT.load(path)
         with errors_as_damage(path):
-            controller = cls(**run["settings"])
-            controller._state = adaptive_file.restore(run, controller._state)
+            controller = cls(**run.pop("settings"))
+            controller._state = adaptive_file.restore(controller._state, run)
         return controller
 
     def _predict(self, x: Mapping[Any, Any], id: Hashable) -> float:

@@ -98,7 +98,7 @@ def _usage(state: AdaptiveState, places: Ints, score: float) -> Usage:
     names = pd.Index([sensor.name for sensor in state.layout.sensors], name="sensor")
     return Usage(
         rows=rows,
-        budget=budget.share,
+        budget=budget.cap,
         share=budget.share_spent,
         readings=pd.Series(budget.readings, names, name="readings"),
         part_time=next((names[i] for i in state.kept if i not in state.steady), None),

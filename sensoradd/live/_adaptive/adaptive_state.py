@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -63,7 +63,8 @@ class Spell:
     successors: tuple[int, ...] = ()
 
 
-class Lagged(NamedTuple):
+@dataclass(frozen=True)
+class Lagged:
     """An earlier set of sensors, and its model if it had any."""
 
     kept: tuple[int, ...]
@@ -103,7 +104,7 @@ class AdaptiveState(StreamState):
     steady: tuple[int, ...] = ()
     wanted: tuple[int, ...] = ()
     due: bool = False
-    last: int = -1
+    last: Literal[-1, 0, 1] = -1
     last_number: int = 0
     spells: list[Spell] = field(default_factory=list)
     lagged: list[Lagged] = field(default_factory=list)
@@ -139,7 +140,7 @@ class AdaptiveState(StreamState):
         """Queue a labelled row. If it is the latest such row, its label is used at once."""
         self.buffer.label(row, y)
         if row.number >= self.last_number:
-            self.last, self.last_number = int(y), row.number
+            self.last, self.last_number = 1 if y else 0, row.number
 
     def learn(self, row: BlendedRow) -> tuple[()]:
         """Learn a labelled row, and refit whatever is due. This causes no events."""
@@ -181,11 +182,11 @@ class AdaptiveState(StreamState):
         """Return a row's score and its forecasts, from the sensors `read`."""
         learner, layout = self.learner, self.layout
         score, forecasts = learner.forecast(layout.cells(values, read, self.kept), self.last)
-        kept, fuser = self.lagged[0] if self.lagged else (self.kept, learner.fuser)
+        fuser = self.lagged[0].fuser if self.lagged else learner.fuser
         if fuser is None:
             score = math.nan
         elif self.lagged:
-            cells = layout.cells(values, read, kept)
+            cells = layout.cells(values, read, self.lagged[0].kept)
             score = math.nan if np.isnan(cells).all() else fuser.log_ratio(fuser.experts(cells))
         return score, forecasts
 

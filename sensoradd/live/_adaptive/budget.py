@@ -1,7 +1,7 @@
 """The hard cap on spending, and which sensors each row can pay for."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from operator import mul
@@ -31,7 +31,7 @@ class ReadingBudget:
 
     Attributes
     ----------
-    share, costs
+    cap, costs
         The part of the cost of reading everything that may be spent, and each sensor's cost.
     readings, rows
         How often each sensor has been read, and in how many rows.
@@ -39,15 +39,15 @@ class ReadingBudget:
         The mean rows between audits, as far as the cap allows, and whether one awaits its money.
     """
 
-    share: float
-    costs: Sequence[float]
+    cap: float
+    costs: list[float]
     readings: list[int] = field(default_factory=list)
     rows: int = 0
     interval: float = 1.0
     audit_due: bool = False
 
     def __post_init__(self) -> None:
-        share = Fraction(self.share).limit_denominator(10**12)  # So 1 / 3 means a third.
+        share = Fraction(self.cap).limit_denominator(10**12)  # So 1 / 3 means a third.
         costs = [Fraction(str(cost)) for cost in self.costs]
         reserve = _AUDIT_RESERVE * min(share, 1 - share)
         unit = math.lcm(*(c.denominator for c in costs)) * share.denominator * reserve.denominator

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import mul
+from typing import Literal
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class BlendedRow(Row):
     Its `serials` are the sensors' positions, and its `score` is NaN if they had no model.
     """
 
-    last: int
+    last: Literal[-1, 0, 1]
     forecasts: tuple[float, ...]
 
 

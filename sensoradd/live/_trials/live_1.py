@@ -1,6 +1,5 @@
 """The reader of version 1, which stored the working objects of its release field by field."""
 
-import math
 from typing import Any
 
 from sensoradd._archive import Part
@@ -28,26 +27,19 @@ _FIELDS = {
     "gaussian": "half_life statistics",
 }
 PARTS = {f"live-{name}": Part(dict, fields) for name, fields in _FIELDS.items()}
-"""Each of its objects is decoded as a dict, with `old=new` where version 2 has another key."""
+"""Each of its objects is decoded as a dict, with `old=new` where a key has since been renamed."""
 
 
 def migrate(old: dict[str, Any]) -> dict[str, Any]:
-    """Return the decoded content as version 2, which leaves out whatever the settings imply."""
+    """Return the decoded content in the current layout. What it lacks has a default."""
     run: dict[str, Any] = {"settings": old["settings"], "code": old["code"], **old["state"]}
-    run.setdefault("stuck", [])  # The earliest files lack it.
     search, buffer = run["search"], run["buffer"]
     search["offers"] = [{"name": name, **offer} for name, offer in search["offers"].items()]
-    search["trials"] = [trial | {"mark": math.nan} for trial in search["trials"]]
-    run["dead"], search["retired"], search["to_regain"] = [], [], None
     buffer["pending"] = list(buffer["pending"].values())
     buffer["labelled"] = [row for _, row in buffer["labelled"]]
-    del buffer["max_pending"], run["fusion"]["half_life"]
     for sensor in run["active"]["sensors"]:
         sensor["categories"] = sensor.pop("schema").categories
         sensor["known"] = sensor.pop("taught").categories
-        del sensor["model"]["half_life"]
     if candidate := run["candidate"]:
         candidate |= candidate.pop("evidence")
-        candidate |= {"alone": {"negatives": [], "positives": []}, "marks": []}
-        del candidate["fusion"]["half_life"]
     return run

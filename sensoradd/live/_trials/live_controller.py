@@ -18,7 +18,7 @@ from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._drift import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
 from sensoradd.live._offers import Offer
-from sensoradd.live._schema import errors_as_damage
+from sensoradd.live._records import errors_as_damage
 from sensoradd.live._trials import trial_file
 from sensoradd.live._trials.schedule import DEFAULT_RULE, Search, Trial
 from sensoradd.live._trials.trial_result import describe_state, describe_trials
@@ -229,16 +229,16 @@ class LiveController(StreamController[TrialState]):
         parts = {"rule": rule, "detector": detector, "on_trial": on_trial, "on_drift": on_drift}
         given: dict[str, Any] = {name: part for name, part in parts.items() if part is not None}
         LiveController({}, **given)  # A bad argument must not pass for damage to the file.
-        settings, run = trial_file.read(path)
+        settings, code, run = trial_file.read(path)
         for name in ("rule", "detector"):
-            if name in run["code"] and name not in given:
+            if name in code and name not in given:
                 raise ValueError(
                     f"The run in {path} had its own {name}, which is code, and so was not saved. "
                     f"Pass it again: LiveController.load(path, {name}=...)."
                 )
         with errors_as_damage(path):
             controller = cls(**settings | given)
-            controller._state = trial_file.restore(run, controller._state)
+            controller._state = trial_file.restore(controller._state, run)
         return controller
 
     def _describe(self) -> Result:
