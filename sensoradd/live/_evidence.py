@@ -1,16 +1,21 @@
-"""The scores of the latest labelled rows, and their PEM by blocks."""
+"""How well a stream is being ranked: its latest scores, their PEM by blocks, and any drift."""
 
+import copy
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
 
 import numpy as np
+from river import base
 
 from sensoradd.measures._ranking import sorted_pem
 
 FEWEST_BLOCKS = 5
 """No figure is given for fewer blocks than this, because their variance is too uncertain."""
 
-BLOCK_ROWS_PER_CLASS = 10
+_BLOCK_ROWS_PER_CLASS = 10
 """Rows of each class in a block: enough for a PEM, and few enough to be neighbours in time."""
 
 _MOST_OF_A_CLASS = 1_000
@@ -18,6 +23,18 @@ _MOST_OF_A_CLASS = 1_000
 
 _RECENT_ROWS = 5_000
 """Rows behind a result's score: enough for a narrow interval, in bounded memory."""
+
+_MOST_BLOCKS = 2_000
+"""The most block PEMs kept. At this count the middle half is dropped, so memory is bounded."""
+
+_ROWS_AFTER_DRIFT = 250
+"""Rows that the estimate keeps at a drift: about as many as a sudden one takes to detect."""
+
+_PAIRS = _BLOCK_ROWS_PER_CLASS
+"""A detector of errors sees a block as this many pairs of a positive and a negative row."""
+
+_PAGE_HINKLEY: dict[str, Any] = {"min_instances": 10, "delta": 0.05, "threshold": 2.5}
+"""The default detector's settings, in blocks and PEM, scaled to a block's noise of about 0.15."""
 
 
 @dataclass(eq=False)
@@ -31,19 +48,20 @@ class PemBlock:
     negatives: list[tuple[float, ...]] = field(default_factory=list)
     positives: list[tuple[float, ...]] = field(default_factory=list)
 
-    def add(self, y: bool, scores: tuple[float, ...]) -> bool:
-        """Add a row's scores under one or more rankings, and tell whether the block is full."""
+    def add(self, y: bool, scores: tuple[float, ...]) -> tuple[int, list[float]] | None:
+        """Add a row's scores under one or more rankings.
+
+        If that fills the block, return its number of rows and each ranking's PEM, and start afresh.
+        """
         rows = self.positives if y else self.negatives
         rows.append(scores)
         del rows[:-_MOST_OF_A_CLASS]
-        return min(len(self.negatives), len(self.positives)) >= BLOCK_ROWS_PER_CLASS
-
-    def close(self) -> tuple[int, list[float]]:
-        """Return the number of rows and each ranking's PEM, and start afresh."""
-        scores = np.array(self.negatives + self.positives)
-        y = np.arange(len(scores)) >= len(self.negatives)
+        if min(len(self.negatives), len(self.positives)) < _BLOCK_ROWS_PER_CLASS:
+            return None
+        table = np.array(self.negatives + self.positives)
+        labels = np.arange(len(table)) >= len(self.negatives)
         self.negatives, self.positives = [], []
-        return len(y), [sorted_pem(y, ranking) for ranking in scores.T]
+        return len(table), [sorted_pem(labels, ranking) for ranking in table.T]
 
 
 @dataclass(eq=False)
@@ -65,3 +83,84 @@ class RecentRows:
     def keep(self, rows: int) -> None:
         """Forget all but the latest `rows`."""
         del self.ids[:-rows], self.y[:-rows], self.scores[:-rows]
+
+
+def default_detector() -> Any:
+    """Return the Page-Hinkley test for a fall in the mean.
+
+    References
+    ----------
+    Page (1954). Continuous inspection schemes. Biometrika 41, 100-115.
+    """
+    from river import drift
+
+    return drift.PageHinkley(**_PAGE_HINKLEY, mode="down")
+
+
+@dataclass(eq=False)
+class DriftMonitor:
+    """A monitor that feeds a copy of a river drift detector with the PEM of each block of rows.
+
+    The copy's state is always that of a fresh `template` fed with `pems`, so it needs no saving.
+    A detector of errors, such as DDM, is fed a 1 for each misranked pair of rows instead.
+    """
+
+    template: Any
+    recent: RecentRows = field(default_factory=RecentRows)
+    pems: list[float] = field(default_factory=list)
+    block: PemBlock = field(default_factory=PemBlock)
+
+    def __post_init__(self) -> None:
+        self._rebuild_detector()
+
+    @property
+    def level(self) -> float:
+        """The baseline PEM, which is the mean of the earlier half of the blocks; NaN if none."""
+        return fmean(self.pems[: len(self.pems) // 2 + 1]) if self.pems else math.nan
+
+    def add(self, id: Any, y: bool, score: float) -> float | None:
+        """Add a labelled row. If PEM has fallen, return the level that it had."""
+        self.recent.add(id, y, score)
+        if not (closed := self.block.add(y, (score,))):
+            return None
+        self.pems += closed[1]
+        if self._detects(self.pems[-1]):
+            fallen, level = fmean(self.pems[-FEWEST_BLOCKS:]) < fmean(self.pems), self.level
+            self.recent.keep(_ROWS_AFTER_DRIFT)
+            self.pems = []
+            self._rebuild_detector()
+            return level if fallen else None
+        if len(self.pems) >= _MOST_BLOCKS:  # The earliest stay, or a slow fall would never show.
+            del self.pems[_MOST_BLOCKS // 4 : -_MOST_BLOCKS // 4]
+            self._rebuild_detector()
+        return None
+
+    def keep_baseline(self) -> None:
+        """Forget the later half of the blocks, and so any recent fall."""
+        del self.pems[len(self.pems) // 2 :]
+        self._rebuild_detector()
+
+    def _rebuild_detector(self) -> None:
+        """Replace the detector with a fresh copy that has been fed `pems`."""
+        template = self.template
+        self._detector = template.clone() if hasattr(template, "clone") else copy.deepcopy(template)
+        for pem in self.pems:
+            self._detects(pem)
+
+    def _detects(self, pem: float) -> bool:
+        """Feed the detector one block, and tell whether it fired."""
+        binary = isinstance(self._detector, base.BinaryDriftDetector)
+        for value in _as_bits(pem, self._detector) if binary else [pem]:
+            self._detector.update(value)
+            if self._detector.drift_detected:
+                return True
+        return False
+
+
+def _as_bits(pem: float, detector: Any) -> list[bool]:
+    """Return a block's share of misranked pairs, which is 1 - AUC, as evenly spread errors."""
+    from river.drift.binary import FHDDM
+
+    errors = round(_PAIRS * (1 - pem) / 2)
+    counts_hits = isinstance(detector, FHDDM)  # It fires when its ones grow rarer.
+    return [(pair * errors % _PAIRS < errors) != counts_hits for pair in range(_PAIRS)]

@@ -26,7 +26,7 @@ from sensoradd._utils import (
     synchronized,
 )
 from sensoradd.live._buffer import MAX_PENDING, LabelBuffer
-from sensoradd.live._drift import DriftMonitor
+from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._offers import Offer, read_offers
 from sensoradd.live._summary import Summary
 from sensoradd.measures import pem

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Categories, Cells, Schema, column_name, is_blank
+from sensoradd._data import Categories, Cells, Readings, Schema, column_name, is_blank
 from sensoradd._utils import MAX_MAGNITUDE, Floats
 
 
@@ -29,6 +29,10 @@ class SensorColumns:
     def columns(self) -> tuple[str, ...]:
         """The keys as text."""
         return tuple(map(column_name, self.keys))
+
+    def readings(self, values: Floats) -> Readings:
+        """Return its cells, of shape (columns, rows), as readings."""
+        return Readings(Schema(self.columns, self.categories), values)
 
     def read(self, x: Mapping[Any, Any], row: Any) -> tuple[Floats, tuple[Categories, ...]]:
         """Check and convert the sensor's cells of one row, and return them with their categories.

@@ -21,7 +21,7 @@ from sensoradd.live._adaptive.experts import WindowLearner
 from sensoradd.live._adaptive.health import HealthMonitor
 from sensoradd.live._adaptive.window import InstalledColumns, Layout
 from sensoradd.live._buffer import LabelBuffer, Unnamed
-from sensoradd.live._drift import DriftMonitor, default_detector
+from sensoradd.live._evidence import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
 from sensoradd.live._records import errors_as_damage
 from sensoradd.result import Result

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Readings, Schema, is_serial
+from sensoradd._data import is_serial
 from sensoradd._engine import Usage
 from sensoradd._engine.deployed import Member, Predictor, profiles_of
 from sensoradd._engine.outcome import frontier_of
@@ -111,10 +111,9 @@ def _usage(state: AdaptiveState, places: Ints, score: float) -> Usage:
 def _member(state: AdaptiveState, i: int) -> Member:
     """Return a kept sensor's columns, with profiles of its latest readings."""
     sensor, window = state.layout.sensors[i], state.learner.window
-    schema = Schema(sensor.columns, sensor.categories)
-    readings = Readings(schema, window.readings(i, state.layout.spans[i]).T)
+    readings = sensor.readings(window.readings(i, state.layout.spans[i]).T)
     profiles = profiles_of(readings, partial=window.rows > len(readings))
-    return Member(sensor.name, schema, Abstainer(), profiles=profiles)
+    return Member(sensor.name, readings.schema, Abstainer(), profiles=profiles)
 
 
 def _diagnose(state: AdaptiveState, latest: Summary) -> Iterator[SensorWarning]:

@@ -17,7 +17,7 @@ from sensoradd.live._adaptive.health import HealthMonitor
 from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
 from sensoradd.live._adaptive.window import Layout
 from sensoradd.live._buffer import LabelBuffer, Unnamed
-from sensoradd.live._drift import DriftMonitor
+from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._loop import StreamState
 from sensoradd.measures import pem
 
@@ -198,12 +198,8 @@ class AdaptiveState(StreamState):
         if audits is None or (learner.lacks_a_class and not old.read[self.health.dead].any()):
             budget.adjust_interval(stable=False)
             return
-        constraints = Constraints(
-            budget,
-            old.read,
-            self.health.unusable(layout, self.kept),
-            self._lagged_scores_are_poor(),
-        )
+        unusable = self.health.unusable(layout, self.kept)
+        constraints = Constraints(budget, old.read, unusable, self._lagged_scores_are_poor())
         review = learner.window.rows // _CHOOSE_EVERY % _REVIEW_EVERY == 0
         choice = choose(audits, constraints, partial(learner.sample, layout), review)
         picks, kept = choice.sensors, tuple(sorted(choice.sensors))

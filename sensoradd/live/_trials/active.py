@@ -74,12 +74,8 @@ class ActiveSensor(SensorColumns):
         rows = sum(self.counts) if all(self.counts) else 0
         return batch_size(rows, None if river_on_trial else half_life)
 
-    def readings(self, values: Floats) -> Readings:
-        """Return its cells, of shape (columns, rows), as readings."""
-        return Readings(Schema(self.columns, self.categories), values)
-
-    def learn(self, values: Floats, y: Bools) -> bool:
-        """Train on a batch of shape (columns, rows), and tell whether any row had a reading."""
+    def learn(self, values: Floats, y: Bools) -> None:
+        """Train on a batch of shape (columns, rows). Rows without a reading are skipped."""
         readings = self.readings(values)
         y = y[readings.present]
         if len(y):
@@ -88,7 +84,6 @@ class ActiveSensor(SensorColumns):
             self.counts = (self.counts[0] + len(y) - positives, self.counts[1] + positives)
             self.known = self.categories
             self._refresh()
-        return bool(len(y))
 
     def log_ratio(self, values: Floats) -> float:
         """Score one row. A category that the model has not met is missing."""
@@ -173,14 +168,12 @@ class ActiveSensors(RingBuffer):
         self.rows += 1
         if self.rows % self._least_batch:
             return
-        changed = False
         for sensor, span, size in zip(self.sensors, self.spans, self._batches, strict=True):
             if self.rows % size == 0:
                 batch = slice(sensor.trained_at % MAX_BATCH, place + 1)
                 sensor.trained_at = self.rows
-                changed |= sensor.learn(self.values[batch, span].T.copy(), self.y[batch])
-        if changed:
-            self._refresh()
+                sensor.learn(self.values[batch, span].T.copy(), self.y[batch])
+        self._refresh()
 
     def member(self, i: int) -> Member:
         """Return a frozen copy of a sensor's model, with profiles of its latest readings."""

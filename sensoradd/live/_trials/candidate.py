@@ -10,6 +10,7 @@ import scipy
 from sensoradd._utils import Floats
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._evidence import FEWEST_BLOCKS, PemBlock, RecentRows
+from sensoradd.live._trials.active import ActiveRow
 
 _ALPHA = 0.05
 """The chance that one bound is ever on the wrong side of the truth."""
@@ -62,22 +63,24 @@ class Candidate:
     def __post_init__(self) -> None:
         self.baseline = self.fusion.without(-1)
 
-    def add(self, y: bool, pair: tuple[float, float], scored: bool) -> bool:
-        """Add a row's scores without and with the candidate; tell whether a block has closed."""
-        self.scored |= scored
-        if not self.block.add(y, pair):
+    def judge(self, row: ActiveRow, pair: tuple[float, float]) -> bool:
+        """Add a row, given its scores without and with the candidate. Tell if a block closed."""
+        without, with_it = pair
+        if math.isnan(with_it):  # Gaps delay its warm-up, but the row counts towards max_rows.
+            with_it = without
+        elif not math.isnan(own := float(row.log_ratios[-1])):
+            self.scored = True
+            if closed := self.alone.add(row.y, (own,)):
+                self.marks += closed[1]
+        self.recent.add(row.id, row.y, with_it)
+        if not (closed := self.block.add(row.y, (without, with_it))):
             return False
-        rows, (without, with_it) = self.block.close()
+        rows, (without, with_it) = closed
         if self.scored:
             self.without.append(without)
             self.with_it.append(with_it)
         self.judged, self.scored = self.judged + rows, False
         return True
-
-    def add_alone(self, y: bool, log_ratio: float) -> None:
-        """Add a row on which the candidate gave a score of its own."""
-        if self.alone.add(y, (log_ratio,)):
-            self.marks += self.alone.close()[1]
 
     def gain(self) -> tuple[float, float, float, float]:
         """Return the mean gain in PEM, its standard error and its bounds; NaN if too early."""

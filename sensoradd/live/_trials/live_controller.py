@@ -15,7 +15,7 @@ from sensoradd.fusion._mean import OnlineMean
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.fusion._stack import OnlineStack
 from sensoradd.live._buffer import LabelBuffer
-from sensoradd.live._drift import DriftMonitor, default_detector
+from sensoradd.live._evidence import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
 from sensoradd.live._offers import Offer
 from sensoradd.live._records import errors_as_damage

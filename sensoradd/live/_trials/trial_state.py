@@ -12,7 +12,7 @@ from sensoradd._data import Moments
 from sensoradd._utils import SensorWarning
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._buffer import LabelBuffer
-from sensoradd.live._drift import DriftMonitor
+from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._health import (
     CHECK_EVERY,
     ROWS_TO_NOTICE,
@@ -205,15 +205,7 @@ class TrialState(StreamState):
         if burnt_in and candidate.fusion.learn(row.log_ratios, row.y):
             candidate.baseline = candidate.fusion.without(-1)
         yield from self._diagnose(candidate)
-        if row.pair is None:
-            return
-        without, with_it = row.pair
-        if math.isnan(with_it):  # Gaps delay its warm-up, but the row counts towards max_rows.
-            with_it, scored = without, False
-        candidate.recent.add(row.id, row.y, with_it)
-        if scored:
-            candidate.add_alone(row.y, float(row.log_ratios[-1]))
-        closed = candidate.add(row.y, (without, with_it), scored)
+        closed = row.pair and candidate.judge(row, row.pair)
         if closed and (verdict := candidate.verdict(config.min_gain, config.max_rows)):
             yield self._conclude(candidate, verdict)
 
