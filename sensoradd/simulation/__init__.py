@@ -1,7 +1,7 @@
 """Try stop rules on simulated worlds, or on your own table, before paying for sensors."""
 
 from sensoradd.simulation import worlds
-from sensoradd.simulation._simulate import simulate, stopping_step
-from sensoradd.simulation._summary import Simulation
+from sensoradd.simulation._monte_carlo import simulate, stopping_step
+from sensoradd.simulation._runs import Simulation
 
 __all__ = ["Simulation", "simulate", "stopping_step", "worlds"]

@@ -1,10 +1,10 @@
 """Simulated sensors that load on the label, on shared factors and on noise of their own."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,27 +21,17 @@ _USUAL_SHARE, _USUAL_INTERCEPT = 0.2, -1.6
 """The default prevalence, and the intercept of every sensor's log-odds at that prevalence."""
 
 
-class Loadings(NamedTuple):
-    """The coefficients of a factor model. An array has one for each sensor.
+@dataclass(frozen=True, eq=False)
+class FactorWorld(World):
+    """A simulated world. The docstring of `worlds` explains the settings.
 
     A sensor's log-odds are an intercept plus a (b (D t + f) + c g + o t + sqrt(1 - b^2 - c^2) e).
     Here t is the label less its mean, and f, g and e are standard normal. All sensors share the
     informative factor D t + f and the nuisance factor g, while e is each sensor's own noise. So o
-    is the signal that a sensor has apart from the others, and a is its scale.
+    is the signal that a sensor has apart from the others, and a is its scale. A coefficient that
+    is an array has an entry for each sensor.
     """
 
-    D: float = 1.3
-    a: Floats | float = 1.2
-    b: Floats | float = 0.0
-    c: Floats | float = 0.0
-    o: Floats | float = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class FactorWorld(World):
-    """A simulated world. The docstring of `worlds` explains the settings."""
-
-    loadings: Callable[[int], Loadings] = field(repr=False)
     rows: int
     sensors: int = 40
     share: float = _USUAL_SHARE
@@ -51,6 +41,11 @@ class FactorWorld(World):
     raw: bool = False
     test_rows: int = 5000
     early_before: int | None = field(default=None, repr=False)
+    D: float = field(default=1.3, repr=False)
+    a: Floats | float = field(default=1.2, repr=False)
+    b: Floats | float = field(default=0.0, repr=False)
+    c: Floats | float = field(default=0.0, repr=False)
+    o: Floats | float = field(default=0.0, repr=False)
 
     def __post_init__(self) -> None:
         check_count("sensors", self.sensors)
@@ -83,10 +78,11 @@ class FactorWorld(World):
 
     def draw(self, seed: int = 0, replicate: int = 0) -> Draw:
         rng = generator(seed, replicate)
-        strengths = self._weights[:, 0] / self.loadings(self.sensors).D / self._weights[:, -1]
+        strengths = self._weights[:, 0] / self.D / self._weights[:, -1]
         noise = self.order_noise * rng.standard_normal(self.sensors)
         order = np.argsort(np.sort(-strengths) + noise, kind="stable")
-        names = self._names[order]
+        digits = len(str(self.sensors - 1))
+        names = pd.Index([f"s{j:0{digits}}" for j in order], dtype=object)
         stream, test = (
             self._sample(rng, rows, order, names) for rows in (self.rows, self.test_rows)
         )
@@ -98,17 +94,12 @@ class FactorWorld(World):
         return Draw(*stream, *test, columns, costs, ready_made=not self.raw)
 
     @cached_property
-    def _names(self) -> pd.Index:
-        digits = len(str(self.sensors - 1))
-        return pd.Index([f"s{j:0{digits}}" for j in range(self.sensors)], dtype=object)
-
-    @cached_property
     def _weights(self) -> Floats:
         """A row for each sensor: its weights on t, f, g, the correlated noise and e, and then a."""
-        D, a, b, c, o = (np.broadcast_to(v, self.sensors) for v in self.loadings(self.sensors))
+        a, b, c, o = (np.broadcast_to(v, self.sensors) for v in (self.a, self.b, self.c, self.o))
         rest = a * np.sqrt(1 - b**2 - c**2)
         shared, own = math.sqrt(self.correlation), math.sqrt(1 - self.correlation)
-        return np.column_stack([a * (b * D + o), a * b, a * c, rest * shared, rest * own, a])
+        return np.column_stack([a * (b * self.D + o), a * b, a * c, rest * shared, rest * own, a])
 
     def _sample(
         self, rng: np.random.Generator, rows: int, order: Ints, names: pd.Index

@@ -33,15 +33,15 @@ Examples
 (50, 2)
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from sensoradd._utils import Floats, listing, nearest
-from sensoradd.simulation._factors import FactorWorld, Loadings
-from sensoradd.simulation._table import from_table
+from sensoradd.simulation._factors import FactorWorld
+from sensoradd.simulation._replay import from_table
 from sensoradd.simulation._world import Draw, World
 
 __all__ = [
@@ -71,46 +71,56 @@ class _Settings(TypedDict, total=False):
 
 def screening(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate the shape of the published case: a dozen good sensors, then weak, then harmful."""
-    return _world(_screening, rows, {"sensors": 52, **settings})
+    world = _world(rows, {"sensors": 52, **settings})
+    b = _line(world.sensors, {0: 0.42, 10: 0.33, 16: 0.15, 34: 0, 51: -0.15})
+    return replace(world, D=1.5, b=b, c=_line(world.sensors, {0: 0, 12: 0.1, 51: 0.25}))
 
 
 def noisy_order(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate `screening` with a poor prior order: `order_noise` is 0.2."""
-    return _world(_screening, rows, {"sensors": 52, "order_noise": 0.2, **settings})
+    settings.setdefault("order_noise", 0.2)
+    return screening(rows, **settings)
 
 
 def copies(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate sensors that all read nearly the same thing: two or three are enough."""
-    return _world(_copies, rows, settings)
+    return replace(_world(rows, settings), b=0.92)
 
 
 def slow_gain(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate weak sensors that each add a little. A stop before half of them is early."""
-    world = _world(_slow_gain, rows, settings)
-    return replace(world, early_before=world.sensors // 2)
+    world = _world(rows, settings)
+    return replace(world, o=0.25, c=0.05, early_before=world.sensors // 2)
 
 
 def dominant(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate one strong sensor, followed by weak ones."""
-    return _world(_dominant, rows, settings)
+    world = _world(rows, settings)
+    first, b = np.arange(world.sensors) == 0, np.append(0, np.linspace(0.3, 0, world.sensors - 1))
+    return replace(world, D=0.8, a=np.where(first, 2, 1.2), b=b, o=2.0 * first)
 
 
 def duplicates_first(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate a false plateau: six duplicates, then six sensors that add signal, then noise."""
-    return _world(_duplicates_first, rows, settings)
+    world = _world(rows, settings)
+    six = np.arange(world.sensors) // 6
+    return replace(world, D=0.9, b=0.98 * (six == 0), o=0.65 * (six == 1))
 
 
 def late_gem(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate ever weaker sensors, with the best of all five eighths of the way down the list."""
-    return _world(_late_gem, rows, settings)
+    world = _world(rows, settings)
+    gem = np.arange(world.sensors) == world.sensors * 5 // 8
+    b = _line(world.sensors, {0: 0.7, 8: 0.3, 39: 0})
+    return replace(world, D=1, a=np.where(gem, 1.5, 1.2), b=b * ~gem, o=1.5 * gem)
 
 
 def noise(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate sensors that say nothing about the label."""
-    return _world(_noise, rows, settings)
+    return replace(_world(rows, settings), c=0.3)
 
 
-def _world(loadings: Callable[[int], Loadings], rows: int, settings: Any) -> FactorWorld:
+def _world(rows: int, settings: Any) -> FactorWorld:
     known = list(_Settings.__annotations__)
     for name in settings:
         if name not in known:
@@ -118,43 +128,9 @@ def _world(loadings: Callable[[int], Loadings], rows: int, settings: Any) -> Fac
                 f"A world has no setting {name!r}; it has {listing(known, 9)}."
                 f"{nearest(name, known)}"
             )
-    return FactorWorld(loadings, rows, **settings)
+    return FactorWorld(rows, **settings)
 
 
 def _line(sensors: int, points: dict[int, float]) -> Floats:
     """Join `points` with straight lines, and stretch them over the sensors."""
     return np.interp(np.linspace(0, max(points), sensors), list(points), list(points.values()))
-
-
-def _screening(sensors: int) -> Loadings:
-    b = _line(sensors, {0: 0.42, 10: 0.33, 16: 0.15, 34: 0, 51: -0.15})
-    return Loadings(D=1.5, b=b, c=_line(sensors, {0: 0, 12: 0.1, 51: 0.25}))
-
-
-def _copies(sensors: int) -> Loadings:
-    return Loadings(b=0.92)
-
-
-def _slow_gain(sensors: int) -> Loadings:
-    return Loadings(o=0.25, c=0.05)
-
-
-def _dominant(sensors: int) -> Loadings:
-    first = np.arange(sensors) == 0
-    b = np.append(0, np.linspace(0.3, 0, sensors - 1))
-    return Loadings(D=0.8, a=np.where(first, 2, 1.2), b=b, o=2.0 * first)
-
-
-def _duplicates_first(sensors: int) -> Loadings:
-    six = np.arange(sensors) // 6
-    return Loadings(D=0.9, b=0.98 * (six == 0), o=0.65 * (six == 1))
-
-
-def _late_gem(sensors: int) -> Loadings:
-    gem = np.arange(sensors) == sensors * 5 // 8
-    b = _line(sensors, {0: 0.7, 8: 0.3, 39: 0})
-    return Loadings(D=1, a=np.where(gem, 1.5, 1.2), b=b * ~gem, o=1.5 * gem)
-
-
-def _noise(sensors: int) -> Loadings:
-    return Loadings(c=0.3)

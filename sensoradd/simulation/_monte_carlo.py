@@ -1,22 +1,22 @@
 """`simulate`, which runs every stop rule on the same replicates of each world."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import pandas as pd
 
 from sensoradd import protocols
-from sensoradd._data import BOOLEAN
-from sensoradd._engine import Config, check_rule
+from sensoradd._data import BOOLEAN, Binary, Cells, Labels, plan_folds
+from sensoradd._engine import Config, Run, SubsetEvaluator, Table, Votes, check_rule, evaluator_of
 from sensoradd._utils import brief, check_count, check_flag, check_number
 from sensoradd._utils.parallel import check_jobs, run_jobs
 from sensoradd.protocols import Rule
-from sensoradd.rules import Never
-from sensoradd.simulation._replicate import Replicate, find_stop
-from sensoradd.simulation._summary import Simulation
-from sensoradd.simulation._table import TableWorld
+from sensoradd.rules import Never, refusal, verdict
+from sensoradd.simulation._replay import TableWorld
+from sensoradd.simulation._runs import Simulation
 from sensoradd.simulation._world import World
 from sensoradd.trace import Trace
 
@@ -122,20 +122,49 @@ def stopping_step(rule: Rule, curve: Iterable[float]) -> int | None:
         if score == score:  # NaN is a step that could not be judged.
             check_number(f"curve[{step}]", score)
     trace = Trace(tuple(map(float, scores)))
-    acquired, reason = find_stop(rule, lambda steps: [trace.head(steps)], [1.0] * len(trace))
+    acquired, reason = _find_stop(rule, lambda steps: [trace.head(steps)], [1.0] * len(trace))
     return acquired if reason else None
 
 
 def _replicate(
     name: str, world: World, rules: Mapping[str, Rule], config: Config, replicate: int
 ) -> list[tuple[Any, ...]]:
-    """Return one row of `Simulation.runs` for each rule."""
+    """Return one row of `Simulation.runs` for each rule.
+
+    The rules share one run of the controller's own engine, which goes only as far as they ask.
+    """
     draw = world.draw(config.seed, replicate)
-    run = Replicate(draw, config)
-    hindsight, outcome = run.hindsight(), cache(run.outcome)
+    drawn = BOOLEAN if isinstance(config.task, Binary) else config.task
+    labels = replace(Labels.read(draw.y, groups=draw.groups, task=drawn), task=config.task)
+    test = evaluator_of("pem", Labels.read(draw.y_test, task=drawn).target)
+    sources = list(Table(labels, draw.sensors).sources(config))
+    folds = plan_folds(config.validation, labels.target)
+    runs = [Run.on(replace(config, candidates=len(sources)), folds)]
+
+    def traces(acquired: int) -> list[Trace]:
+        for source in sources[len(runs) - 1 : acquired]:
+            runs.append(runs[-1].add(source))
+        return runs[acquired].affordable.traces(runs[acquired].trace)
+
+    @cache
+    def outcome(acquired: int) -> tuple[int, float]:
+        """Return how many sensors are kept after a stop at `acquired`, and their test PEM."""
+        model = SubsetEvaluator(runs[acquired]).deploy()
+        new = model.read(draw.X_test)
+        return len(model.sensors), test.score(model.predict(new.readings, new.rows))
+
+    # The hindsight is the test PEM of the plain mean of the first 1, 2, ... sensors.
+    votes, hindsight = Votes.empty(test.neutral.shape), []
+    for source in sources:
+        cells = Cells.of(source.name, draw.X_test[draw.columns[source.name]])
+        readings = cells.conform(source.readings.schema)
+        log_ratios = source.train(folds).log_ratios(readings)
+        votes = votes.add(source.as_evidence(readings, log_ratios, folds).probabilities)
+        hindsight.append(test.score(votes.mean(folds.share)))
+
     best, rows = max(hindsight), []
     for rule_name, rule in rules.items():
-        acquired, reason = find_stop(rule, run.traces, draw.costs)
+        acquired, reason = _find_stop(rule, traces, draw.costs)
         kept, pem = outcome(acquired)
         if world.early_before is None:
             early = best - max(hindsight[:acquired], default=0) > _EARLY_GAP
@@ -146,6 +175,18 @@ def _replicate(
             (name, rule_name, replicate, best - pem, acquired, kept, reason, cost, pem, early)
         )
     return rows
+
+
+def _find_stop(
+    rule: Rule, traces: Callable[[int], list[Trace]], costs: Sequence[float]
+) -> tuple[int, str | None]:
+    """Return how many sensors a rule buys, and why it stops, given the `traces` after so many."""
+    for acquired, cost in enumerate(costs):
+        if reason := refusal(rule, traces(acquired)[0], cost):
+            return acquired, reason
+        if reason := verdict(rule, *traces(acquired + 1)):
+            return acquired + 1, reason
+    return len(costs), None
 
 
 def _check_names(what: str, named: Any, example: str) -> None:
