@@ -5,12 +5,7 @@ axes.
 """
 
 from sensoradd.report._page import save
-from sensoradd.report._plots import (
-    plot_frontier,
-    plot_qrecall,
-    plot_regret,
-    plot_steps,
-)
+from sensoradd.report._plots import plot_frontier, plot_qrecall, plot_regret, plot_steps
 from sensoradd.report._timeline import plot_timeline
 
 __all__ = ["plot_frontier", "plot_qrecall", "plot_regret", "plot_steps", "plot_timeline", "save"]

@@ -11,15 +11,9 @@ from sensoradd._archive import PathLike, check_output, write_output
 from sensoradd._engine import Cascade, OperatingPoint
 from sensoradd.baselines import explain
 from sensoradd.baselines._explain import kept_sensors
-from sensoradd.report import _alarm, _words
+from sensoradd.report import _mistakes, _words
 from sensoradd.report._canvas import SIZE, require
-from sensoradd.report._confusion import confusion
-from sensoradd.report._plots import (
-    plot_frontier,
-    plot_predictions,
-    plot_qrecall,
-    plot_steps,
-)
+from sensoradd.report._plots import plot_frontier, plot_predictions, plot_qrecall, plot_steps
 from sensoradd.report._timeline import plot_timeline
 from sensoradd.result import Result, outcome_of
 
@@ -59,7 +53,7 @@ def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | No
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     live, do_not_buy = _words.is_live(result), _words.is_do_not_buy(result)
     explained = not (live or do_not_buy) and len(result.sensors) <= _MOST_EXPLAINED
-    outcome, about_alarm = outcome_of(result), _alarm.describe(result, alarm)
+    outcome, about_alarm = outcome_of(result), _mistakes.describe(result, alarm)
     why = _why(result) if explained else {"kept": None, "why": None}
     page = template.render(
         alarm=about_alarm,
@@ -70,7 +64,7 @@ def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | No
         findings=_words.findings(result, about_alarm.findings, why["kept"]),
         measure=_words.measure_name(result),
         **why,
-        confusion=confusion(result),
+        confusion=_mistakes.confusion(result),
         alone=[] if outcome is None else outcome.alone,
         doubtful=[] if do_not_buy else _words.doubtful(result),
         shared=outcome is not None and any(source.shared for source in outcome.run.sources),

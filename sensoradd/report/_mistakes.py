@@ -1,16 +1,21 @@
-"""What an alarm gets wrong in 1,000 rows, and what its cascade saves, laid out for the page."""
+"""What a result gets wrong, laid out for the page: an alarm's errors, or a confusion matrix."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sensoradd._engine import ON_AVERAGE, Aim, Alarm, Cascade, OperatingPoint
 from sensoradd._utils import brief
 from sensoradd.estimate import Estimate
 from sensoradd.report._words import amount, is_do_not_buy, percent, task_name
-from sensoradd.result import Result, outcome_of
+from sensoradd.result import Result, has_several_classes, outcome_of
 
 _SENSITIVITIES = (0.8, 0.9, 0.95, 0.99)
 """The page shows what it would take to catch these shares of the positives."""
+
+_MOST_COLUMNS = 10
+"""With more classes, the page names each one's commonest confusion instead of showing them all."""
 
 
 class Setting(NamedTuple):
@@ -71,6 +76,33 @@ def describe(result: Result, given: OperatingPoint | Cascade | None) -> Descript
         return Description(findings, settings, [])
     findings["Reading only what matters"] = _cascade(model)
     return Description(findings, settings, model.stages.to_dict("records"))
+
+
+def confusion(result: Result) -> dict[str, Any] | None:
+    """Return the confusion matrix's `columns` and `rows`, for a result of several classes.
+
+    Each row has a class's figures and the `shares` of its rows that were predicted as each class.
+    Its `rival` is the class that it was most often mistaken for, and `lost` is that share.
+    """
+    from sklearn.metrics import confusion_matrix
+
+    outcome, figures = outcome_of(result), result.per_class
+    if outcome is None or figures is None or not (has_several_classes(result) and result.sensors):
+        return None
+    y, _, task, weights = outcome.run.evaluator.target
+    names, guesses = list(map(str, task.classes)), task.decide(outcome.probabilities)
+    shares = confusion_matrix(
+        y, guesses, labels=np.arange(len(names)), sample_weight=weights, normalize="true"
+    )
+    mistakes = shares - np.diag(np.diag(shares))
+    columns = names if len(names) <= _MOST_COLUMNS else []
+    rows = [
+        row
+        | {"name": names[k], "shares": shares[k, : len(columns)].tolist()}
+        | {"rival": names[mistakes[k].argmax()], "lost": mistakes[k].max()}
+        for k, row in enumerate(figures.to_dict("records"))
+    ]
+    return {"columns": columns, "rows": rows}
 
 
 def _in_a_thousand(point: OperatingPoint, setting: Setting, chosen: bool) -> str:
