@@ -208,6 +208,7 @@ def with_a_leaf_of_no_column(fuser):
         (LIVE, "active.sensors", lambda sensors: sensors[::-1]),
         (LIVE, "active.rows", lambda rows: rows + 1000),
         (LIVE, "buffer.rows", lambda _: 0),
+        (LIVE, "buffer.pending", lambda rows: [row | {"score": np.nan} for row in rows]),
         (LIVE, "fusion.moments.sums", lambda sums: sums * np.nan),
         (ADAPTIVE, "budget.readings", lambda counts: [2 * count for count in counts]),
         (ADAPTIVE, "kept", lambda _: (3,)),

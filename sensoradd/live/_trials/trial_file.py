@@ -1,5 +1,6 @@
 """The file of a `LiveController`, as docs/live-format.md describes it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,7 @@ def _shape_conditions(state: TrialState) -> Conditions:
         spare = len(row.values) - sum(shared)  # The cells of a sensor since switched off.
         yield "row", spare == 0 if len(shared) == len(row.serials) else spare > 0
         yield "row", row.values.ndim == 1 and row.log_ratios.shape == (len(row.serials),)
+        yield "row", not math.isnan(row.score)
     fusions = [state.fusion, candidate.fusion] if candidate else [state.fusion]
     for size, own in enumerate(fusions, len(widths) - bool(candidate)):
         yield "fusion", _has_width(own.moments, size)
