@@ -22,10 +22,10 @@ if TYPE_CHECKING:  # For type checkers and editors, which cannot follow `__getat
     from sensoradd import selection as selection
     from sensoradd import storage as storage
     from sensoradd import validation as validation
-    from sensoradd._engine.alarm import OperatingPoint as OperatingPoint
-    from sensoradd._engine.deployed import Cascade as Cascade
-    from sensoradd._engine.deployed import FusedModel as FusedModel
-    from sensoradd._engine.deployed import load_model as load_model
+    from sensoradd._alarm import OperatingPoint as OperatingPoint
+    from sensoradd._deploy import Cascade as Cascade
+    from sensoradd._deploy import FusedModel as FusedModel
+    from sensoradd._deploy import load_model as load_model
     from sensoradd._utils.warnings import SensorWarning as SensorWarning
     from sensoradd.controller import Controller as Controller
     from sensoradd.estimate import Estimate as Estimate
@@ -49,8 +49,8 @@ __version__ = "0.1.0"
 
 # Each name loads on first use, so that a program pays only for the parts that it uses.
 _HOMES = {
-    "_engine.alarm": ["OperatingPoint"],
-    "_engine.deployed": ["Cascade", "FusedModel", "load_model"],
+    "_alarm": ["OperatingPoint"],
+    "_deploy": ["Cascade", "FusedModel", "load_model"],
     "_utils.warnings": ["SensorWarning"],
     "controller": ["Controller"],
     "estimate": ["Estimate"],

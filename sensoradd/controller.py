@@ -1,7 +1,8 @@
 """Add sensors one at a time, and learn when to stop."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import pandas as pd
 from sensoradd import protocols
 from sensoradd._archive import PathLike
 from sensoradd._data import Labels, Prices, typed_frame
-from sensoradd._engine import Config, GivenOrder, Outcome, Run, Source, Step, step_until_stop
+from sensoradd._search import Config, GivenOrder, Outcome, Run, Source, Step
 from sensoradd._utils import Lock, SensorWarning, brief, emit, listing, synchronized
 from sensoradd.result import Result, result_of
 from sensoradd.sensor import Sensor
@@ -158,27 +159,12 @@ class Controller:
         A sensor that a `rules.Budget` refuses is not acquired, and its function is not called. The
         step is then a stop, with the score unchanged.
         """
-        if not isinstance(new_sensor, Sensor):
-            got = brief(new_sensor)
-            raise TypeError(f"Expected a Sensor, got {got}. Use Sensor(name, readings).")
-        if new_sensor.name in self.acquired:
-            raise ValueError(f"Sensor {new_sensor.name!r} was already acquired. Use another name.")
-        if self._run.refusal(new_sensor.cost):
-            self._run = self._run.step(new_sensor)
-            logger.info("Sensor %r refused: %s", new_sensor.name, self._run.reason)
-            return self._run.last
-        source = self._acquire(new_sensor)
-        try:
-            run = self._run.step(source)
-            emit(warning for warning in run.warnings if warning not in self._run.warnings)
-        except BaseException as error:
-            if callable(new_sensor.data):
-                vars(error)["readings"] = typed_frame(source.readings).set_axis(self._labels.ids)
-            raise
-        self._run = run
-        self._purchases.release(source.name)
-        logger.info("%s", run.last)
-        return run.last
+        self._check_new(new_sensor)
+        if reason := self._run.refusal(new_sensor.cost):
+            return self._report(self._run.refusing(new_sensor.name, reason))
+        with self._readings_of(new_sensor) as source:
+            run = self._run.checked(source)
+            return self._report(run.add(source))
 
     def run(self, sensors: Iterable[Sensor]) -> Result:
         """Step through `sensors` until the rule says stop, and return the result.
@@ -192,7 +178,9 @@ class Controller:
             }
             self._prices(*prices.values())
             self._offered |= prices
-        step_until_stop(self._run.last, sensors, lambda _, sensor: self.step(sensor))
+        for sensor in sensors:
+            if self.step(sensor).stop:
+                break
         with self._lock.held:
             self._run = self._run.ended()
         return self.result()
@@ -224,13 +212,34 @@ class Controller:
         met: list[Sensor | Source] = [*self._offered.values(), *more, *self._run.sources]
         return Prices({sensor.name: sensor for sensor in met}.values())
 
-    def _acquire(self, sensor: Sensor) -> Source:
-        """Get a sensor's readings, paying only if they were not bought before."""
+    def _check_new(self, sensor: Sensor) -> None:
+        if not isinstance(sensor, Sensor):
+            raise TypeError(f"Expected a Sensor, got {brief(sensor)}. Use Sensor(name, readings).")
+        if sensor.name in self.acquired:
+            raise ValueError(f"Sensor {sensor.name!r} was already acquired. Use another name.")
+
+    @contextmanager
+    def _readings_of(self, sensor: Sensor) -> Iterator[Source]:
+        """Get a sensor's readings, paying only once. If the step fails, its error holds them."""
         learner = self._run.config.learner_for(sensor)  # First, so that a bad model costs nothing.
         self._prices(sensor)
         got = self._purchases.get(sensor)
         rows = got.readings, got.ids, got.places
-        return Source.of(sensor, learner, *rows, self._run.sources, got.warnings)
+        source = Source.of(sensor, learner, *rows, self._run.sources, got.warnings)
+        try:
+            yield source
+        except BaseException as error:
+            if callable(sensor.data):
+                vars(error)["readings"] = typed_frame(source.readings).set_axis(self._labels.ids)
+            raise
+        self._purchases.release(source.name)
+
+    def _report(self, run: Run) -> Step:
+        """Raise a run's new warnings and, unless those are errors, make it the controller's."""
+        emit(warning for warning in run.warnings if warning not in self._run.warnings)
+        self._run = run
+        logger.info("%s", run.last)
+        return run.last
 
     def _unused_readings(self) -> list[SensorWarning]:
         """Warn of the sensors that were bought, and are not in the run."""

@@ -1,6 +1,7 @@
 """The controller as scikit-learn estimators and selectors, and the measures as scorers."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -11,12 +12,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import make_scorer
 from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sensoradd._data import (
     BOOLEAN,
     FEWEST_OF_A_CLASS,
+    Response,
     Timeline,
     Timing,
     as_pandas,
@@ -24,8 +27,9 @@ from sensoradd._data import (
     index_of,
     is_frame,
 )
-from sensoradd._engine import MEASURES, Table, check_measure
-from sensoradd._utils import Bools, Floats, SensorWarning, brief, emit, listing, plain
+from sensoradd._search import SensorTable
+from sensoradd._utils import Bools, Floats, SensorWarning, brief, emit, listing, plain, rarer_count
+from sensoradd.measures._tasks import MEASURES, check_measure, evaluator_of
 from sensoradd.protocols import Measure
 from sensoradd.result import result_of
 
@@ -109,7 +113,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         if isinstance(columns, Mapping):
             columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
         options = ("order", "required", "cost", "keep_cost")
-        offer = Table.of(
+        offer = SensorTable.of(
             table,
             y,
             columns,
@@ -310,6 +314,8 @@ class SensorRegressor(RegressorMixin, _SensorSearch):
 def scorer(measure: str | Measure = "pem", *, pos_label: Any = None) -> Callable[..., float]:
     """Return a measure as scikit-learn's `scoring` argument, for any binary classifier.
 
+    It counts rows by their `sample_weight`, if it is given any.
+
     Parameters
     ----------
     measure
@@ -325,26 +331,43 @@ def scorer(measure: str | Measure = "pem", *, pos_label: Any = None) -> Callable
     >>> scorer("pem")(LogisticRegression().fit(X, y), X, y)
     0.5
     """
-    checked = check_measure(measure, BOOLEAN)
-    return partial(_score, MEASURES[checked] if isinstance(checked, str) else checked, pos_label)
+    return _Scorer(check_measure(measure, BOOLEAN), pos_label)
 
 
-def _score(measure: Measure, pos_label: Any, estimator: Any, X: Any, y: Any) -> float:
-    if len(classes := getattr(estimator, "classes_", ())) > 2:
-        raise ValueError(
-            f"scorer serves binary labels only, but there are {len(classes)} classes. Use one of "
-            "scikit-learn's, such as scoring='roc_auc_ovr'."
+@dataclass(frozen=True)
+class _Scorer:
+    """Unlike what `make_scorer` gives, it finds the positive class in each estimator."""
+
+    measure: Measure | str
+    pos_label: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        if len(classes := estimator.classes_) > 2:
+            raise ValueError(
+                f"scorer serves binary labels only, but there are {len(classes)} classes. Use one "
+                "of scikit-learn's, such as scoring='roc_auc_ovr'."
+            )
+        parts = [self, estimator, *estimator.get_params().values()]
+        labels = (part.pos_label for part in parts if isinstance(part, _Scorer | SensorSelector))
+        score = make_scorer(
+            partial(self._measured, sample_weight),
+            response_method=("decision_function", "predict_proba"),
+            pos_label=next((label for label in labels if label is not None), classes[1]),
         )
-    if pos_label is None:
-        parts = [estimator, *estimator.get_params().values()]
-        labels = (part.pos_label for part in parts if isinstance(part, SensorSelector))
-        pos_label = next((label for label in labels if label is not None), estimator.classes_[1])
-    score = make_scorer(
-        lambda y, scores, pos_label: measure(as_vector("y", y) == pos_label, scores),
-        response_method=("decision_function", "predict_proba"),
-        pos_label=pos_label,
-    )
-    return float(score(estimator, X, y))
+        return float(score(estimator, X, y))
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for the weights, where scikit-learn routes them."""
+        request = MetadataRequest(owner="scorer")
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _measured(self, weights: Any, y: Any, scores: Floats, pos_label: Any) -> float:
+        positive, measure = as_vector("y", y) == pos_label, self.measure
+        if weights is None or not rarer_count(positive):
+            return (MEASURES[measure] if isinstance(measure, str) else measure)(positive, scores)
+        rows = Response(positive, weights=np.asarray(weights, dtype=float))
+        return evaluator_of(measure, rows.take(rows.counted)).score(scores[rows.counted])
 
 
 def _labels(table: pd.DataFrame, given: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sensoradd._data import FEWEST_OF_A_CLASS
-from sensoradd._engine import Table
+from sensoradd._search import SensorTable
 
 __all__ = ["prior_order"]
 
@@ -43,7 +43,7 @@ def prior_order(
     ['level', 'noise']
     """
     fewest = FEWEST_OF_A_CLASS if task is None else 1
-    table = Table.of(
+    table = SensorTable.of(
         frame,
         y,
         sensors,

@@ -10,25 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sensoradd._alarm import Aim, Alarm, OperatingPoint
 from sensoradd._data import Binary, Labels, in_blocks
-from sensoradd._engine import (
-    Aim,
-    Alarm,
-    Cascade,
-    FusedModel,
-    OperatingPoint,
-    Outcome,
-    Predictor,
-    Step,
-    Usage,
-    check_names,
-    evaluator_of,
-    per_class,
-)
-from sensoradd._engine.nested import Nested
+from sensoradd._deploy import Cascade, FusedModel, Predictor
+from sensoradd._search import Outcome, Step, check_names
+from sensoradd._search.nested import Nested
+from sensoradd._usage import Usage
 from sensoradd._utils import SensorWarning, check_number, emit, listing, plain, printable
 from sensoradd.estimate import Estimate
 from sensoradd.measures._interval import interval
+from sensoradd.measures._tasks import evaluator_of, per_class
 from sensoradd.protocols import Measure
 
 __all__ = ["Result", "Step"]

@@ -21,7 +21,7 @@ from sensoradd import (
     rules,
     selection,
 )
-from sensoradd._engine.alarm.bands import BackwardInduction, regrets
+from sensoradd._alarm.bands import BackwardInduction, regrets
 from tests.planted import planted
 
 SHIFTS, COSTS = {"lab": 1.8, "scan": 1.5, "strip": 1.7}, {"lab": 10, "scan": 30, "strip": 1}

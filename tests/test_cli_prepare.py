@@ -147,7 +147,7 @@ def test_run_needs_no_options_to_validate_as_the_library_does(units, out):
     result = json.loads(done.stdout)
     assert result["score"] == pytest.approx(expected.score)
     assert result["estimate"]["low"] == pytest.approx(expected.estimate.low)
-    assert ("'unit': 4 groups" if units > 1 else "blocks of time") in done.stderr
+    assert ("count 4 groups" if units > 1 else "blocks of time") in done.stderr
 
 
 def test_predict_names_units_and_times_and_checks_the_window():

@@ -12,7 +12,7 @@ from sklearn.model_selection import (
 )
 
 from sensoradd import Controller, Sensor, SensorWarning, measures, selection
-from sensoradd._engine import nested
+from sensoradd._search import nested
 from sensoradd._utils.arrays import expit
 from sensoradd.fusion import Mean, Stack
 from sensoradd.rules import Never

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -203,6 +204,21 @@ def test_scorers_agree_with_scikit_learn(X, y, model):
     np.testing.assert_allclose(scores(hit_rate, words), scores("average_precision"), atol=1e-4)
     expected = measures.average_qrecall(y, model.fit(X, y).decision_function(X))
     assert scorer("average_qrecall")(model, X, y) == expected
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_scorer_counts_rows_by_their_weights(X, y, routing):
+    weights = np.random.default_rng(0).choice([0, 1, 50.0], ROWS)
+    with config_context(enable_metadata_routing=routing):
+        model, auc = LogisticRegression(), get_scorer("roc_auc")
+        if routing:
+            model.set_fit_request(sample_weight=True)
+            auc.set_score_request(sample_weight=True)
+        ours, theirs = (
+            GridSearchCV(model, {"C": [1]}, scoring=scoring, cv=3).fit(X, y, sample_weight=weights)
+            for scoring in (scorer("pem"), auc)
+        )
+    assert ours.best_score_ == pytest.approx(2 * theirs.best_score_ - 1)
 
 
 def test_a_scorer_takes_the_selectors_positive_class(X, y):

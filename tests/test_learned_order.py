@@ -4,7 +4,7 @@ import pytest
 
 from sensoradd import Sensor, SensorSelector, prior_order, rules
 from sensoradd._data import Labels
-from sensoradd._engine import Table
+from sensoradd._search import SensorTable
 from sensoradd.fusion import Stack
 
 
@@ -51,7 +51,7 @@ def test_a_score_that_points_the_wrong_way_comes_last():
     sources = [
         Sensor.from_probabilities(name, p) for name, p in zip(odds, probabilities.T, strict=True)
     ]
-    result = Table(Labels.read(y), sources).search()
+    result = SensorTable(Labels.read(y), sources).search()
     assert [source.name for source in result.run.sources] == ["useful", "harmful"]
 
 

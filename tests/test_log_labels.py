@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sensoradd import Controller, Sensor, SensorSelector, fusion, logs, split_sensors
-from sensoradd._data import Labels
+from sensoradd.validation import CrossFit
 from tests.planted import codes, planted_logs
 
 GRID = pd.MultiIndex.from_product([["c", "a", "b"], range(95, -5, -5)], names=["unit", "time"])
@@ -71,6 +71,26 @@ def test_autocorrelated_noise_is_never_kept(units, failures, seed):
     assert result.estimate is None or result.estimate.low <= 0
 
 
+def least_gap(y, **options):
+    """Return the least time between a row that a fusion scores and one that it has learned."""
+    gaps = []
+
+    class Spy:
+        def fit(self, panel, y):
+            self.times = np.unique(panel.members[0].readings.values)
+            return self
+
+        def predict(self, panel):
+            times = np.unique(panel.members[0].readings.values)
+            gaps.append(np.abs(times[:, None] - self.times).min())
+            return panel.probabilities[:, 0]
+
+    controller = Controller(y, fusion=Spy(), **options)
+    controller.step(Sensor("clock", y.index.get_level_values("time").to_numpy()))
+    assert len(controller.ranking) == len(y)
+    return min(gaps)
+
+
 def plant(units, seed):
     """Return units that share their weather and, within a few rows, their failures."""
     log, trips = planted_logs(seed=seed, failures=10, ticks=2400)
@@ -86,9 +106,7 @@ def plant(units, seed):
 @pytest.mark.parametrize("units", [2, 6])
 def test_units_that_fail_together_are_held_out_by_time(units):
     X, y = plant(units, seed=units)
-    times = y.index.get_level_values("time").to_numpy()
-    for train, test in Labels.read(y).splits:
-        assert np.abs(np.unique(times[train])[:, None] - np.unique(times[test])).min() > 60 + 48
+    assert least_gap(y) > 60 + 48
     assert "no_signal" in codes(Controller(y).run(split_sensors(X)))
 
 
@@ -98,8 +116,8 @@ def test_units_that_each_wear_out_are_held_out_whole(horizon):
     rows = [(unit, cycle) for unit, life in lives.time.items() for cycle in range(life)]
     X = pd.DataFrame(index=pd.MultiIndex.from_tuples(rows, names=["unit", "time"]))
     y = logs.label(X, lives.assign(unit=lives.index), horizon=horizon)
-    labels = Labels.read(y, task="binary" if horizon else "regression")
-    assert (labels.splits, labels.groups.max()) == (None, 19)
+    result = Controller(y, task="binary" if horizon else "regression").result()
+    assert result.validation == "5 folds of whole groups; errors count 20 groups"
 
 
 def test_a_drift_does_not_pass_for_the_time_to_failure():
@@ -116,14 +134,10 @@ def test_a_planted_sign_of_failure_is_found(units):
 
 def test_many_units_are_groups_and_one_is_cut_into_blocks_with_a_gap():
     y = table(units=40)[1]  # Each log is short, and only those that fail have their last rows.
-    labels = Labels.read(y)
-    assert labels.groups.tolist() == pd.factorize(y.index.get_level_values("unit"))[0].tolist()
+    assert Controller(y).result().validation.endswith("errors count 40 groups")
     y = table()[1].sample(frac=1, random_state=0)
-    labels, times = Labels.read(y), y.index.get_level_values("time").to_numpy()
-    assert sorted(np.concatenate([test for _, test in labels.splits])) == list(range(len(y)))
-    for train, test in labels.splits:
-        assert np.abs(times[train, None] - times[test]).min() > 60 + 48
-    assert Labels.read(y, groups=times // 1000).splits is None
+    assert min(least_gap(y), least_gap(y, validation=CrossFit(8))) > 60 + 48
+    assert least_gap(y, groups=y.index.get_level_values("time") // 1000) == 6
 
 
 def test_a_selector_validates_as_a_controller_does():

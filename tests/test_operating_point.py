@@ -9,9 +9,9 @@ from scipy import stats
 from sklearn.metrics import precision_score, recall_score, roc_curve
 
 from sensoradd import Controller, LiveController, Sensor, fusion, load_model, selection
-from sensoradd._data import Target
-from sensoradd._engine.alarm.aims import Aim
-from sensoradd._engine.alarm.rates import Rates
+from sensoradd._alarm.aims import Aim
+from sensoradd._alarm.rates import Rates
+from sensoradd._data import Response
 from tests.planted import planted, planted_target, run_all
 
 FRAME, Y = planted(500)
@@ -160,7 +160,7 @@ def test_a_promise_holds_in_nine_studies_of_ten_however_alike_the_rows_of_a_grou
             + shared**0.5 * rng.normal(size=120)[groups]
             + (1 - shared) ** 0.5 * rng.normal(size=960)
         )
-        rates = Rates(Target(y, groups), stats.norm.cdf(scores))
+        rates = Rates(Response(y, groups), stats.norm.cdf(scores))
         threshold = Aim(sensitivity=0.85, confidence=0.9).threshold(rates)
         kept.append(stats.norm.sf(stats.norm.ppf(threshold), 1) >= 0.85)
     assert 0.88 <= np.mean(kept) < 0.99

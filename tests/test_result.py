@@ -219,3 +219,12 @@ def test_ready_made_probabilities_pass_through_mean_and_are_checked():
     assert_allclose(model.predict_proba({"s": [0, 0.3, 1]})[:, 1], [0, 0.3, 1])
     with pytest.raises(ValueError, match="not a probability"):
         model.predict_proba({"s": [3]})
+
+
+def test_a_name_cannot_steer_the_terminal():
+    y = np.arange(100) % 2
+    result = Controller(y).run(
+        [Sensor("heat\x1b[2J\nKeep", np.random.default_rng(0).normal(2 * y))]
+    )
+    for text in (str(result), repr(result)):
+        assert r"heat\x1b[2J\nKeep" in text

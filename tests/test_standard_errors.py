@@ -158,4 +158,4 @@ def test_a_measure_that_fails_on_a_resample_is_refused():
     y, scores, _ = two_rankings(50)
     scores = scores + np.arange(50) * 1e-6
     with pytest.raises(ValueError, match="returned nan"):
-        stderr(lambda y, s: np.nan if 25 < len(set(s)) < 45 else pem(y, s), y, scores)
+        stderr(lambda y, s: np.nan if 2 < len(set(s)) < 50 else pem(y, s) ** 3, y, scores)

@@ -8,7 +8,7 @@ from itertools import zip_longest
 import numpy as np
 import scipy
 
-from sensoradd._data import Contrast, Readings, Schema, Target, looks_numeric
+from sensoradd._data import Contrast, Readings, Response, Schema, looks_numeric
 from sensoradd._utils import (
     EPSILON,
     Bools,
@@ -60,7 +60,7 @@ _MOST_CODES = 3
 """Codes at one end of a column, as when -999 is a gap and -9999 a fault."""
 
 
-def sensor_warnings(name: str, readings: Readings, target: Target) -> Iterator[SensorWarning]:
+def sensor_warnings(name: str, readings: Readings, target: Response) -> Iterator[SensorWarning]:
     """Yield the warnings about one sensor's readings."""
     owner = f"Sensor {name!r}"
     if not readings.varies:

@@ -36,7 +36,7 @@ from sensoradd._data.task import (
     LeastSquares,
     Multiclass,
     Regression,
-    Target,
+    Response,
     Task,
 )
 from sensoradd._data.timing import Timeline, Timing, has_zone, window_of

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from sensoradd._data.task import Target
+from sensoradd._data.task import Response
 from sensoradd._utils import Floats, expit, logit, subsample
 
 LINEAR_LOG_ODDS = 12.0
@@ -39,7 +39,7 @@ class Calibration:
     intercept: float
 
     @classmethod
-    def fit(cls, scores: Floats, target: Target) -> "Calibration":
+    def fit(cls, scores: Floats, target: Response) -> "Calibration":
         """Fit on validated scores, with Platt's smoothed labels in case they separate."""
         rows = subsample(target.y, _MOST_ROWS)
         scores, target = scores[rows], target.take(rows)
@@ -90,7 +90,7 @@ class Softmax:
     slope: float
 
     @classmethod
-    def fit(cls, rough: Floats, prior: Any, target: Target) -> "Softmax":
+    def fit(cls, rough: Floats, prior: Any, target: Response) -> "Softmax":
         """Fit on validated predictions, by the likelihood."""
         rows = subsample(target.y, _MOST_ROWS // len(prior))
         terms, target = _terms(rough[rows], prior), target.take(rows)

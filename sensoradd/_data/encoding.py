@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data.frames import as_vector, refuse_gaps
-from sensoradd._data.task import Binary, Multiclass, Regression, Target, Task
+from sensoradd._data.task import Binary, Multiclass, Regression, Response, Task
 from sensoradd._utils import (
     MAX_CLASSES,
     MAX_MAGNITUDE,
@@ -87,7 +87,7 @@ def as_binary(y: Any, pos_label: Any = None) -> Bools:
     return np.asarray(labels == pos_label, dtype=bool)
 
 
-def with_weights(target: Target, given: Any) -> Target:
+def with_weights(target: Response, given: Any) -> Response:
     """Check the caller's weights and scale them to a mean of 1. Equal ones are the same as none."""
     weights = _numbers("weights", given)
     if (weights < 0).any():
@@ -114,7 +114,7 @@ def with_weights(target: Target, given: Any) -> Target:
     return target._replace(task=replace(task, worth=tuple(worth.tolist())), weights=weights)
 
 
-def without_weightless(target: Target, given: Encoded) -> Target:
+def without_weightless(target: Response, given: Encoded) -> Response:
     """Read a quantity again, from only the `given` labels that have weight.
 
     Labels of weight 0 must not set the scale, nor what counts as a gross error. Each is replaced by
@@ -128,7 +128,7 @@ def without_weightless(target: Target, given: Encoded) -> Target:
     return target._replace(y=y, task=replace(task, worth=target.task.worth))
 
 
-def check_classes(target: Target, fewest: int) -> None:
+def check_classes(target: Response, fewest: int) -> None:
     """Raise if one of several classes has under `fewest` rows, or lies in one group."""
     y, groups, task, _ = target.take(target.counted)
     if not isinstance(task, Multiclass):

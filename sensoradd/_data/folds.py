@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sensoradd._data.task import BOOLEAN, Target, Task
+from sensoradd._data.task import BOOLEAN, Response, Task
 from sensoradd._utils import Bools, Encoded, Floats, Ints, Rows, fill, rarer_count
 
 _SMALL_FOLD_ROWS = 10
@@ -70,12 +70,12 @@ class Folds:
         object.__setattr__(self, "splits", splits)
 
     @property
-    def target(self) -> Target:
+    def target(self) -> Response:
         """The encoded labels of all rows, with their groups and weights."""
-        return Target(self.y, self.groups, self.task, self.weights)
+        return Response(self.y, self.groups, self.task, self.weights)
 
     @property
-    def clustered(self) -> Target:
+    def clustered(self) -> Response:
         """`target` as standard errors see it, with any blocks of time as its groups."""
         return self.target if self.blocks is None else self.target._replace(groups=self.blocks)
 
@@ -236,7 +236,7 @@ class Layout:
         self._members = members.reshape(-1, len(starts))
 
 
-def plan_folds(validation: Any, target: Target) -> Folds:
+def plan_folds(validation: Any, target: Response) -> Folds:
     """Return the folds that `validation` plans for `target`. They omit rows of weight 0."""
     strata, rows = target.task.strata(target.y), target.counted
     if len(rows) < len(strata) and getattr(validation, "_names_no_rows", False):

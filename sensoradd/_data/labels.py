@@ -15,11 +15,10 @@ from sensoradd._data.encoding import (
     with_weights,
     without_weightless,
 )
-from sensoradd._data.folds import Split
 from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
 from sensoradd._data.serial import Memory
-from sensoradd._data.task import BOOLEAN, Target, Task
-from sensoradd._data.timing import Timeline, Timing
+from sensoradd._data.task import BOOLEAN, Response, Task
+from sensoradd._data.timing import Periods, Timeline, Timing
 from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing
 
 
@@ -29,7 +28,7 @@ class Labels:
 
     `group_ids` holds the row ids that the groups came with. `given` holds classes or numbers as
     they came. Labels from logs get their groups from their units and times, unless the caller gave
-    any; if those are blocks of time, `splits` keep a gap between training and test. `order` puts
+    any; if those are blocks of time, `periods` keep a gap between training and test. `order` puts
     the rows of a single record back in order of time, if they are not.
     """
 
@@ -40,7 +39,7 @@ class Labels:
     group_ids: pd.Index | None = None
     weights: Floats | None = None
     given: Encoded | None = None
-    splits: list[Split] | None = None
+    periods: Periods | None = None
     order: Ints | None = None
 
     @classmethod
@@ -66,13 +65,13 @@ class Labels:
             encoded = encode(task, y)
         else:
             task, encoded = read_target(y, task, pos_label)
-        rows, target = cls(encoded, index_of(y)), Target(encoded, task=task)
+        rows, target = cls(encoded, index_of(y)), Response(encoded, task=task)
         if groups is not None:
             numbers = _aligned(rows, "groups", groups, "Give every labelled row a group.")
             target = target._replace(groups=np.asarray(pd.factorize(numbers)[0], dtype=np.intp))
         elif (timing := Timing.of(y)) is not None:
-            blocks, splits = timing.timeline(y.index).plan(target, timing.gap)
-            rows, target = replace(rows, splits=splits), target._replace(groups=blocks)
+            blocks, periods = timing.timeline(y.index).plan(target, timing.gap)
+            rows, target = replace(rows, periods=periods), target._replace(groups=blocks)
         if weights is not None:
             advice = "Give every labelled row a weight."
             target = with_weights(target, _aligned(rows, "weights", weights, advice))
@@ -103,8 +102,8 @@ class Labels:
         if timeline is None or (gap := timeline.gap(self.target)) is None:
             return self
         if timeline.units.any():
-            groups, splits = timeline.plan(self.target, gap)
-            return replace(self, groups=groups, splits=splits)
+            groups, periods = timeline.plan(self.target, gap)
+            return replace(self, groups=groups, periods=periods)
         order, as_given = timeline.order, Memory.of(self.target)
         in_order = (np.diff(order) > 0).all() or (as_given.labels and not as_given.sorted)
         return self if in_order else replace(self, order=order)
@@ -125,9 +124,9 @@ class Labels:
         return np.array(names)[self.y]
 
     @property
-    def target(self) -> Target:
+    def target(self) -> Response:
         """What a model learns from on these rows."""
-        return Target(self.y, self.groups, self.task, self.weights)
+        return Response(self.y, self.groups, self.task, self.weights)
 
     def match(self, owner: str, length: int, index: pd.Index | None) -> Ints | None:
         """Find each labelled row among `owner`'s rows: -1 if absent; None if all are in place."""

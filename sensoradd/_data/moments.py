@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data.task import Target
+from sensoradd._data.task import Response
 from sensoradd._utils import Floats, Ints
 
 _RIDGE_ROWS = 2.0
@@ -40,7 +40,7 @@ class Moments:
     products: Floats
 
     @classmethod
-    def of(cls, features: Floats, target: Target) -> "Moments":
+    def of(cls, features: Floats, target: Response) -> "Moments":
         """Sum up `features`, of shape (features, rows), with each row's weight if it has one."""
         matrix = target.task.target_matrix(target.y, target.weights)
         weighted = features if target.effective is None else features * target.effective

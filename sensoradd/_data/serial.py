@@ -17,7 +17,7 @@ import pandas as pd
 import scipy
 
 from sensoradd._data.folds import Folds, Split
-from sensoradd._data.task import Target
+from sensoradd._data.task import Response
 from sensoradd._utils import Bools, Floats, Ints
 
 _FORGOTTEN, _SERIAL_Z = 0.1, 4
@@ -46,7 +46,7 @@ class Memory:
     readings: int = 0
 
     @classmethod
-    def of(cls, target: Target) -> "Memory":
+    def of(cls, target: Response) -> "Memory":
         """Return the memory of the labels alone. Rows in groups have none: the groups count."""
         if target.groups is not None:
             return cls()
@@ -61,7 +61,7 @@ class Memory:
         serial = _lag_one(series) > max(_FORGOTTEN, _SERIAL_Z / np.sqrt(len(y)))
         return cls(_lags_to_forget(series) if serial else 0, bool(is_sorted))
 
-    def with_readings(self, tables: Iterable[Floats], target: Target) -> "Memory":
+    def with_readings(self, tables: Iterable[Floats], target: Response) -> "Memory":
         """Return the memory with more tables of columns, less what the label explains of each."""
         if target.groups is not None:
             return self
@@ -83,7 +83,7 @@ class Memory:
         """Whether readings can give a label away by telling the time."""
         return bool(self.labels and self.readings)
 
-    def plan(self, target: Target) -> tuple[int, int]:
+    def plan(self, target: Response) -> tuple[int, int]:
         """Return the gap between training and test, and the number of blocks. Either may be 0."""
         rows = len(target.counted)
         gap = min(self.span, rows // _GAPS_IN_A_RECORD) if self.labels else 0
@@ -95,16 +95,16 @@ class Memory:
 
 def is_serial(y: Bools) -> bool:
     """Tell whether binary labels come in runs."""
-    return Memory.of(Target(y)).labels > 0
+    return Memory.of(Response(y)).labels > 0
 
 
-def in_blocks(target: Target, scores: Floats) -> Target:
+def in_blocks(target: Response, scores: Floats) -> Response:
     """Return the target with blocks of time as its groups, if its rows' `scores` are serial."""
     _, count = Memory.of(target).with_readings([np.atleast_2d(scores.T)], target).plan(target)
     return target._replace(groups=blocks_of(target, count)) if count else target
 
 
-def blocks_of(target: Target, count: int) -> Ints:
+def blocks_of(target: Response, count: int) -> Ints:
     """Number the rows by so many equal stretches of time."""
     times = _times(target)
     return np.asarray(times * count // (times[-1] + 1))
@@ -133,7 +133,7 @@ def with_gap(folds: Folds, gap: int, times: Ints | None = None) -> Folds:
     return folds
 
 
-def _times(target: Target) -> Ints:
+def _times(target: Response) -> Ints:
     """Number the rows from 0. One of weight 0 is as good as absent, and so takes no time."""
     return np.maximum(np.cumsum(target.row_weights > 0) - 1, 0)
 

@@ -290,7 +290,7 @@ BOOLEAN = Binary()
 """The task of labels that are False and True."""
 
 
-class Target(NamedTuple):
+class Response(NamedTuple):
     """What a model learns from besides the readings: encoded labels, group numbers and weights."""
 
     y: Encoded
@@ -322,11 +322,11 @@ class Target(NamedTuple):
         """Rate scores of these rows smoothly and quickly. Higher is better."""
         return self.task.separation(self.y, scores, self.weights)
 
-    def take(self, rows: Rows) -> "Target":
+    def take(self, rows: Rows) -> "Response":
         """Return the target of `rows`."""
         groups = None if self.groups is None else self.groups[rows]
         weights = None if self.weights is None else self.weights[rows]
-        return Target(self.y[rows], groups, self.task, weights)
+        return Response(self.y[rows], groups, self.task, weights)
 
 
 def _weighted(matrix: Floats, weights: Floats | None) -> Floats:

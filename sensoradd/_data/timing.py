@@ -6,8 +6,9 @@ López de Prado (2018). Advances in Financial Machine Learning, chapter 7. Wiley
 """
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ import pandas as pd
 
 from sensoradd._data.folds import Split
 from sensoradd._data.serial import Memory
-from sensoradd._data.task import Target
+from sensoradd._data.task import Response
 from sensoradd._utils import Bools, Floats, Ints
 
 _KEY = "sensoradd"
@@ -25,9 +26,6 @@ _FEWEST_UNITS = 3
 
 _FEWEST_BLOCKS, _MOST_BLOCKS, _GAPS_IN_A_BLOCK = 5, 30, 2
 """Standard errors count blocks, so there should be many. But each must be longer than the gap."""
-
-_FOLDS = 5
-"""Each fold is one period: few rows are lost to gaps, and a slow drift cannot pass for signal."""
 
 _SHARED_CORRELATION = 0.2
 """Units fail together if one's labels follow those of the others at that time by more than this."""
@@ -44,6 +42,9 @@ _ZONE = re.compile(
     re.IGNORECASE,
 )
 """Matches a time of day that ends in a zone or an offset, with or without colons."""
+
+Periods = Callable[[int], list[Split]]
+"""Gives purged splits of blocks of time, for a number of folds."""
 
 Pandas = TypeVar("Pandas", bound=pd.Series | pd.DataFrame)
 
@@ -106,7 +107,7 @@ class Timeline(NamedTuple):
         """The rows in order of time, one unit after the other."""
         return np.lexsort((self.times, self.units))
 
-    def gap(self, target: Target) -> float | None:
+    def gap(self, target: Response) -> float | None:
         """Return the time within which rows are alike, as the labels show it, if there is any."""
         order = self.order
         memory, steps = Memory.of(target.take(order)), np.diff(self.times[order])
@@ -115,8 +116,8 @@ class Timeline(NamedTuple):
             return None
         return _MEMORIES_IN_A_GAP * memory.labels * float(np.median(steps))
 
-    def plan(self, target: Target, gap: float) -> tuple[Ints, list[Split] | None]:
-        """Return each row's group: its unit, or else its block of time. Blocks come with splits."""
+    def plan(self, target: Response, gap: float) -> tuple[Ints, Periods | None]:
+        """Return each row's group: its unit, or its block of time, and how to fold blocks."""
         units, times = self
         if units.any() and not _fail_together(units, times, target.task.halves(target.y), gap):
             if units.max() + 1 >= _FEWEST_UNITS:
@@ -125,7 +126,7 @@ class Timeline(NamedTuple):
         moments, places = np.unique(times, return_inverse=True)
         usual = pd.Series(target.y, dtype=float).groupby(places).median().to_numpy()
         blocks = _blocks(moments, _may_start(usual, bool(target.task.classes)), gap)[places]
-        return blocks, _purged(times, blocks, gap)
+        return blocks, partial(_purged, times, blocks, gap)
 
 
 def window_of(*parts: Any) -> float | None:
@@ -199,10 +200,13 @@ def _blocks(times: Floats, may_start: Bools, gap: float) -> Ints:
     return np.asarray(pd.factorize(wished)[0], dtype=np.intp)
 
 
-def _purged(times: Floats, blocks: Ints, gap: float) -> list[Split]:
-    """Return purged folds: test each run of blocks, and train on rows over `gap` away from it."""
+def _purged(times: Floats, blocks: Ints, gap: float, most: int) -> list[Split]:
+    """Return purged folds: test each run of blocks, and train on rows over `gap` away from it.
+
+    Each fold is one period, so few rows are lost to gaps and a slow drift cannot pass for signal.
+    """
     count, splits = blocks.max() + 1, []
-    folds = blocks * min(_FOLDS, count) // count
+    folds = blocks * min(most, count) // count
     for fold in range(folds.max() + 1):
         test = np.flatnonzero(folds == fold)
         apart = (times < times[test].min() - gap) | (times > times[test].max() + gap)

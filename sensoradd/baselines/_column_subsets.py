@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import column_name, plan_folds
-from sensoradd._engine import Table
+from sensoradd._search import SensorTable
 from sensoradd._utils import EPSILON, MAX_COLUMNS, Bools, Floats, fill, subsample
 from sensoradd._utils.checks import check_choice, check_count, check_number
 from sensoradd.baselines._train_test import as_frame, read_table
@@ -115,7 +115,7 @@ def column_subsets(
 class _NaiveBayesScorer:
     """Scores subsets, which are the rows of a boolean array of shape (subsets, columns)."""
 
-    def __init__(self, table: Table, alpha: float) -> None:
+    def __init__(self, table: SensorTable, alpha: float) -> None:
         config = table.config()
         folds = plan_folds(config.validation, table.labels.target)
         rows = subsample(folds.y, _MOST_ROWS)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import plan_folds
-from sensoradd._engine import Config, Ranking, Table, all_measures, check_names
+from sensoradd._search import Config, SensorTable, check_names
 from sensoradd._utils import Bools, Ints
 from sensoradd.baselines._methods import Block, FittedSource, PreparedSplit, choose
 from sensoradd.baselines._train_test import as_frame, read_like, read_table
+from sensoradd.measures._ranking import Ranking
+from sensoradd.measures._tasks import all_measures
 
 MAX_MERGED_COLUMNS = 1_000
 """The most columns for the method 'merged', whose time grows with the cube of their number."""
@@ -81,7 +83,7 @@ class Benchmark:
     """The checked arguments of a comparison, ready to run on any split of its table."""
 
     def __init__(
-        self, table: Table, order: Any, methods: Any, model: Any, seed: int | None
+        self, table: SensorTable, order: Any, methods: Any, model: Any, seed: int | None
     ) -> None:
         self.labels, names = table.labels, [sensor.name for sensor in table.sensors]
         self._config = Config.of(self.labels.task, model=model, candidates=len(names), seed=seed)

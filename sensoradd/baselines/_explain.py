@@ -8,19 +8,14 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Binary
-from sensoradd._engine import (
-    JointFuser,
-    Outcome,
-    Run,
-    StackFuser,
-    evaluator_of,
-    fits,
-    refined,
-    start_tally,
-)
+from sensoradd._search import Outcome, Run, fits
 from sensoradd._utils import Bools, Floats, Ints, check_count, subsample
 from sensoradd.baselines._surrogate import imitate, own_rules
+from sensoradd.fusion._joint.fusion import JointFuser
 from sensoradd.fusion._published import WeightedFuser, vote
+from sensoradd.fusion._refit import refined, start_tally
+from sensoradd.fusion._stack import StackFuser
+from sensoradd.measures._tasks import evaluator_of
 from sensoradd.protocols import Fuser, Panel
 from sensoradd.result import Result, outcome_of
 

@@ -14,18 +14,7 @@ import scipy.optimize  # noqa: F401
 import sklearn.tree  # noqa: F401
 
 from sensoradd._data import Readings
-from sensoradd._engine import (
-    Config,
-    FittedModel,
-    GivenOrder,
-    Run,
-    Source,
-    StackFuser,
-    SubsetEvaluator,
-    predict,
-    refined,
-    start_tally,
-)
+from sensoradd._search import Config, GivenOrder, Run, Source, SubsetEvaluator
 from sensoradd._utils import Bools, Floats, brief, check_choice, check_part, fill
 from sensoradd.baselines._selective import Selective
 from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
@@ -39,6 +28,9 @@ from sensoradd.fusion._published import (
     WeightedFuser,
     all_columns,
 )
+from sensoradd.fusion._refit import predict, refined, start_tally
+from sensoradd.fusion._stack import StackFuser
+from sensoradd.models._learner import FittedModel
 from sensoradd.protocols import Evidence, Folds, Panel
 
 Block: TypeAlias = Mapping[str, Readings]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from sensoradd._engine import MEASURES
 from sensoradd._utils import MAX_SPLITS, Floats, check_choice, check_count, rarer_count
 from sensoradd.baselines._compare import Benchmark
 from sensoradd.baselines._train_test import as_frame, read_table
+from sensoradd.measures._tasks import MEASURES
 from sensoradd.validation import CrossFit
 
 _REPEATS, _TEST_SHARE = 30, 0.3

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sensoradd._data import Prices
-from sensoradd._engine import MEASURES, MarkOrder, Outcome, Run
+from sensoradd._search import MarkOrder, Outcome, Run
 from sensoradd._utils import (
     EPSILON,
     Bools,
@@ -20,6 +20,7 @@ from sensoradd._utils import (
 from sensoradd.baselines._train_test import as_frame, read_table
 from sensoradd.fusion import Mean
 from sensoradd.fusion._published import VoteScorer, WeightedFuser, univariate_scores
+from sensoradd.measures._tasks import MEASURES
 from sensoradd.protocols import Evidence, Folds, Panel, Pool, Validation
 from sensoradd.result import Result, result_of
 from sensoradd.rules import Never

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Category, Readings
-from sensoradd._engine import FittedModel, FittedSklearn, as_input
 from sensoradd._utils import Floats, Ints
 from sensoradd.fusion._published import as_numbers
+from sensoradd.models._learner import FittedModel
+from sensoradd.models._sklearn import FittedSklearn, as_input
 
 _LEAST_SHARE, _LEAST_GAIN = 0.02, 1e-3
 """A rule must cover this share of the rows, and a split must explain this share of the variance."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Cells, Labels, Readings, as_pandas, index_of, without_ids
-from sensoradd._engine import Source, Table
+from sensoradd._search import SensorTable, Source
 from sensoradd._utils import brief, listing, nearest
 
 
@@ -30,18 +30,18 @@ def as_frame(what: str, table: Any, columns: Iterable[Any] | None = None) -> pd.
     return table[list(columns)]
 
 
-def read_table(what: str, frame: pd.DataFrame, y: Any, sensors: Any, **options: Any) -> Table:
-    """Return `Table.of` the same arguments. Errors about its labels name it as `what`."""
+def read_table(what: str, frame: pd.DataFrame, y: Any, sensors: Any, **options: Any) -> SensorTable:
+    """Return `SensorTable.of` the same arguments. Errors about its labels name it as `what`."""
     try:
         Labels.of_table(frame, y, pos_label=options.get("pos_label"))
     except (TypeError, ValueError) as error:
         raise type(error)(f"The labels of {what}: {error}") from error
-    table = Table.of(frame, y, sensors, **options)
+    table = SensorTable.of(frame, y, sensors, **options)
     table.labels.match(what, len(frame), index_of(frame))
     return table
 
 
-def read_like(test: Table, sources: Iterable[Source]) -> dict[str, Readings]:
+def read_like(test: SensorTable, sources: Iterable[Source]) -> dict[str, Readings]:
     """Read test rows as the training `sources` were read: the same kinds, the same categories."""
     schemas, readings = {source.name: source.readings.schema for source in sources}, {}
     for sensor in test.sensors:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from sensoradd._alarm import ON_AVERAGE, Aim, OperatingPoint
 from sensoradd._data import Binary, Task
-from sensoradd._engine import ON_AVERAGE, Aim, Cascade, FusedModel, OperatingPoint, check_names
+from sensoradd._deploy import Cascade, FusedModel
+from sensoradd._search import check_names
 from sensoradd._utils import check_count, check_number
 from sensoradd.cli._options import option
 from sensoradd.result import Result

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sensoradd._engine import Table
+from sensoradd._search import SensorTable
 from sensoradd.cli._options import JsonFlag
 from sensoradd.cli._output import console, print_json, step_printer
 from sensoradd.ordering import prior_order
@@ -32,7 +32,7 @@ def demo(
         f"(2 AUC - 1), and {len(test)} stay untouched.\n"
     )
     order = prior_order(pixels.loc[pilot], y[pilot])
-    table = Table.of(pixels.loc[stream], y[stream], order=order)
+    table = SensorTable.of(pixels.loc[stream], y[stream], order=order)
     result = result_of(table.search(step_printer(out)))
     out.print(f"\n{result}\n")
     everything = result_of(table.search(rule=Never(), selection=KeepAll()))

@@ -8,15 +8,9 @@ import pandas as pd
 import typer
 
 from sensoradd._archive import write_output
+from sensoradd._checks import Findings, as_warnings
 from sensoradd._data import Binary
-from sensoradd._engine import (
-    CascadePredictor,
-    Findings,
-    NewRows,
-    Predictor,
-    as_warnings,
-    load_predictor,
-)
+from sensoradd._deploy import CascadePredictor, NewRows, Predictor, load_predictor
 from sensoradd._utils import Floats, Ints, check_count
 from sensoradd.cli import _options
 from sensoradd.cli._errors import check_outputs

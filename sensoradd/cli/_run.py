@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from sensoradd import rules
-from sensoradd._engine import MEASURE_NAMES, Cascade, OperatingPoint, Table, predictor_of
+from sensoradd._alarm import OperatingPoint
+from sensoradd._deploy import Cascade, predictor_of
+from sensoradd._search import SensorTable
 from sensoradd._utils import check_number, listing
 from sensoradd._utils.parallel import check_jobs
 from sensoradd.cli import _deciding, _options
@@ -17,6 +19,7 @@ from sensoradd.cli._errors import check_outputs, write_each
 from sensoradd.cli._options import FUSIONS, RULES, choice, option
 from sensoradd.cli._output import console, print_json, show_facts, showing_folds, step_printer
 from sensoradd.cli._tables import Reader, Roles, Study, read_study
+from sensoradd.measures._tasks import MEASURE_NAMES
 from sensoradd.protocols import Rule
 from sensoradd.result import Result, result_of, summarise
 from sensoradd.validation import Prequential
@@ -147,7 +150,7 @@ def run(
     show_facts(study.account, out)
     progress = console(stderr=True)
     progress.print()
-    table = Table(study.labels, study.sensors, study.ordered)
+    table = SensorTable(study.labels, study.sensors, study.ordered)
     parts["rule"] = limits(chosen or table.default_rule())
     outcome = table.search(step_printer(progress), seed=seed, n_jobs=jobs, **parts)
     progress.print("Running it all again in folds, for the estimate...")

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sensoradd._data import Moments, Target
+from sensoradd._data import Moments, Response
 from sensoradd._utils import Floats, fill
 from sensoradd.models._streams import batch_size, fading
 from sensoradd.protocols import Fuser
@@ -39,7 +39,7 @@ class OnlineFusion(ABC):
             return False
         features = fill(np.array(self.log_ratios).T)
         left, weights = fading(len(self.y), self.half_life)
-        batch = Moments.of(features, Target(np.array(self.y), weights=weights))
+        batch = Moments.of(features, Response(np.array(self.y), weights=weights))
         self.moments = self.moments * left + batch
         self.rows, self.log_ratios, self.y = self.rows + len(self.y), [], []
         self._refresh()

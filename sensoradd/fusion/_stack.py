@@ -157,7 +157,9 @@ class StackTally:
     @cached_property
     def weights(self) -> Floats:
         """Each split's weights, shape (splits + 1, features). The last are those of all rows."""
-        return _on_one_scale(blend_weights(self.moments, self.credits), self.moments)
+        weights = blend_weights(self.moments, self.credits)
+        # On a stream, a score must not depend on the splits that come later.
+        return _on_one_scale(weights, self.moments) if self.folds.delay is None else weights
 
     def scores(self) -> Floats:
         layout, features = self.layout, self.features
@@ -224,14 +226,17 @@ def blend_weights(moments: Moments, credits: tuple[float, ...] = ()) -> Floats:
 
 
 def _on_one_scale(weights: Floats, moments: Moments) -> Floats:
-    """Scale each split's weights, so that on its training rows they spread as equal weights do.
+    """Scale each split's weights, to spread its training rows as the splits' mean weights do.
 
     The folds' scores are pooled. A useless score that hardly varies can take most of one fold's
     weight, and would otherwise shrink that fold's scores against the others'.
     """
     total = moments.covariance() + moments.gap[:, :, None] * moments.gap[:, None] / 4
-    own, equal = np.einsum("si,sij,sj->s", weights, total, weights), total.mean(axis=(1, 2))
-    ratios = np.divide(equal, own, out=np.ones(len(own)), where=(own > 0) & (equal > 0))
+    own, usual = (
+        np.einsum("si,sij,sj->s", each, total, each)
+        for each in np.broadcast_arrays(weights, weights[:-1].mean(axis=0))
+    )
+    ratios = np.divide(usual, own, out=np.ones(len(own)), where=(own > 0) & (usual > 0))
     return np.asarray(weights * np.sqrt(ratios)[:, None])
 
 

@@ -33,7 +33,7 @@ class Unnamed(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Row:
+class StreamRow:
     """A row as it was scored, before its label was known.
 
     Attributes
@@ -54,11 +54,11 @@ class Row:
     id: Hashable = None
     y: bool = False
 
-    def __lt__(self, other: "Row") -> bool:
+    def __lt__(self, other: "StreamRow") -> bool:
         return self.number < other.number
 
 
-_Row = TypeVar("_Row", bound=Row)
+_Row = TypeVar("_Row", bound=StreamRow)
 
 
 @dataclass(eq=False)

@@ -12,9 +12,9 @@ import pandas as pd
 from river import base
 
 from sensoradd._data import Binary
-from sensoradd._engine import Usage
-from sensoradd._engine.deployed import Predictor
-from sensoradd._engine.nested import Nested
+from sensoradd._deploy import Predictor
+from sensoradd._search.nested import Nested
+from sensoradd._usage import Usage
 from sensoradd._utils import (
     Lock,
     SensorWarning,

@@ -15,7 +15,7 @@ from pandas.api.types import is_hashable
 
 from sensoradd._archive import PathLike, damaged
 from sensoradd._data import Categories
-from sensoradd._engine.deployed.parts import PARTS
+from sensoradd._deploy.parts import PARTS
 from sensoradd._utils import Bools, Floats, Ints
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._evidence import PemBlock, RecentRows

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Target, is_serial
-from sensoradd._engine.nested import FEWEST_ROWS
+from sensoradd._data import Response, is_serial
+from sensoradd._search.nested import FEWEST_ROWS
 from sensoradd._utils import Bools, SensorWarning, rarer_count
 from sensoradd.estimate import Estimate
 from sensoradd.live._buffer import LabelBuffer
@@ -41,7 +41,7 @@ class Summary(NamedTuple):
         serial, estimate = rarer_count(y) > 0 and is_serial(y), None
         if rarer_count(y) >= FEWEST_ROWS:
             groups = np.arange(len(y)) * _STRETCHES // len(y) if serial else None
-            estimate = Estimate(*interval(evaluator_of(pem, Target(y, groups)), scores))
+            estimate = Estimate(*interval(evaluator_of(pem, Response(y, groups)), scores))
         ranking = pd.Series(scores, pd.Index(recent.ids[rows], tupleize_cols=False), name="score")
         ranking = ranking.sort_values(ascending=False, kind="stable")
         return cls(y, serial, pem(y, scores), estimate, ranking)

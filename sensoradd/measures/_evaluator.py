@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sensoradd._data import Target
+from sensoradd._data import Response
 from sensoradd._utils import Floats, Ints, check_choice, check_part, kish, rarer_count
 from sensoradd.protocols import Measure
 
@@ -48,7 +48,7 @@ class Evaluator(ABC):
 
     built_in: ClassVar[Collection[str]]
 
-    def __init__(self, measure: Measure | str, target: Target, seed: int = 0) -> None:
+    def __init__(self, measure: Measure | str, target: Response, seed: int = 0) -> None:
         self.measure = self.checked(measure, target.weights is not None)
         self.name: str = getattr(
             measure, "__name__", measure if isinstance(measure, str) else "score"
@@ -136,7 +136,7 @@ class Evaluator(ABC):
         """The scores that make no error."""
 
     @abstractmethod
-    def _built_in(self, name: str, target: Target, scores: Floats) -> float:
+    def _built_in(self, name: str, target: Response, scores: Floats) -> float:
         """Return a built-in measure of any rows."""
 
     @abstractmethod

@@ -13,7 +13,7 @@ import math
 import numpy as np
 import scipy
 
-from sensoradd._data import Target
+from sensoradd._data import Response
 from sensoradd._utils import EPSILON, Floats
 from sensoradd.measures._evaluator import Evaluator
 from sensoradd.measures._tasks import evaluator_of
@@ -58,7 +58,7 @@ def cross_validated(
     return (value, *_bounds(evaluator, value, stderr, evaluator.floor)), signal
 
 
-def margin(target: Target, scores: Floats, most: float) -> float:
+def margin(target: Response, scores: Floats, most: float) -> float:
     """Return the scores' PEM, but at `most` so much, in standard errors.
 
     The error is at least that of noise, by Mann and Whitney. The scores' own cannot stand in for
@@ -70,7 +70,7 @@ def margin(target: Target, scores: Floats, most: float) -> float:
     return min(ranking.score(scores), most) / max(noise, ranking.stderr(scores))
 
 
-def _strength(target: Target, scores: Floats) -> float:
+def _strength(target: Response, scores: Floats) -> float:
     """Return the scores' PEM, as a multiple of the least that counts as signal.
 
     A group counts as the square root of its rows, so that one large group cannot outvote the rest.

@@ -8,7 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Binary, Calibration, LeastSquares, Multiclass, Regression, Target, Task
+from sensoradd._data import (
+    Binary,
+    Calibration,
+    LeastSquares,
+    Multiclass,
+    Regression,
+    Response,
+    Task,
+)
 from sensoradd._utils import Floats, Ints
 from sensoradd.measures._evaluator import Evaluator
 from sensoradd.measures._functions import average_hit_rate, average_qrecall, pem
@@ -27,7 +35,7 @@ _FLOORS = {"pem": -1.0, "accuracy": 0.0}
 """The least that each measure can be. Skill has no floor."""
 
 
-def evaluator_of(measure: Measure | str, target: Target, seed: int = 0) -> Evaluator:
+def evaluator_of(measure: Measure | str, target: Response, seed: int = 0) -> Evaluator:
     """Return the evaluator that suits a target."""
     return _EVALUATORS[type(target.task)](measure, target, seed)
 
@@ -38,7 +46,7 @@ def check_measure(measure: Any, task: Task, weighted: bool = False) -> Measure |
     return _EVALUATORS[type(task)].checked(measure, weighted)
 
 
-def per_class(target: Target, p: Floats) -> pd.DataFrame:
+def per_class(target: Response, p: Floats) -> pd.DataFrame:
     """Return each class's rows, PEM and recall, given the probabilities of all classes."""
     y, weights, rows = target.y.astype(int), target.weights, []
     for k in range(p.shape[1]):
@@ -88,7 +96,7 @@ class RankingEvaluator(Evaluator):
     def _perfect(self) -> Floats:
         return self.y.astype(float)
 
-    def _built_in(self, name: str, target: Target, scores: Floats) -> float:
+    def _built_in(self, name: str, target: Response, scores: Floats) -> float:
         return float(getattr(Ranking(target.y, scores, target.weights), name)())
 
     def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
@@ -153,7 +161,7 @@ class _SkillEvaluator(Evaluator):
     def _perfect(self) -> Floats:
         return self.task.perfect(self.y)
 
-    def _built_in(self, name: str, target: Target, scores: Floats) -> float:
+    def _built_in(self, name: str, target: Response, scores: Floats) -> float:
         return self._with_influence(name, target, scores)[0]
 
     def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
@@ -166,7 +174,7 @@ class _SkillEvaluator(Evaluator):
             return None
         return self._with_influence(self.measure, self.target, scores)[1]
 
-    def _with_influence(self, name: str, target: Target, scores: Floats) -> tuple[float, Floats]:
+    def _with_influence(self, name: str, target: Response, scores: Floats) -> tuple[float, Floats]:
         return self.built_in[name](self.task, target.y, scores, target.row_weights)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Folds, Readings, Target
+from sensoradd._data import Folds, Readings, Response
 from sensoradd._utils import Bools, Floats, Ints
 from sensoradd.models._learner import FittedModel, SupervisedLearner, add_terms, learned_before
 
@@ -71,7 +71,7 @@ class FittedGaussian:
 class GaussianLearner(SupervisedLearner):
     """Trains `GaussianNB`."""
 
-    def fit(self, readings: Readings, target: Target) -> FittedModel:
+    def fit(self, readings: Readings, target: Response) -> FittedModel:
         weights = np.ones(len(readings)) if target.effective is None else target.effective
         return FittedGaussian().updated(readings, target.y, 1.0, weights)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from river import base
 
-from sensoradd._data import Cells, Folds, Readings, Schema, Target, as_binary, as_vector, join
+from sensoradd._data import Cells, Folds, Readings, Response, Schema, as_binary, as_vector, join
 from sensoradd._utils import Floats, check_number, expit, fill, logit, rarer_count
 from sensoradd.models._learner import FittedModel, SupervisedLearner, learned_before
 from sensoradd.models._streams import GaussianStream, RampStream, Stream, fading
@@ -144,7 +144,7 @@ class ForgettingLearner(SupervisedLearner):
 
     untrained: Stream
 
-    def fit(self, readings: Readings, target: Target) -> FittedModel:
+    def fit(self, readings: Readings, target: Response) -> FittedModel:
         return self.untrained.updated(readings, target.y).fitted()
 
     def score_stream(self, readings: Readings, folds: Folds) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from sensoradd._data import Binary, Folds, Readings, Split, Target, Task, rebalanced
+from sensoradd._data import Binary, Folds, Readings, Response, Split, Task, rebalanced
 from sensoradd._utils import Bools, Floats, Ints, clip_log_ratios, expit, logit, rarer_count
 from sensoradd._utils.limits import MAX_MAGNITUDE
 
@@ -36,7 +36,7 @@ class Learner(ABC):
     ready_made = False
 
     @abstractmethod
-    def train(self, readings: Readings, target: Target) -> FittedModel:
+    def train(self, readings: Readings, target: Response) -> FittedModel:
         """Train on any rows."""
 
     def validate(self, readings: Readings, folds: Folds) -> Floats:
@@ -66,10 +66,10 @@ class SupervisedLearner(Learner):
     """Trains on the rows that have a reading, and abstains unless their labels vary."""
 
     @abstractmethod
-    def fit(self, readings: Readings, target: Target) -> FittedModel:
+    def fit(self, readings: Readings, target: Response) -> FittedModel:
         """Train on rows that all have a reading and whose labels vary."""
 
-    def train(self, readings: Readings, target: Target) -> FittedModel:
+    def train(self, readings: Readings, target: Response) -> FittedModel:
         readings, target = present_rows(readings, target)
         return self.fit(readings, target) if rarer_count(target.y) else Abstainer()
 
@@ -77,7 +77,7 @@ class SupervisedLearner(Learner):
 class OutsideLearner(SupervisedLearner):
     """Trains a model of which nothing is known, not even that it learns the class prior."""
 
-    def train(self, readings: Readings, target: Target) -> FittedModel:
+    def train(self, readings: Readings, target: Response) -> FittedModel:
         return super().train(readings, target) if readings.varies else Abstainer()
 
     def score_splits(self, readings: Readings, folds: Folds) -> Floats:
@@ -116,7 +116,7 @@ class Pretrained(Learner):
     def __init__(self, model: Any) -> None:
         self.model = model
 
-    def train(self, readings: Readings, target: Target) -> FittedModel:
+    def train(self, readings: Readings, target: Response) -> FittedModel:
         return replace(self.model, share=_mean_probability(self.model.predictions(readings), 0.5))
 
     def validate(self, readings: Readings, folds: Folds) -> Floats:
@@ -154,12 +154,12 @@ def refuse_weights(model: Any) -> NoReturn:
     )
 
 
-def trainable(readings: Readings, target: Target) -> Bools:
+def trainable(readings: Readings, target: Response) -> Bools:
     """Return which rows have a reading, and some weight."""
     return readings.present if target.weights is None else readings.present & (target.weights > 0)
 
 
-def present_rows(readings: Readings, target: Target) -> tuple[Readings, Target]:
+def present_rows(readings: Readings, target: Response) -> tuple[Readings, Response]:
     """Return the rows that are `trainable`."""
     present = trainable(readings, target)
     return (readings, target) if present.all() else (readings.take(present), target.take(present))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensoradd._data import Folds, Moments, Readings, Target
+from sensoradd._data import Folds, Moments, Readings, Response
 from sensoradd._utils import Floats, Ints, chunks, fill
 from sensoradd.models._basis import Basis
 from sensoradd.models._learner import (
@@ -56,7 +56,7 @@ def ramp_term(x: Floats, low: Floats, high: Floats, slope: Floats, offset: Float
 class RampLearner(SupervisedLearner):
     """Trains `Ramp` from moments, which add up over folds and over time."""
 
-    def fit(self, readings: Readings, target: Target) -> FittedModel:
+    def fit(self, readings: Readings, target: Response) -> FittedModel:
         basis = self._basis(readings)
         axes = _row_space(basis, readings)
         return self._fitted(basis, ramp_moments(basis, readings, target, axes)[None], axes)[0]
@@ -90,7 +90,7 @@ class RampLearner(SupervisedLearner):
         return scores
 
     def _score_stage(
-        self, basis: Basis, train: Readings, target: Target, test: Readings, learned: Ints
+        self, basis: Basis, train: Readings, target: Response, test: Readings, learned: Ints
     ) -> Floats:
         """Score test row i with a model of the first `learned[i]` training rows, by prefix sums."""
         first, last = int(learned[0]), int(learned[-1])
@@ -127,7 +127,7 @@ class RampLearner(SupervisedLearner):
 
 
 def ramp_moments(
-    basis: Basis, readings: Readings, target: Target, axes: Floats | None = None
+    basis: Basis, readings: Readings, target: Response, axes: Floats | None = None
 ) -> Moments:
     """Sum up the features of the rows that have a reading, or their coordinates along `axes`."""
     readings, target = present_rows(readings, target)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from river import base
 
-from sensoradd._data import BOOLEAN, Binary, Folds, Readings, Target, Task
+from sensoradd._data import BOOLEAN, Binary, Folds, Readings, Response, Task
 from sensoradd._utils import Bools, Floats, chunks
 from sensoradd.models._learner import (
     Abstainer,
@@ -87,7 +87,7 @@ class RiverModel:
             p[position] = self.predict(row)
         return as_scores(self.task, p, self.share)
 
-    def learning(self, readings: Readings, target: Target) -> Iterator[float]:
+    def learning(self, readings: Readings, target: Response) -> Iterator[float]:
         """Learn a row at a time, and yield its weight, or 0 if the model skipped it."""
         key, labels = target.weights is not None and _weight_key(self.model), self.task.classes
         examples = self.rows(readings), target.y.tolist(), target.row_weights.tolist()
@@ -140,7 +140,7 @@ class RiverLearner(OutsideLearner):
         self.template = seeded(model, seed)
         self._parts = list(_parts(self.template))
 
-    def fit(self, readings: Readings, target: Target) -> FittedModel:
+    def fit(self, readings: Readings, target: Response) -> FittedModel:
         model = self.untrained(readings, target.task)
         for _ in model.learning(readings, target):
             pass

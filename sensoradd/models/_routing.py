@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object, process_routing
 
-from sensoradd._data import Target
+from sensoradd._data import Response
 
 WEIGHT = "sample_weight"
 
@@ -106,7 +106,7 @@ def weight_key(model: Any) -> str:
     return key if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else ""
 
 
-def fitted(model: Any, table: Any, y: Any, target: Target, routed: bool) -> Any:
+def fitted(model: Any, table: Any, y: Any, target: Response, routed: bool) -> Any:
     """Fit a copy with any weights, by name unless `routed`, and any groups that it asks for."""
     estimator = clone(model, safe=False)
     groups, weights, options = target.groups, target.weights, {}

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from sensoradd._data import Binary, Readings, Target, Task, typed_frame
+from sensoradd._data import Binary, Readings, Response, Task, typed_frame
 from sensoradd._utils import Floats, expit, listing
 from sensoradd.models._coding import Coding, estimators
 from sensoradd.models._learner import Learner, OutsideLearner, Pretrained, as_scores, refuse_weights
@@ -132,7 +132,7 @@ class SklearnLearner(OutsideLearner):
     template: Any
     routed: bool = False
 
-    def fit(self, readings: Readings, target: Target) -> FittedSklearn:
+    def fit(self, readings: Readings, target: Response) -> FittedSklearn:
         classes, binary = target.task.classes, isinstance(target.task, Binary)
         if binary and (classes == _ZERO_ONE or not hasattr(self.template, "get_params")):
             return self._fit(readings, target, _ZERO_ONE)
@@ -151,7 +151,7 @@ class SklearnLearner(OutsideLearner):
                     return own
         return plain
 
-    def _fit(self, readings: Readings, target: Target, *spellings: Any) -> FittedSklearn:
+    def _fit(self, readings: Readings, target: Response, *spellings: Any) -> FittedSklearn:
         """Return the first fit that succeeds, of each spelling of the labels on each table."""
         from sensoradd.models._routing import fitted
 

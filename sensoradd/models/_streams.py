@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sensoradd._data import Moments, Readings, Target
+from sensoradd._data import Moments, Readings, Response
 from sensoradd._utils import Bools, Floats
 from sensoradd.models._basis import Basis
 from sensoradd.models._gaussian import FittedGaussian
@@ -116,7 +116,7 @@ class RampStream:
         if rows == review and rows >= KNOT_ROWS[-1]:
             held, labels = np.empty((0, 0)), np.empty(0, dtype=bool)
         left, weights = fading(len(y), self.half_life)
-        moments = moments * left + ramp_moments(basis, readings, Target(y, weights=weights))
+        moments = moments * left + ramp_moments(basis, readings, Response(y, weights=weights))
         return RampStream(self.half_life, rows, basis, moments, held, labels)
 
     def _is_stale(self, values: Floats) -> bool:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensoradd._engine import ON_AVERAGE, Aim, Alarm, Cascade, OperatingPoint
+from sensoradd._alarm import ON_AVERAGE, Aim, Alarm, OperatingPoint
+from sensoradd._deploy import Cascade
 from sensoradd._utils import brief
 from sensoradd.estimate import Estimate
 from sensoradd.report._words import amount, is_do_not_buy, percent, task_name

@@ -7,8 +7,9 @@ from importlib.resources import files
 from io import BytesIO
 from typing import Any
 
+from sensoradd._alarm import OperatingPoint
 from sensoradd._archive import PathLike, check_output, write_output
-from sensoradd._engine import Cascade, OperatingPoint
+from sensoradd._deploy import Cascade
 from sensoradd.baselines import explain
 from sensoradd.baselines._explain import kept_sensors
 from sensoradd.report import _mistakes, _words

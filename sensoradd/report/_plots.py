@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sensoradd._data import Binary
-from sensoradd._engine import Outcome, Ranking
+from sensoradd._search import Outcome
 from sensoradd._utils import check_choice, subsample
+from sensoradd.measures._ranking import Ranking
 from sensoradd.report._canvas import BLUE, GREEN, GREY, LITERAL, RED, axes, finish, short
 from sensoradd.report._words import check_result, measure_name
 from sensoradd.result import Result, outcome_of

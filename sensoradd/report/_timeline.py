@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensoradd._engine import Usage
+from sensoradd._usage import Usage
 from sensoradd.report._canvas import BLUE, GREEN, GREY, LITERAL, RED, axes, finish, short
 from sensoradd.report._words import DEPARTURES, check_result, is_live, percent
 from sensoradd.result import Result

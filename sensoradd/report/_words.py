@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from sensoradd._engine import Usage
+from sensoradd._usage import Usage
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
 from sensoradd.result import Result, is_weighted, outcome_of

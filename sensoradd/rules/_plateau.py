@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -133,6 +134,8 @@ class Plateau(Combinable):
 @dataclass(frozen=True, repr=False)
 class Thorough(Combinable):
     """The rule of `rules.thorough`, whose least gain follows the measure's range."""
+
+    stops_late: ClassVar = True
 
     def __call__(self, trace: Trace) -> str | None:
         return Plateau(_LONG_WINDOW, _TINY_GAIN * max(trace.span, 0))(trace)

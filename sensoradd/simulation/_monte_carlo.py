@@ -10,11 +10,14 @@ import pandas as pd
 
 from sensoradd import protocols
 from sensoradd._data import BOOLEAN, Binary, Cells, Labels, plan_folds
-from sensoradd._engine import Config, Run, SubsetEvaluator, Table, Votes, check_rule, evaluator_of
+from sensoradd._search import Config, Run, SensorTable, SubsetEvaluator
 from sensoradd._utils import brief, check_count, check_flag, check_number
 from sensoradd._utils.parallel import check_jobs, run_jobs
+from sensoradd.fusion._mean import Votes
+from sensoradd.measures._tasks import evaluator_of
 from sensoradd.protocols import Rule
 from sensoradd.rules import Never, refusal, verdict
+from sensoradd.rules._combining import check_rule
 from sensoradd.simulation._replay import TableWorld
 from sensoradd.simulation._runs import Simulation
 from sensoradd.simulation._world import World
@@ -137,7 +140,7 @@ def _replicate(
     drawn = BOOLEAN if isinstance(config.task, Binary) else config.task
     labels = replace(Labels.read(draw.y, groups=draw.groups, task=drawn), task=config.task)
     test = evaluator_of("pem", Labels.read(draw.y_test, task=drawn).target)
-    sources = list(Table(labels, draw.sensors).sources(config))
+    sources = list(SensorTable(labels, draw.sensors).sources(config))
     folds = plan_folds(config.validation, labels.target)
     runs = [Run.on(replace(config, candidates=len(sources)), folds)]
 

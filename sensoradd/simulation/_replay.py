@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Labels, as_pandas, index_of
-from sensoradd._engine import Table
+from sensoradd._search import SensorTable
 from sensoradd._utils import Encoded, Ints, check_count, check_number, rarer_count
 from sensoradd.sensor import split_sensors
 from sensoradd.simulation._world import Draw, World, generator
@@ -55,7 +55,7 @@ def from_table(
         What every sensor costs to try, or a mapping from names to costs; 1 for the rest.
     """
     frame = as_pandas(frame)
-    table = Table.of(
+    table = SensorTable.of(
         frame, y, sensors, groups=groups, pos_label=pos_label, task=task, order=order, cost=costs
     )
     if not table.sensors:
@@ -126,7 +126,7 @@ class TableWorld(World):
         y = pd.Series(self.labels.y, frame.index)
         if self.needs_pilot:
             sensors = list(split_sensors(frame.iloc[pilot], columns))
-            table = Table(
+            table = SensorTable(
                 Labels(self.labels.y[pilot], y.index[pilot], task=self.labels.task), sensors
             )
             columns = {name: columns[name] for name in table.learned_order()}

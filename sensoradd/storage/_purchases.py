@@ -9,7 +9,7 @@ import numpy as np
 
 from sensoradd._archive import PathLike
 from sensoradd._data import Cells, Labels, index_of
-from sensoradd._engine.source import check_readings, read_probabilities
+from sensoradd._search.source import check_readings, read_probabilities
 from sensoradd._utils import SensorWarning
 from sensoradd.sensor import Sensor
 from sensoradd.storage._delivery import Delivery

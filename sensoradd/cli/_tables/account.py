@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from sensoradd._data import Labels
 from sensoradd._utils import count, listing
 from sensoradd.cli._tables.table import Column, Table
 from sensoradd.sensor import Sensor
@@ -12,14 +11,10 @@ from sensoradd.sensor import Sensor
 _FAMILIES_SHOWN = 3
 
 
-def describe_special(special: dict[str, str], labels: Labels) -> Iterator[tuple[str, str]]:
+def describe_special(special: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Describe the columns that are no readings, by their roles."""
-    groups = 0 if labels.groups is None else int(labels.groups.max()) + 1
-    if labels.splits is not None:
-        yield "Groups", f"{count(groups, 'block')} of time, with a gap between training and test"
-    elif groups:
-        name = special.get("group") or special["prepared unit"]
-        yield "Groups", f"{name!r}: {count(groups, 'group')}"
+    if name := special.get("group"):
+        yield "Groups", repr(name)
     if "weight" in special:
         yield "Weights", repr(special["weight"])
     if "id" in special:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Binary, Category, Notation, Task
-from sensoradd._engine import Predictor
+from sensoradd._deploy import Predictor
 from sensoradd._utils import Bools, count, listing
 from sensoradd.cli._tables.codes import decoded
 from sensoradd.cli._tables.columns import CONSTANT, ID, reason_by_name

@@ -125,7 +125,7 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
         ("Read", f"{table.source}: {count(len(table), 'row')}"),
         *(("Note", note) for note in (*table.notes, *catalogue.notes)),
         ("Label", about_labels),
-        *describe_special(special, labels),
+        *describe_special(special),
         *describe_sensors(table, sensors, readings),
         *(describe_families(sensors) if prepared is None and roles.sensors is None else ()),
         *(("Left out", text) for text in by_reason(left_out)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Calibration, LeastSquares, Readings, Target
+from sensoradd._data import Calibration, LeastSquares, Readings, Response
 from sensoradd._utils import Floats, check_count, check_part, fill, rarer_count
 from sensoradd.fusion._blend import BlendTally
 from sensoradd.fusion._joint.binary import CrossFittedDiscriminants
@@ -175,7 +175,7 @@ class JointTally:
         return JointFuser(members, blend.weights, blend.calibration, tuple(dropouts))
 
     @cached_property
-    def _ablation(self) -> tuple[Target, Floats, Floats] | None:
+    def _ablation(self) -> tuple[Response, Floats, Floats] | None:
         """The target, validated scores, and the scores without each sensor, on the sampled rows."""
         folds, sample = self.own.folds, self.joint.sample
         scored = np.isin(sample, folds.scored)

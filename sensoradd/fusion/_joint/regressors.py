@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sensoradd._data import LeastSquares, Readings, Target
+from sensoradd._data import LeastSquares, Readings, Response
 from sensoradd._utils import Floats, Ints, chunks, fill
 from sensoradd.fusion._joint.discriminants import FULL_COVERAGE, INDICATOR_SCALE
 from sensoradd.models._basis import Basis
@@ -126,7 +126,7 @@ class Regressors:
                 outputs[2, part] += self.corrections.predict(*question)
         return self.task.from_outputs(outputs)
 
-    def tree_losses(self, sensors: Sequence[Readings], rows: Ints, target: Target) -> Floats:
+    def tree_losses(self, sensors: Sequence[Readings], rows: Ints, target: Response) -> Floats:
         """Return the sum of squared errors that the trees add on these rows without each sensor."""
         if self.trees is None:
             return np.zeros(len(sensors))

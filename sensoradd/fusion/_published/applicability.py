@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sensoradd._data import Readings, Schema, Target, side_by_side
+from sensoradd._data import Readings, Response, Schema, side_by_side
 from sensoradd._utils import Bools, Floats, expit, fill, logit
 from sensoradd.fusion._mean import vote
 from sensoradd.fusion._published.dynamic import Dynamic, DynamicFuser
@@ -38,7 +38,7 @@ class Referees:
         for i, p in enumerate(panel.probabilities.T):
             rows = ~np.isnan(p)
             right = (p[rows] > 0.5) == y[rows]
-            referees.append(TreeLearner().train(_seen_by(panel, i).take(rows), Target(right)))
+            referees.append(TreeLearner().train(_seen_by(panel, i).take(rows), Response(right)))
             accuracies.append((right.sum() + 0.5) / (len(right) + 1))
         return RefereesFuser(tuple(referees), np.array(accuracies), self.surest)
 
@@ -74,7 +74,9 @@ class Local:
     """
 
     def fit(self, panel: Panel, y: Bools) -> "LocalFuser":
-        return LocalFuser(TreeLearner().fit(all_columns(panel), Target(y)), Dynamic().fit(panel, y))
+        return LocalFuser(
+            TreeLearner().fit(all_columns(panel), Response(y)), Dynamic().fit(panel, y)
+        )
 
 
 @dataclass(frozen=True, eq=False)

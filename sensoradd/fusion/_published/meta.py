@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Readings, Schema, Target, side_by_side
+from sensoradd._data import Readings, Response, Schema, side_by_side
 from sensoradd._utils import Bools, Floats, expit, fill, logit
 from sensoradd.fusion._mean import vote
 from sensoradd.fusion._published.tree import TreeLearner
@@ -27,7 +27,7 @@ class _SecondLevel:
         except (TypeError, ValueError) as error:
             raise type(error)(f"{type(self).__name__}: {error}") from error
 
-    def _learner(self, target: Target) -> Learner:
+    def _learner(self, target: Response) -> Learner:
         if self.estimator is None:
             return TreeLearner()
         return as_learner(self.estimator, target.task)
@@ -51,7 +51,7 @@ class Combiner(_SecondLevel):
 
     def fit(self, panel: Panel, y: Bools) -> "CombinerFuser":
         """Train the second-level model."""
-        target = Target(y, panel.groups, panel.task)
+        target = Response(y, panel.groups, panel.task)
         return CombinerFuser(self._learner(target).train(_meta_features(panel), target))
 
 
@@ -75,7 +75,7 @@ class Arbiter(_SecondLevel):
 
     def fit(self, panel: Panel, y: Bools) -> "ArbiterFuser":
         """Train the arbiters, from the bottom up."""
-        target = Target(y, panel.groups, panel.task)
+        target = Response(y, panel.groups, panel.task)
         learner, p, share = self._learner(target), panel.probabilities.copy(), y.mean()
         arbiters: list[FittedArbiter | None] = []
         for first, second, beneath in _pairings(len(panel.members)):

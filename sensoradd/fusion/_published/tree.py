@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Readings, Target
+from sensoradd._data import Readings, Response
 from sensoradd._utils import Bools, Floats, subsample
 from sensoradd.models._learner import SupervisedLearner, without_prior
 from sensoradd.models._trees import Trees
@@ -43,7 +43,7 @@ class Tree(Trees):
 class TreeLearner(SupervisedLearner):
     """Trains a decision tree whose leaves hold at least the square root of the rows."""
 
-    def fit(self, readings: Readings, target: Target) -> Tree:
+    def fit(self, readings: Readings, target: Response) -> Tree:
         from sklearn.tree import DecisionTreeClassifier
 
         rows = subsample(target.y, _MOST_ROWS)

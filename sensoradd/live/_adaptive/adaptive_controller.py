@@ -19,7 +19,7 @@ from sensoradd.live._adaptive.adaptive_state import AdaptiveState
 from sensoradd.live._adaptive.budget import ReadingBudget
 from sensoradd.live._adaptive.experts import WindowLearner
 from sensoradd.live._adaptive.health import HealthMonitor
-from sensoradd.live._adaptive.window import InstalledColumns, Layout
+from sensoradd.live._adaptive.window import ColumnLayout, InstalledColumns
 from sensoradd.live._buffer import LabelBuffer, Unnamed
 from sensoradd.live._evidence import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController
@@ -95,7 +95,9 @@ class AdaptiveController(StreamController[AdaptiveState]):
             )
 
         self.budget, self.last_label = budget, last_label
-        layout = Layout([InstalledColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers])
+        layout = ColumnLayout(
+            [InstalledColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers]
+        )
         self._state = AdaptiveState(
             bool(last_label),
             layout,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from sensoradd._archive import Format, Part, PathLike
-from sensoradd._engine.deployed.parts import PARTS
+from sensoradd._deploy.parts import PARTS
 from sensoradd._utils import MAX_MAGNITUDE
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState
 from sensoradd.live._adaptive.experts import EXPERTS, SENSOR_EXPERTS
-from sensoradd.live._adaptive.window import Layout
+from sensoradd.live._adaptive.window import ColumnLayout
 from sensoradd.live._buffer import Unnamed
 from sensoradd.live._records import Conditions, Data, from_data, require, state_from_data, to_data
 
@@ -36,7 +36,7 @@ def restore(fresh: AdaptiveState, run: Data) -> AdaptiveState:
         np.copyto(empty[key][:rows], record[key].reshape(empty[key][:rows].shape), casting="no")
         record[key] = empty[key]
     sensors = zip(fresh.layout.sensors, run.pop("categories"), strict=True)
-    layout = Layout([from_data(sensor, {"categories": own}) for sensor, own in sensors])
+    layout = ColumnLayout([from_data(sensor, {"categories": own}) for sensor, own in sensors])
     state = state_from_data(replace(fresh, layout=layout), run)
     require(_conditions(state))
     return state

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import is_serial
-from sensoradd._engine import Usage
-from sensoradd._engine.deployed import Member, Predictor, profiles_of
-from sensoradd._engine.outcome import frontier_of
+from sensoradd._deploy import Member, Predictor, profiles_of
+from sensoradd._search.outcome import frontier_of
+from sensoradd._usage import Usage
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.live._adaptive.adaptive_state import EARLY_ROWS, AdaptiveState
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning

@@ -15,7 +15,7 @@ from sensoradd.live._adaptive.budget import ReadingBudget
 from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
 from sensoradd.live._adaptive.health import HealthMonitor
 from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
-from sensoradd.live._adaptive.window import Layout
+from sensoradd.live._adaptive.window import ColumnLayout
 from sensoradd.live._buffer import LabelBuffer, Unnamed
 from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._loop import StreamState
@@ -95,7 +95,7 @@ class AdaptiveState(StreamState):
     """
 
     last_label: bool
-    layout: Layout
+    layout: ColumnLayout
     budget: ReadingBudget
     buffer: LabelBuffer[BlendedRow] = field(kw_only=True)
     health: HealthMonitor

@@ -15,8 +15,8 @@ from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
 from sensoradd.live._adaptive.stepwise import Sample
-from sensoradd.live._adaptive.window import Layout, ReadPlan, Window
-from sensoradd.live._buffer import Row
+from sensoradd.live._adaptive.window import ColumnLayout, ReadPlan, Window
+from sensoradd.live._buffer import StreamRow
 from sensoradd.models._trees import Trees, extra_trees
 
 _KEPT_ROWS = 3_000
@@ -67,7 +67,7 @@ _LEAST_SHARE = 1e-3
 
 
 @dataclass(eq=False, slots=True)
-class BlendedRow(Row):
+class BlendedRow(StreamRow):
     """A row, with the last label that was known then (-1 for none) and the learner's forecasts.
 
     Its `serials` are the sensors' positions, and its `score` is NaN if they had no model.
@@ -114,7 +114,7 @@ class WindowLearner:
     most_evidence: float = 0.0
 
     @classmethod
-    def empty(cls, layout: Layout) -> "WindowLearner":
+    def empty(cls, layout: ColumnLayout) -> "WindowLearner":
         """Return a learner that has met no row."""
         y, last = np.zeros(_KEPT_ROWS, dtype=bool), np.zeros(_KEPT_ROWS, dtype=np.intp)
         forecasts = np.zeros((_KEPT_ROWS, EXPERTS + 1))
@@ -149,7 +149,7 @@ class WindowLearner:
         weights[: max(len(places) - self.window.rows + self.drift_at, 0)] *= _BEFORE_DRIFT
         return places, weights
 
-    def sample(self, layout: Layout, sensors: Iterable[int]) -> Sample | None:
+    def sample(self, layout: ColumnLayout, sensors: Iterable[int]) -> Sample | None:
         """Return the latest rows that read all of these sensors; None if a class is too rare."""
         (places, weights), plan = self.weights(), layout.plan(tuple(sorted(sensors)))
         rows = np.flatnonzero(self.window.count_read(places, plan) == len(plan.names))
@@ -164,7 +164,7 @@ class WindowLearner:
         column = plan.columns[scaler.column]
         return Sample(scaler(table), y, weights, column, layout.owner[column])
 
-    def remodel(self, layout: Layout, old: ReadPlan, new: ReadPlan, columns: Ints) -> None:
+    def remodel(self, layout: ColumnLayout, old: ReadPlan, new: ReadPlan, columns: Ints) -> None:
         """Build a new model on these `columns` of the `new` sensors.
 
         The trees are kept, and treat the columns of sensors that have left as missing.

@@ -6,8 +6,8 @@ import numpy as np
 
 from sensoradd._checks import has_lapsed, is_alive, is_dead
 from sensoradd._utils import Bools, Floats, SensorWarning
-from sensoradd.live._adaptive.window import Layout, Window
-from sensoradd.live._buffer import Row
+from sensoradd.live._adaptive.window import ColumnLayout, Window
+from sensoradd.live._buffer import StreamRow
 from sensoradd.live._health import CHECK_EVERY, dead_warning, stuck_warning
 
 _KEPT_ROWS = 512
@@ -28,11 +28,13 @@ class HealthMonitor:
     dead: list[int] = field(default_factory=list)
 
     @classmethod
-    def empty(cls, layout: Layout) -> "HealthMonitor":
+    def empty(cls, layout: ColumnLayout) -> "HealthMonitor":
         """Return a monitor that has seen no row."""
         return cls(Window.empty(_KEPT_ROWS, layout))
 
-    def add(self, layout: Layout, row: Row, kept: tuple[int, ...]) -> list[SensorWarning]:
+    def add(
+        self, layout: ColumnLayout, row: StreamRow, kept: tuple[int, ...]
+    ) -> list[SensorWarning]:
         """Take a row. Warn of each `kept` sensor that dies, and once of those that never work."""
         self.window.add(layout.plan(row.serials), row.values)
         if self.window.rows == _KEPT_ROWS:
@@ -51,7 +53,7 @@ class HealthMonitor:
         self.dead += died
         return [_dead_warning(layout, i) for i in died]
 
-    def unusable(self, layout: Layout, kept: tuple[int, ...]) -> Bools:
+    def unusable(self, layout: ColumnLayout, kept: tuple[int, ...]) -> Bools:
         """Return a mask of the dead sensors, and of the unused ones with no new readings lately."""
         places = self.window.latest()
         counts = self.window.read.sum(axis=1)[places]
@@ -63,11 +65,11 @@ class HealthMonitor:
         unusable[self.dead] = True
         return unusable
 
-    def warnings(self, layout: Layout) -> list[SensorWarning]:
+    def warnings(self, layout: ColumnLayout) -> list[SensorWarning]:
         """Return a warning for each sensor that is dead or stuck now."""
         return [_dead_warning(layout, i) for i in self.dead] + self._stuck_warnings(layout)
 
-    def _stuck_warnings(self, layout: Layout) -> list[SensorWarning]:
+    def _stuck_warnings(self, layout: ColumnLayout) -> list[SensorWarning]:
         return [
             stuck_warning(sensor.name, sensor.keys, "when it was read lately")
             for i, sensor in enumerate(layout.sensors)
@@ -75,16 +77,16 @@ class HealthMonitor:
             and not (i in self.dead or is_alive(values))
         ]
 
-    def _readings(self, layout: Layout, sensor: int) -> Floats:
+    def _readings(self, layout: ColumnLayout, sensor: int) -> Floats:
         return self.window.readings(sensor, layout.spans[sensor])
 
 
-def _moving(rows: Floats, layout: Layout) -> Bools:
+def _moving(rows: Floats, layout: ColumnLayout) -> Bools:
     """Return a mask of the sensors whose first and last of these rows hold different readings."""
     changed = np.abs(rows[-1] - rows[0]) > 0
     return np.bincount(layout.owner[changed], minlength=len(layout.sensors)) > 0
 
 
-def _dead_warning(layout: Layout, sensor: int) -> SensorWarning:
+def _dead_warning(layout: ColumnLayout, sensor: int) -> SensorWarning:
     advice = "Once audits show what to do without it, it leaves use until it comes back."
     return dead_warning(layout.sensors[sensor].name, advice)

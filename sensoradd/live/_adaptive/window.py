@@ -47,7 +47,7 @@ class ReadPlan(NamedTuple):
     reader: RowReader
 
 
-class Layout:
+class ColumnLayout:
     """Where each sensor's cells lie in a row of all of them."""
 
     def __init__(self, sensors: Sequence[InstalledColumns]) -> None:
@@ -103,7 +103,7 @@ class Window(RingBuffer):
     read: Bools
 
     @classmethod
-    def empty(cls, length: int, layout: Layout) -> "Window":
+    def empty(cls, length: int, layout: ColumnLayout) -> "Window":
         """Return a window with room for so many rows."""
         values = np.full((length, len(layout.owner)), np.nan)
         return cls(values, np.zeros((length, len(layout.sensors)), dtype=bool))

@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from sensoradd._data import Categories, Readings, Schema
-from sensoradd._engine.deployed import Member, profiles_of
+from sensoradd._deploy import Member, profiles_of
 from sensoradd._utils import Bools, Floats
-from sensoradd.live._buffer import RingBuffer, Row
+from sensoradd.live._buffer import RingBuffer, StreamRow
 from sensoradd.live._reader import RowReader, SensorColumns
 from sensoradd.models._learner import Abstainer
 from sensoradd.models._rows import RowScorer, term_table
@@ -18,7 +18,7 @@ from sensoradd.models._streams import MAX_BATCH, Stream, batch_size
 
 
 @dataclass(eq=False, slots=True)
-class ActiveRow(Row):
+class ActiveRow(StreamRow):
     """A row as the active sensors scored it.
 
     Attributes

@@ -8,7 +8,7 @@ import numpy as np
 from sensoradd import fusion, rules
 from sensoradd._archive import Format, Part, PathLike, UnstorableError
 from sensoradd._data import Moments
-from sensoradd._engine.deployed.parts import PARTS
+from sensoradd._deploy.parts import PARTS
 from sensoradd.live import _records
 from sensoradd.live._records import Conditions, Data, from_data, to_data
 from sensoradd.live._trials import live_1

@@ -6,8 +6,8 @@ from dataclasses import asdict, fields
 
 import pandas as pd
 
-from sensoradd._engine.deployed import Predictor
-from sensoradd._engine.outcome import frontier_of
+from sensoradd._deploy import Predictor
+from sensoradd._search.outcome import frontier_of
 from sensoradd._utils import SensorWarning
 from sensoradd.live._health import stuck_warning
 from sensoradd.live._summary import Summary, buffer_warnings, no_signal_warning

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeGuard
 
 from sensoradd._data import Binary, Labels, Task
 from sensoradd._utils import check_count, check_part
@@ -100,21 +100,25 @@ class Config:
             raise type(error)(f"Sensor {sensor.name!r}: {error}") from error
 
 
-def counts_folds(validation: Validation) -> bool:
+def counts_folds(validation: Validation) -> TypeGuard[CrossFit]:
     """Tell whether a validation gives only a number of folds, and leaves their rows to the run."""
     return isinstance(validation, CrossFit) and isinstance(validation.cv, Integral)
 
 
+class PurgedFolds(CrossFit):
+    """The folds that labels from logs bring, if their groups are blocks of time."""
+
+
 def validation_for(labels: Labels, validation: Validation) -> Validation:
-    """Return the splits that labels from logs bring, unless the caller has asked for others."""
-    if labels.splits is None or not (counts_folds(validation) and validation == CrossFit()):
+    """Return the purged folds that the labels bring, unless the caller has chosen the rows."""
+    if labels.periods is None or not counts_folds(validation):
         return validation
-    if not labels.splits:
+    if not (splits := labels.periods(validation.cv)):
         raise ValueError(
             "The log is too short to validate: no row is more than a window and a horizon "
             "from the others. Take a longer log, or a shorter window or horizon."
         )
-    return CrossFit(labels.splits)
+    return PurgedFolds(splits)
 
 
 def _check_fusion(fusion: Any, task: Task, weighted: bool) -> None:

@@ -14,8 +14,8 @@ from sensoradd._data import (
     Schema,
     Softmax,
 )
-from sensoradd._engine.deployed.inputs import Member
-from sensoradd._engine.deployed.stages import CascadePlan, Stage
+from sensoradd._deploy.inputs import Member
+from sensoradd._deploy.stages import CascadePlan, Stage
 from sensoradd.fusion._blend import BlendFuser
 from sensoradd.fusion._joint.discriminants import Members, Scaler
 from sensoradd.fusion._joint.fusion import JointFuser

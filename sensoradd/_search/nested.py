@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensoradd._data import Folds, Split, Target, stratified_splits, with_gap
-from sensoradd._engine.config import Config, counts_folds
-from sensoradd._engine.diagnostics import is_confounded, is_untestable
-from sensoradd._engine.order import GivenOrder
-from sensoradd._engine.run import Run
-from sensoradd._engine.source import Source
-from sensoradd._engine.subsets import SubsetEvaluator
+from sensoradd._checks.diagnostics import is_confounded, is_untestable
+from sensoradd._data import Folds, Response, Split, stratified_splits, with_gap
+from sensoradd._search.config import Config, counts_folds
+from sensoradd._search.order import GivenOrder
+from sensoradd._search.run import Run
+from sensoradd._search.source import Source
+from sensoradd._search.subsets import SubsetEvaluator
 from sensoradd._utils import Floats, Ints, rarer_count, subsample
 from sensoradd._utils.parallel import Job, run_jobs
 from sensoradd.estimate import Estimate
@@ -192,7 +192,7 @@ def _merged(splits: Sequence[Split]) -> Split:
     return Split(reduce(np.intersect1d, trains), reduce(np.union1d, tests))
 
 
-def _crossed_splits(target: Target, scored: Ints, learned: bool) -> list[Split]:
+def _crossed_splits(target: Response, scored: Ints, learned: bool) -> list[Split]:
     """Fold the scored rows, and train on all others. It is empty if rows or groups are too few."""
     (y, groups, task, _), tested = target, target.take(scored)
     if _too_few(tested):
@@ -232,7 +232,7 @@ def _inner_folds(folds: Folds, rows: Ints) -> Folds:
     )
 
 
-def _too_few(target: Target) -> bool:
+def _too_few(target: Response) -> bool:
     """Tell whether rows or groups are too few for nested folds, or one group holds a class."""
     few_groups = target.groups is not None and len(np.unique(target.groups)) < _FEWEST_GROUPS
     return rarer_count(target.y) < FEWEST_ROWS or few_groups or is_confounded(target)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from sensoradd._data import Target
+from sensoradd._data import Response
 from sensoradd._utils import EPSILON, Floats, kish
 from sensoradd.estimate import Estimate
 
@@ -30,7 +30,7 @@ _DRAWS = 20_000
 class ClassSample:
     """The probabilities of one class's rows. If `positive`, an alarm is the right answer."""
 
-    def __init__(self, target: Target, p: Floats, positive: bool) -> None:
+    def __init__(self, target: Response, p: Floats, positive: bool) -> None:
         rows = np.flatnonzero(target.y == positive)
         rows = rows[np.argsort(p[rows], kind="stable")]
         self.positive, self.target, self.p = positive, target.take(rows), p[rows]
@@ -70,7 +70,7 @@ class Rates:
     left out.
     """
 
-    def __init__(self, target: Target, p: Floats, prevalence: float | None = None) -> None:
+    def __init__(self, target: Response, p: Floats, prevalence: float | None = None) -> None:
         known = ~np.isnan(p)
         self.target, self.p, self._assumed = target.take(known), p[known], prevalence is not None
         self.positives, self.negatives = (
@@ -133,7 +133,7 @@ def lower_bound(shares: Floats, size: float, tail: float) -> Floats:
     return np.where(shares > 0, bounds, 0.0)
 
 
-def effective_size(target: Target, values: Floats) -> float:
+def effective_size(target: Response, values: Floats) -> float:
     """Return how many independent rows would fix the mean of `values` as well as these rows do.
 
     It lies between Kish's effective numbers of groups and of rows, and is lowered as by Korn and

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from sensoradd._data import Folds, Readings, Target
+from sensoradd._data import Folds, Readings, Response
 from sensoradd._utils import Bools, Encoded, Floats, Ints, fill, rarer_count
 
 _LEAST_SHARE = 0.05
@@ -142,7 +142,7 @@ class NearCopies(NamedTuple):
 
     @classmethod
     def among(
-        cls, sensors: Sequence[Readings], patterns: Ints, target: Target
+        cls, sensors: Sequence[Readings], patterns: Ints, target: Response
     ) -> "NearCopies | None":
         """Return the search, unless there are too few such columns or rows."""
         first = _first_rows(patterns)

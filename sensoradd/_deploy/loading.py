@@ -8,10 +8,10 @@ import pandas as pd
 from sensoradd._archive import PathLike, damaged
 from sensoradd._checks import Profile
 from sensoradd._data import BOOLEAN, Binary, Readings, Task
-from sensoradd._engine.deployed.cascade import Cascade, CascadePredictor
-from sensoradd._engine.deployed.model import FusedModel
-from sensoradd._engine.deployed.parts import MODEL
-from sensoradd._engine.deployed.predictor import Predictor
+from sensoradd._deploy.cascade import Cascade, CascadePredictor
+from sensoradd._deploy.model import FusedModel
+from sensoradd._deploy.parts import MODEL
+from sensoradd._deploy.predictor import Predictor
 from sensoradd._utils import Floats, check_number
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._engine.alarm.aims import Aim
-from sensoradd._engine.alarm.rates import Rates
-from sensoradd._engine.alarm.staging import CascadePlanner, Validated
-from sensoradd._engine.deployed import Cascade, CascadePlan, CascadePredictor, FusedModel
-from sensoradd._engine.outcome import Outcome
+from sensoradd._alarm.aims import Aim
+from sensoradd._alarm.rates import Rates
+from sensoradd._alarm.staging import CascadePlanner, Validated
+from sensoradd._deploy import Cascade, CascadePlan, CascadePredictor, FusedModel
+from sensoradd._search.outcome import Outcome
 from sensoradd._utils import Floats
 from sensoradd.estimate import Estimate
 

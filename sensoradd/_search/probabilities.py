@@ -5,10 +5,10 @@ from functools import reduce
 
 import numpy as np
 
+from sensoradd._checks.duplicates import refine_patterns
 from sensoradd._data import Readings, any_present
-from sensoradd._engine.deployed import Predictor
-from sensoradd._engine.duplicates import refine_patterns
-from sensoradd._engine.run import Run
+from sensoradd._deploy import Predictor
+from sensoradd._search.run import Run
 from sensoradd._utils import Bools, Floats, expit
 from sensoradd.fusion._joint.fusion import JointFuser
 from sensoradd.fusion._mean import MeanTally

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Folds, Labels, Target, blocks_of, plan_folds, with_gap
-from sensoradd._engine.config import counts_folds, validation_for
-from sensoradd._engine.diagnostics import label_warnings
-from sensoradd._engine.source import Source
+from sensoradd._checks.diagnostics import label_warnings
+from sensoradd._data import Folds, Labels, Response, blocks_of, plan_folds, with_gap
+from sensoradd._search.config import PurgedFolds, counts_folds, validation_for
+from sensoradd._search.source import Source
 from sensoradd._utils import Floats, Ints, SensorWarning, count, rarer_count
 from sensoradd.protocols import Validation
-from sensoradd.validation import CrossFit, Holdout
+from sensoradd.validation import Holdout
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Plan:
         return order[self.originals[order] == order]
 
     @cached_property
-    def target(self) -> Target:
+    def target(self) -> Response:
         """The labels of the rows in use."""
         target = self.labels.target.take(self.rows)
         if self.alike is None:
@@ -108,7 +108,7 @@ class Plan:
         if groups is None:
             return f"{self._folding}; errors count {count(len(folds.scored), 'independent row')}"
         units = len(np.unique(groups[folds.scored]))
-        if self.labels.splits or self.blocks:
+        if self.labels.periods or self.blocks:
             return f"{self._folding}; errors count {count(units, 'block')} of time"
         return f"{self._folding}; errors count {count(units, 'group')}"
 
@@ -116,7 +116,7 @@ class Plan:
     def _folding(self) -> str:
         folds, validation = self.folds, self.validation
         number = count(len(folds.splits), "fold")
-        if isinstance(validation, CrossFit) and validation.cv is self.labels.splits:
+        if isinstance(validation, PurgedFolds):
             return f"{number} in order of time, with a gap"
         if not counts_folds(validation):
             return f"{count(len(folds.splits), 'split')} of your own validation"

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sensoradd._checks.diagnostics import divides_groups, is_untestable, starves_a_class
 from sensoradd._data import Prices
-from sensoradd._engine.deployed import Predictor
-from sensoradd._engine.diagnostics import divides_groups, is_untestable, starves_a_class
-from sensoradd._engine.nested import Nested, cross_validate, cross_validate_choice
-from sensoradd._engine.order import GivenOrder
-from sensoradd._engine.probabilities import validated_probabilities
-from sensoradd._engine.run import Run, Step
-from sensoradd._engine.subsets import SubsetEvaluator, SubsetScorer
+from sensoradd._deploy import Predictor
+from sensoradd._search.nested import Nested, cross_validate, cross_validate_choice
+from sensoradd._search.order import GivenOrder
+from sensoradd._search.probabilities import validated_probabilities
+from sensoradd._search.run import Run, Step
+from sensoradd._search.subsets import SubsetEvaluator, SubsetScorer
 from sensoradd._utils import EPSILON, Floats, SensorWarning
 from sensoradd.measures._interval import margin
-from sensoradd.selection._constraints import Limits
 from sensoradd.selection._prune import limits_of
 
 _CLEAR_Z = 6.0
@@ -151,7 +150,7 @@ class Outcome:
     def _shortfall(self) -> str | None:
         """The message that says what is possible instead, if the limits could not be met."""
         limits = limits_of(self.run.config.selection)
-        if self.by_caller or not self.run.sources or limits == Limits():
+        if self.by_caller or not self.run.sources:
             return None
         return limits.shortfall(self.subsets, self.subsets.kept)
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from sensoradd._data import LeastSquares, Readings, Target
+from sensoradd._data import LeastSquares, Readings, Response
 from sensoradd._utils import Bools, Floats, expit, fill, logit
 from sensoradd.models._basis import Basis
 
@@ -38,7 +38,7 @@ least-squares fit."""
 
 def forward_order(
     sensors: Sequence[Readings],
-    target: Target,
+    target: Response,
     required: int,
     validated: Sequence[Floats],
     discounted: Bools,
@@ -82,7 +82,7 @@ class _Fit(NamedTuple):
 class _Logistic:
     """Ridge logistic regression, by Newton's method from the last fit."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Response) -> None:
         self._y, self._weights = target.y, _weights(target)
         self._odds = np.full(len(target.y), logit(np.average(target.y, weights=self._weights)))
 
@@ -105,7 +105,7 @@ class _Logistic:
 class _Linear:
     """Ridge regression of all the task's outputs, with one variance for their errors."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Response) -> None:
         assert isinstance(target.task, LeastSquares)
         self._task, self._weights = target.task, _weights(target)
         self._wanted = target.task.outputs(target.y).T
@@ -169,7 +169,7 @@ def _features(readings: Readings) -> tuple[Floats, Floats]:
     return splines[splines.std(axis=1) > 1e-6], lines
 
 
-def _weights(target: Target) -> Floats:
+def _weights(target: Response) -> Floats:
     return np.ones(len(target.y)) if target.effective is None else target.effective
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from sensoradd._data import Prices
-from sensoradd._engine.deployed import Member, Predictor, profiles_of
-from sensoradd._engine.run import Run
-from sensoradd._engine.source import Source
+from sensoradd._deploy import Member, Predictor, profiles_of
+from sensoradd._search.run import Run
+from sensoradd._search.source import Source
 from sensoradd._utils import Floats, check_count, subsample
 from sensoradd.fusion._refit import refined
 from sensoradd.protocols import Tally

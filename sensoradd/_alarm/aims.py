@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from sensoradd._alarm.rates import ClassSample, Rates
 from sensoradd._data import BOOLEAN, Calibration
-from sensoradd._engine.alarm.rates import ClassSample, Rates
 from sensoradd._utils import EPSILON, Floats, brief, check_count, check_number, expit, logit
 
 AIMS = ("sensitivity", "specificity", "precision", "quota", "costs")

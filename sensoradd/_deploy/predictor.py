@@ -10,8 +10,8 @@ import numpy as np
 from sensoradd._archive import PathLike, UnstorableError
 from sensoradd._checks import Findings, Monitor, as_warnings
 from sensoradd._data import BOOLEAN, Binary, Notation, Readings, Task, any_present
-from sensoradd._engine.deployed.inputs import Member, NewRows, read_rows
-from sensoradd._engine.deployed.parts import MODEL
+from sensoradd._deploy.inputs import Member, NewRows, read_rows
+from sensoradd._deploy.parts import MODEL
 from sensoradd._utils import Floats, chunks, emit, listing
 from sensoradd.protocols import Evidence, Fuser, Panel
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Folds, Memory, Target
+from sensoradd._data import Folds, Memory, Response
 from sensoradd._utils import SensorWarning, kish, rarer_count
 
 _FEWEST_ROWS = 40
@@ -117,19 +117,19 @@ def is_untestable(folds: Folds) -> bool:
     return folds.groups is not None and (is_confounded(folds.target) or starves_a_class(folds))
 
 
-def is_confounded(target: Target) -> bool:
+def is_confounded(target: Response) -> bool:
     """Tell whether one group holds a whole class, or a whole half of other labels."""
     y, groups = target.task.halves(target.y), target.groups
     return groups is not None and any(len(np.unique(groups[side])) < 2 for side in (y, ~y))
 
 
-def has_few_groups(target: Target) -> bool:
+def has_few_groups(target: Response) -> bool:
     """Tell whether the groups, or those that hold some class, are too few to rely on."""
     count, with_rarest = _group_counts(target)
     return count < _FEWEST_GROUPS or with_rarest < _FEWEST_WITH_CLASS
 
 
-def _group_counts(target: Target) -> tuple[int, int]:
+def _group_counts(target: Response) -> tuple[int, int]:
     """Count the groups, and those that hold the class that is in the fewest."""
     groups = pd.Series(target.groups)
     by_class = groups.groupby(target.y).nunique() if target.task.classes else [groups.nunique()]

@@ -10,10 +10,10 @@ import pandas as pd
 
 from sensoradd._checks import Batch, Fault, Findings, as_warnings
 from sensoradd._data import any_present
-from sensoradd._engine.deployed.inputs import NewRows, read_row
-from sensoradd._engine.deployed.model import FusedModel
-from sensoradd._engine.deployed.predictor import Predictor
-from sensoradd._engine.deployed.stages import CascadePlan
+from sensoradd._deploy.inputs import NewRows, read_row
+from sensoradd._deploy.model import FusedModel
+from sensoradd._deploy.predictor import Predictor
+from sensoradd._deploy.stages import CascadePlan
 from sensoradd._utils import Floats, Ints, emit
 
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sensoradd._alarm.bands import BackwardInduction, regrets
+from sensoradd._alarm.reading import reading_orders, stage_sizes
 from sensoradd._data import BOOLEAN, Calibration, any_present
-from sensoradd._engine.alarm.bands import BackwardInduction, regrets
-from sensoradd._engine.alarm.reading import reading_orders, stage_sizes
-from sensoradd._engine.deployed import CascadePlan, Stage
-from sensoradd._engine.outcome import Outcome
-from sensoradd._engine.probabilities import readings_of, validated_probabilities
+from sensoradd._deploy import CascadePlan, Stage
+from sensoradd._search.outcome import Outcome
+from sensoradd._search.probabilities import readings_of, validated_probabilities
 from sensoradd._utils import EPSILON, Bools, Floats, expit
 from sensoradd.measures._tasks import evaluator_of
 
@@ -40,7 +40,7 @@ class Validated(NamedTuple):
     early: Bools | bool = False
 
 
-class _Fitted(NamedTuple):
+class _ValidatedStage(NamedTuple):
     """A stage, its validated probabilities, and the rows that have a reading by then."""
 
     stage: Stage
@@ -129,7 +129,7 @@ class CascadePlanner:
             yield self._simulate([*banded, fitted[-1]])
         yield self._simulate(fitted[-1:])
 
-    def _simulate(self, fitted: list[_Fitted]) -> tuple[tuple[Stage, ...], Validated]:
+    def _simulate(self, fitted: list[_ValidatedStage]) -> tuple[tuple[Stage, ...], Validated]:
         """Take the scored rows through the stages, and keep the stages at which any row stops."""
         settled = [stage.settles(p, informed) for stage, p, informed in fitted[:-1]]
         stops = np.argmax([*settled, np.ones(len(self._final), dtype=bool)], axis=0)
@@ -141,7 +141,7 @@ class CascadePlanner:
         p = np.choose(stops, [own.p for own in fitted])
         return tuple(stages), Validated(p, stops < len(settled))
 
-    def _fit(self, places: tuple[int, ...]) -> _Fitted:
+    def _fit(self, places: tuple[int, ...]) -> _ValidatedStage:
         """Fit the stage that has read the kept sensors at `places`.
 
         Its probabilities are recalibrated to match the whole set's. If the fusion is calibrated
@@ -151,7 +151,7 @@ class CascadePlanner:
         cost, readings = subsets.cost([subsets.kept[i] for i in places]), readings_of(run, whole)
         informed = any_present(readings[place] for place in places)
         if len(places) == len(subsets.kept):
-            return _Fitted(Stage(len(places), None, None, cost), self._final, informed)
+            return _ValidatedStage(Stage(len(places), None, None, cost), self._final, informed)
         predictor, scores = subsets.narrowed(whole, places)
         p = validated_probabilities(run, predictor, scores)
         own, scale = Calibration.fit(BOOLEAN.link(p), self._target), self._scale
@@ -159,4 +159,4 @@ class CascadePlanner:
             own.slope / scale.slope, (own.intercept - scale.intercept) / scale.slope
         )
         stage = Stage(len(places), predictor.fuser, matching, cost)
-        return _Fitted(stage, stage.rescaled(p), informed)
+        return _ValidatedStage(stage, stage.rescaled(p), informed)

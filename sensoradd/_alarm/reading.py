@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sensoradd._engine.subsets import SubsetEvaluator
+from sensoradd._search.subsets import SubsetEvaluator
 from sensoradd._utils import EPSILON
 from sensoradd.selection._costs import Costs, without
 

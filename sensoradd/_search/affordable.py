@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from sensoradd._data import Prices
-from sensoradd._engine.source import Source
+from sensoradd._search.source import Source
 from sensoradd.fusion._refit import refined
 from sensoradd.measures._evaluator import Evaluator
 from sensoradd.protocols import Selection, Tally

@@ -4,19 +4,18 @@ A run never changes: each step returns the next one. So a step that fails leaves
 result stays as it was, and the simulator and the estimate can run the controller's own code.
 """
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sensoradd._data import Labels
-from sensoradd._engine.affordable import Affordable
-from sensoradd._engine.config import Config
-from sensoradd._engine.screening import Screening
-from sensoradd._engine.source import Source
+from sensoradd._search.affordable import Affordable
+from sensoradd._search.config import Config
+from sensoradd._search.screening import Screening
+from sensoradd._search.source import Source
 from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._refit import refined, start_tally
 from sensoradd.measures._evaluator import Evaluator
@@ -24,8 +23,6 @@ from sensoradd.measures._tasks import evaluator_of
 from sensoradd.protocols import Evidence, Folds, Tally
 from sensoradd.rules import refusal, verdict
 from sensoradd.trace import Trace
-
-_State = TypeVar("_State")
 
 
 @dataclass(frozen=True)
@@ -119,20 +116,26 @@ class Run:
         affordable = Affordable(evaluator.chance)
         return cls(config, folds, evaluator, tally, trace, fused, origin, affordable, screening)
 
-    def step(self, sensor: Any) -> "Run":
-        """Screen a `Source` and add it, unless the rule refuses its cost."""
-        if reason := self.refusal(sensor.cost):
-            unchanged: dict[str, Any] = {"gain": 0.0, "stderr": 0.0, "coverage": 0.0}
-            last = replace(self.last, sensor=sensor.name, stop=True, reason=reason, **unchanged)
-            return replace(self, last=last, reason=reason)
-        run = self.screened([sensor])
-        if run.screening is None:
-            return run.add(sensor)
-        screening = run.screening.with_faults_of(sensor.name)
-        return replace(run, screening=screening).add(screening.source(sensor.name))
+    def refusal(self, cost: float) -> str | None:
+        """Return the rule's reason not to buy a sensor at `cost`, if it has one."""
+        return refusal(self.config.rule, self.trace, cost)
+
+    def refusing(self, name: str, reason: str) -> "Run":
+        """Return the run that has stopped rather than buy a sensor."""
+        unchanged: dict[str, Any] = {"gain": 0.0, "stderr": 0.0, "coverage": 0.0}
+        last = replace(self.last, sensor=name, stop=True, reason=reason, **unchanged)
+        return replace(self, last=last, reason=reason)
+
+    def checked(self, source: Source) -> "Run":
+        """Return the run that has screened a sensor's readings, and is ready to add them."""
+        if self.screening is None:
+            return self
+        return self.following(self.screening.with_readings([source]).with_faults_of(source.name))
 
     def add(self, source: Source) -> "Run":
         """Validate a sensor's model, fuse it with the others, measure that, and ask the rule."""
+        if self.screening is not None:
+            source = self.screening.source(source.name)  # On the rows in use.
         evaluator, evidence = self.evaluator, source.validate(self.folds)
         tally = self.tally.add(evidence)
         fused = (tally if self.rough else refined(tally)).scores()
@@ -172,12 +175,6 @@ class Run:
             reason=reason,
         )
 
-    def screened(self, sources: Sequence[Source]) -> "Run":
-        """Let the screening see these readings too, before they are added."""
-        if self.screening is None:
-            return self
-        return self.following(self.screening.with_readings(sources))
-
     def following(self, screening: Screening) -> "Run":
         """Return the run under a new screening. If its rows or folds have changed, replay it."""
         if screening is self.screening:
@@ -185,13 +182,8 @@ class Run:
         if screening.plan.folds is self.folds:
             return replace(self, screening=screening)
         config = replace(self.config, validation=screening.plan.validation)
-        earlier = (screening.source(source.name) for source in self.sources)
-        run = reduce(Run.add, earlier, Run.on(config, screening.plan.folds, screening))
+        run = reduce(Run.add, self.sources, Run.on(config, screening.plan.folds, screening))
         return replace(run, reason=self.reason)
-
-    def refusal(self, cost: float) -> str | None:
-        """Return the rule's reason not to buy a sensor at `cost`, if it has one."""
-        return refusal(self.config.rule, self.trace, cost)
 
     def univariate_score(self, evidence: Evidence) -> float:
         """Return the score of one sensor's model alone."""
@@ -215,14 +207,3 @@ class Run:
     def ended(self, reason: str | None = None) -> "Run":
         """Return the run once no sensor is left to try."""
         return replace(self, reason=self.reason or reason or "exhausted")
-
-
-def step_until_stop(
-    state: _State, offer: Iterable[Any], step: Callable[[_State, Any], Any]
-) -> _State:
-    """Step through `offer` until a state has a `reason` to stop, and pull no sensor past it."""
-    for sensor in offer:
-        state = step(state, sensor)
-        if state.reason:  # type: ignore[attr-defined]
-            break
-    return state

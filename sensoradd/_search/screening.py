@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 
 from sensoradd._checks import sensor_warnings
+from sensoradd._checks.diagnostics import has_few_groups, serial_warnings
+from sensoradd._checks.duplicates import NearCopies, find_originals, refine_patterns
 from sensoradd._data import Labels, Memory, Readings
-from sensoradd._engine.diagnostics import has_few_groups, serial_warnings
-from sensoradd._engine.duplicates import NearCopies, find_originals, refine_patterns
-from sensoradd._engine.plan import Plan
-from sensoradd._engine.source import Source
+from sensoradd._search.plan import Plan
+from sensoradd._search.source import Source
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.protocols import Validation
 

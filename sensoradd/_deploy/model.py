@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._archive import PathLike
-from sensoradd._engine.deployed.inputs import NewRows, read_row
-from sensoradd._engine.deployed.predictor import Predictor
+from sensoradd._deploy.inputs import NewRows, read_row
+from sensoradd._deploy.predictor import Predictor
 from sensoradd._utils import Floats, check_count
 
 

@@ -1,21 +1,20 @@
 """The order in which a run meets its sensors: given beforehand, or learned from these rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sensoradd._data import Readings, Schema
-from sensoradd._engine.forward import forward_order
-from sensoradd._engine.run import Run, Step, step_until_stop
-from sensoradd._engine.source import Source
+from sensoradd._search.forward import forward_order
+from sensoradd._search.run import Run, Step
+from sensoradd._search.source import Source
 from sensoradd._utils import Floats, subsample
 from sensoradd.fusion import Joint
 from sensoradd.models._basis import RAMPS_PER_COLUMN
 from sensoradd.protocols import Rule
-from sensoradd.rules import thorough
 
 OnStep = Callable[[Step], Any]
 
@@ -34,7 +33,11 @@ class GivenOrder:
 
     def search(self, run: Run, sources: Iterable[Source], on_step: OnStep | None = None) -> Run:
         """Step through the sources until the rule stops, or the budget refuses one."""
-        return step_until_stop(run, sources, partial(_step, on_step=on_step)).ended()
+        for source in sources:
+            run = _step(run, source, on_step)
+            if run.reason:
+                break
+        return run.ended()
 
     def offer(self, run: Run) -> Sequence[Source]:
         """Return the sources that a finished run could choose from."""
@@ -58,7 +61,7 @@ class LearnedOrder(GivenOrder):
     learned = True
 
     def __init__(self, rule: Rule) -> None:
-        self._rough = rule == thorough()  # It stops so late that rough scores will do in a replay.
+        self._rough = getattr(rule, "stops_late", False)  # Then rough scores will do in a replay.
 
     def search(self, run: Run, sources: Iterable[Source], on_step: OnStep | None = None) -> Run:
         """Rank the sources, and step to the stop. Those that the budget refuses are skipped.
@@ -67,22 +70,16 @@ class LearnedOrder(GivenOrder):
         redundant with the refused sensor.
         """
         run, scored = self._screen_and_score(run, sources)
-        ranked, refusals = _forward(run, list(scored.values())), []
-
-        def queue() -> Iterator[Source]:
-            while ranked:
-                yield ranked.pop(0)
-
-        def step(run: Run, source: Source) -> Run:
-            if not (reason := run.refusal(source.cost)):
-                return _step(run, source, on_step)
-            refusals.append(reason)
-            held = [scored[source.name] for source in run.sources]
-            rest = [scored[other.name] for other in ranked if not run.refusal(other.cost)]
-            ranked[:] = _forward(run, rest, held) if rest else []
-            return run
-
-        return step_until_stop(run, queue(), step).ended(*refusals[-1:])
+        ranked, refusal = _forward(run, list(scored.values())), None
+        while ranked and not run.reason:
+            source, *ranked = ranked
+            if reason := run.refusal(source.cost):
+                held = [scored[source.name] for source in run.sources]
+                rest = [scored[other.name] for other in ranked if not run.refusal(other.cost)]
+                ranked, refusal = _forward(run, rest, held) if rest else [], reason
+            else:
+                run = _step(run, source, on_step)
+        return run.ended(refusal)
 
     def offer(self, run: Run) -> Sequence[Source]:
         assert run.screening is not None
@@ -96,8 +93,10 @@ class LearnedOrder(GivenOrder):
     ) -> tuple[Run, dict[str, "_Scored"]]:
         """Return the run that has screened all the sources, and each one's univariate score."""
         sources = list(sources)
-        run = run.screened(sources)
-        return run, _score_each(run, sources if run.screening is None else self.offer(run))
+        if run.screening is None:
+            return run, _score_each(run, sources)
+        run = run.following(run.screening.with_readings(sources))
+        return run, _score_each(run, self.offer(run))
 
 
 class MarkOrder(LearnedOrder):
@@ -171,7 +170,8 @@ def _is_tested_by_columns(run: Run, source: Source) -> bool:
 
 
 def _step(run: Run, source: Source, on_step: OnStep | None) -> Run:
-    run = run.step(source)
+    reason = run.refusal(source.cost)
+    run = run.refusing(source.name, reason) if reason else run.checked(source).add(source)
     if on_step is not None:
         on_step(run.last)
     return run

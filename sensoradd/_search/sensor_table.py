@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from sensoradd._data import FEWEST_OF_A_CLASS, Labels, Prices, as_pandas, plan_folds
-from sensoradd._engine.config import Config
-from sensoradd._engine.order import GivenOrder, LearnedOrder, OnStep, rank
-from sensoradd._engine.outcome import Outcome
-from sensoradd._engine.run import Run
-from sensoradd._engine.source import Source, check_readings
+from sensoradd._search.config import Config
+from sensoradd._search.order import GivenOrder, LearnedOrder, OnStep, rank
+from sensoradd._search.outcome import Outcome
+from sensoradd._search.run import Run
+from sensoradd._search.source import Source, check_readings
 from sensoradd._utils import brief, listing, nearest
 from sensoradd.protocols import Rule
 from sensoradd.rules import default, refusal, thorough
@@ -21,7 +21,7 @@ from sensoradd.trace import Trace
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class SensorTable:
     """Labels, and the sensors on offer for them, whose readings are all at hand.
 
     Required sensors come first. The others are in the caller's order if `ordered`.
@@ -47,7 +47,7 @@ class Table:
         required: Iterable[str] = (),
         shared: Mapping[str, Mapping[str, float]] | None = None,
         **prices: Any,
-    ) -> "Table":
+    ) -> "SensorTable":
         """Cut a table into sensors, as `split_sensors` does, and check their order and prices.
 
         An `order` offers only the sensors that it names, besides the `required` ones. `prices` are

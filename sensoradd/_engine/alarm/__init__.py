@@ -1,4 +1,0 @@
-"""From a kept set to a working alarm: its threshold, and a cascade of its sensors."""
-
-from sensoradd._engine.alarm.aims import Aim
-from sensoradd._engine.alarm.point import ON_AVERAGE, Alarm, OperatingPoint
