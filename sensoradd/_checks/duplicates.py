@@ -32,8 +32,9 @@ _LEAST_DISAGREEMENT = 0.5
 """Copies give labels away if the next neighbour has another label this often, as a share of how
 often a random row has. With less, the readings tell the label anyway."""
 
-_GAP = 0.5
-"""Near copies lie within this fraction of the distance to the next neighbour."""
+_GAP, _LUCKY_GAP = 0.5, 0.05
+"""Near copies lie within the first fraction of the distance to the next neighbour. In few columns
+they must lie closer, so that at most the second share of rows have such a gap by chance."""
 
 _LEAST_NEAR_SHARE = 0.2
 """The share of a class that must have near copies. Gaps arise by chance more often than ties do."""
@@ -181,7 +182,8 @@ def _copy_radius(values: Floats, rows: Bools, groups: Ints) -> float:
     ratios[distances[:, :-1] == 0] = 1  # Exact ties are for `find_originals` to find.
     places = np.arange(len(queries)), ratios.argmin(axis=1)
     crossing = (groups[neighbours] != groups[queries, None]).cumsum(axis=1)[places] > 0
-    near, other = crossing & (ratios[places] < _GAP), ~rows[neighbours]
+    gap = min(_GAP, _LUCKY_GAP ** (1 / len(values)))
+    near, other = crossing & (ratios[places] < gap), ~rows[neighbours]
     tight = near & (ratios[places] < _TIGHT_GAP) & ~other[:, 0]
     if tight.sum() < _NEARLY_ALL * max(len(queries), _LEAST_TIGHT_ROWS) and not (
         near.mean() >= _LEAST_NEAR_SHARE
