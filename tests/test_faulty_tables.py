@@ -335,7 +335,7 @@ def test_a_perfect_ranking_in_five_groups_has_a_sensible_interval():
     frame, y = planted(500, **dict.fromkeys("abcdefgh", 3))
     result = run_all(frame, y, groups=np.arange(500) // 100, selection=selection.KeepAll())
     assert (result.estimate.value, result.estimate.high, result.verdict) == (1, 1, "keep")
-    assert result.estimate.low == pytest.approx(0.05 ** (1 / 5), abs=0.1)  # Five successes in five.
+    assert result.estimate.low == pytest.approx(0.8, abs=0.01)  # One in five may score at chance.
 
 
 @pytest.mark.parametrize(

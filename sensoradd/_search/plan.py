@@ -108,8 +108,10 @@ class Plan:
         if groups is None:
             return f"{self._folding}; errors count {count(len(folds.scored), 'independent row')}"
         units = len(np.unique(groups[folds.scored]))
-        if self.labels.periods or self.blocks:
+        if self.labels.periods or folds.gap:
             return f"{self._folding}; errors count {count(units, 'block')} of time"
+        if self.blocks:
+            return f"{self._folding}; errors count {units} blocks, as neighbouring rows read alike"
         return f"{self._folding}; errors count {count(units, 'group')}"
 
     @property

@@ -96,15 +96,16 @@ def _bounds(
     The error of a share is constant on that scale, and the bounds cannot leave the range.
     """
     ceiling, span = evaluator.ceiling, evaluator.ceiling - evaluator.chance
-    units, headroom = min(evaluator.effective_units), ceiling - value
+    sizes, headroom = evaluator.effective_units, ceiling - value
     reach = 2 * max(span, headroom) if floor is None else ceiling - floor
     if reach <= 0:
         return value, value
-    stderr = math.hypot(stderr, _UNSEEN * min(max(headroom, 0), span) / units)
+    stderr = math.hypot(stderr, _UNSEEN * min(max(headroom, 0), span) / min(sizes))
     angle = math.asin(math.sqrt(min(max(headroom / reach, 1e-9), 1 - 1e-9)))
     half = _quantile(evaluator) * stderr / (reach * math.sin(2 * angle))
     low, high = ceiling - reach * np.sin(np.clip([angle + half, angle - half], 0, np.pi / 2)) ** 2
-    # However well the units agree, one more in each half of the labels may score at chance.
-    unlike = min(sum(1 / size for size in evaluator.effective_units), 1)
+    # However well the units agree, one more may score at chance: one in each half of the labels,
+    # if each unit lies in only one.
+    unlike = min(min(sum(sizes), evaluator.units) / math.prod(sizes), 1)
     low = min(low, value - unlike * max(value - evaluator.chance, 0))
     return float(low), float(max(high, value))
