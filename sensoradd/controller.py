@@ -170,16 +170,19 @@ class Controller:
         """Step through `sensors` until the rule says stop, and return the result.
 
         `sensors` may be any iterable, and nothing is taken from it after the stop. If it is a list,
-        the report also shows what was saved by not trying all of it.
+        its required sensors come first, and the report shows what was saved by not trying it all.
         """
+        required = 0
         if isinstance(sensors, list | tuple):
             prices = {
                 s.name: replace(s, data=None, model=None) for s in sensors if isinstance(s, Sensor)
             }
             self._prices(*prices.values())
             self._offered |= prices
-        for sensor in sensors:
-            if self.step(sensor).stop:
+            sensors = sorted(sensors, key=lambda sensor: not getattr(sensor, "required", False))
+            required = sum(sensor.required for sensor in prices.values())
+        for number, sensor in enumerate(sensors, 1):
+            if self.step(sensor).stop and number >= required:
                 break
         with self._lock.held:
             self._run = self._run.ended()

@@ -2,7 +2,7 @@ import copy
 import logging
 import pickle
 import warnings
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 from itertools import permutations
 
 import numpy as np
@@ -120,6 +120,13 @@ def test_run_pulls_no_sensor_past_the_stop():
     offer = iter([A, B, C])
     assert voting(rule=rules.Target(0.9)).run(offer).reason == "target"
     assert next(offer) is C
+
+
+def test_run_buys_every_required_sensor_of_a_list():
+    late = [replace(sensor, required=True) for sensor in (B, C)]
+    result = voting(rule=rules.Target(0.4)).run([A, *late])
+    assert result.acquired[:2] == ("B", "C")
+    assert {"B", "C"} <= set(result.sensors)
 
 
 def test_running_out_is_a_reason_and_mid_run_there_is_none():

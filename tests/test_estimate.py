@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.model_selection import (
     KFold,
     LeaveOneGroupOut,
@@ -13,7 +14,6 @@ from sklearn.model_selection import (
 
 from sensoradd import Controller, Sensor, SensorWarning, measures, selection
 from sensoradd._search import nested
-from sensoradd._utils.arrays import expit
 from sensoradd.fusion import Mean, Stack
 from sensoradd.rules import Never
 from sensoradd.validation import CrossFit, Holdout, Prequential
