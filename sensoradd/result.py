@@ -319,6 +319,7 @@ class Result:
                 f"The readings lack {(places < 0).sum():,} of the labelled rows, such as "
                 f"{listing(labels.ids[places < 0], 3)}. Pass the same rows in both."
             )
+        labels = labels.timed_by(index) if labels.index is None else labels
         rows = np.arange(len(labels.y)) if labels.order is None else labels.order
         rows = rows[labels.target.row_weights[rows] > 0]
         p = (p if places is None else p[places])[rows]
@@ -475,7 +476,7 @@ def _verdict(result: Result, wait: bool) -> str:
         return "do_not_buy"
     if not result.sensors or (result.usage and result.estimate is None):
         return "undecided"
-    if codes & _FAULTY_TABLE:
+    if codes & _FAULTY_TABLE or (outcome and "serial_labels" in codes):
         return "check"
     return "undecided" if wait and outcome and outcome.is_in_doubt else "keep"
 

@@ -196,6 +196,70 @@ def test_a_shuffled_record_with_its_times_gives_the_ordered_ones_result():
     assert selector.fit(frame.loc[mixed.index].to_numpy(), mixed).result_.score == ordered.score
 
 
+HOURS = pd.date_range("2025-03-01", periods=1000, freq="h")
+DISGUISES = {
+    "days and times": (pd.MultiIndex.from_arrays([HOURS.normalize(), HOURS]), None),
+    "days and hours": (
+        pd.MultiIndex.from_arrays(np.divmod(np.arange(1000), 24), names=["day", "hour"]),
+        None,
+    ),
+    "sorted by the hour": (HOURS, np.argsort(HOURS.hour, kind="stable")),
+    "a lost time": (HOURS.where(HOURS[0] != HOURS), np.random.default_rng(0).permutation(1000)),
+    "ids and times": (
+        pd.MultiIndex.from_arrays([np.arange(1000) * 7 % 1000, HOURS]),
+        np.random.default_rng(0).permutation(1000),
+    ),
+    "categories": (pd.CategoricalIndex(HOURS), np.random.default_rng(0).permutation(1000)),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_one_record_is_recognised_however_its_index_tells_the_time(disguise):
+    (frame, y), (index, rows) = record(0, 0.98, 1), DISGUISES[disguise]
+    rows = slice(None) if rows is None else rows
+    result = run_all(frame.set_axis(index).iloc[rows], y.set_axis(index).iloc[rows], fusion=STACK)
+    assert result.estimate == run_all(frame, y, fusion=STACK).estimate
+
+
+def test_the_callers_splits_of_a_shuffled_record_are_doubted():
+    frame, y = (part.set_axis(HOURS).sample(frac=1, random_state=0) for part in record(0, 0.98, 1))
+    plain = run_all(frame.set_axis(range(1000)), y.to_numpy(), validation=CrossFit(KFold(3)))
+    result = run_all(frame, y, validation=CrossFit(KFold(3)))
+    assert result.score == pytest.approx(plain.score, abs=0.03)
+    assert (result.verdict, codes(result)) == ("check", {"serial_labels"})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_walks_in_other_shapes_are_not_kept(seed):
+    frame, y = record(seed, 0.98, 1)
+    fleet = [record([seed, machine], 0.98, 1, rows=200) for machine in range(6)]
+    in_turns = (
+        pd.concat([part.set_axis(HOURS[:200]) for part in parts]).sort_index(kind="stable")
+        for parts in zip(*fleet, strict=True)
+    )
+    again = frame + np.random.default_rng(0).normal(0, 0.001, frame.shape)
+    tables = {
+        "the life that is left": (frame, np.arange(1000, 0, -1) + 0.5),
+        "a slow logger": (frame[::2], y),
+        "machines in turns": tuple(in_turns),
+        "exported twice": (pd.concat([frame, again], ignore_index=True), np.tile(y, 2)),
+    }
+    kept = [
+        name for name, table in tables.items() if run_all(*table, fusion=STACK).verdict == "keep"
+    ]
+    assert not kept
+
+
+@pytest.mark.parametrize("sites", [2, 12])
+def test_samples_that_were_numbered_by_their_label_tell_no_time(sites):
+    frame, y = planted(600)
+    rows = np.argsort(y, kind="stable")
+    levels = [np.random.default_rng(0).integers(sites, size=600), np.arange(600)]
+    index = pd.MultiIndex.from_arrays(levels, names=["site", "sample"])
+    result = run_all(frame.iloc[rows].set_axis(index), y.iloc[rows].set_axis(index), fusion=STACK)
+    assert result.validation.endswith("600 independent rows")
+
+
 def test_an_index_of_sites_or_classes_makes_no_groups():
     frame, y = planted(600)
     for first in (np.arange(600) % 3, y):

@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Folds, Memory, Response
-from sensoradd._utils import SensorWarning, kish, rarer_count
+from sensoradd._utils import Ints, SensorWarning, kish, rarer_count
 
 _FEWEST_ROWS = 40
 """With fewer rows of a class, `Prune` keeps a prefix."""
 
 _FEWEST_GROUPS, _FEWEST_WITH_CLASS = 10, 5
 """With fewer groups in all, or with a class, an error that counts groups is itself too rough."""
+
+_LEAST_DIVIDED = 0.2
+"""Rows that are alike leak if this share of the scored rows has such a row in training. Runs of
+them that cross a fold's edge give less."""
 
 _MOST_UNLEARNED = 0.5
 """Folds fail if over this share of a class is scored by models that had under two rows of it."""
@@ -68,15 +72,16 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
         )
 
 
-def serial_warnings(memory: Memory, gap: int, gapped: bool) -> Iterator[SensorWarning]:
-    """Yield the warnings about rows in order of time. The folds keep the `gap` if `gapped`."""
+def serial_warnings(memory: Memory, folds: Folds, gap: int) -> Iterator[SensorWarning]:
+    """Yield the warnings about rows in order of time, whose record has room for this `gap`."""
     if not memory.leaks:
         return
-    if not gapped:
+    if not folds.gap and divides(folds, np.arange(len(folds.y)) // 2):
         yield SensorWarning(
             "serial_labels",
-            "Labels and readings both change slowly, and your validation is used as it is. Unless "
-            "it keeps neighbouring rows on one side, the scores are too high. The default does.",
+            "Labels and readings both change slowly, and your validation trains on the neighbours "
+            "of the rows that it tests, so the scores are too high. Use the default, which keeps "
+            "a gap.",
         )
     if memory.span > gap:
         yield SensorWarning(
@@ -85,6 +90,12 @@ def serial_warnings(memory: Memory, gap: int, gapped: bool) -> Iterator[SensorWa
             "tell a sensor that follows the label from one that drifted along with it. Later rows "
             "may score far below the estimate. Record for longer, or on more machines.",
         )
+
+
+def divides(folds: Folds, alike: Ints) -> bool:
+    """Tell whether many of the tested rows share their number in `alike` with a training row."""
+    divided = [np.isin(alike[test], alike[train]) for train, test in folds.splits]
+    return bool(np.concatenate(divided).mean() > _LEAST_DIVIDED)
 
 
 def divides_groups(folds: Folds) -> bool:

@@ -28,7 +28,7 @@ from sensoradd._data.readings import (
     side_by_side,
     typed_frame,
 )
-from sensoradd._data.serial import Memory, blocks_of, in_blocks, is_serial, with_gap
+from sensoradd._data.serial import Memory, blocks_of, in_blocks, is_one_record, is_serial, with_gap
 from sensoradd._data.task import (
     BOOLEAN,
     Binary,

@@ -138,10 +138,10 @@ class Folds:
         return fill(scores, self.task.neutral(self.share))
 
     def restrict(self, rows: Ints) -> "Folds":
-        """Return the same plan for the increasing positions `rows` alone, renumbered from 0."""
+        """Return the same plan for the positions `rows` alone, renumbered from 0."""
         places = np.full(len(self.y), -1)
         places[rows] = np.arange(len(rows))
-        moved = [(places[train], places[test]) for train, test in self.splits]
+        moved = [(np.sort(places[train]), np.sort(places[test])) for train, test in self.splits]
         splits = [Split(train[train >= 0], test[test >= 0]) for train, test in moved]
         splits = [split for split in splits if len(split.train) and len(split.test)]
         blocks = None if self.blocks is None else self.blocks[rows]

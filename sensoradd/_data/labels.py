@@ -16,7 +16,7 @@ from sensoradd._data.encoding import (
     without_weightless,
 )
 from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
-from sensoradd._data.serial import Memory
+from sensoradd._data.serial import Memory, is_one_record
 from sensoradd._data.task import BOOLEAN, Response, Task
 from sensoradd._data.timing import Periods, Timeline, Timing
 from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing
@@ -98,15 +98,18 @@ class Labels:
         A join or a file drops the `Timing` of labels from logs, but not their index. It is believed
         only if the labels are serial along it, since it may as well hold sites and sample numbers.
         """
-        timeline = Timeline.of(index) if self.groups is None else None
-        if timeline is None or (gap := timeline.gap(self.target)) is None:
+        if self.groups is not None or (timeline := Timeline.of(index)) is None:
             return self
-        if timeline.units.any():
-            groups, periods = timeline.plan(self.target, gap)
+        target, as_given = self.target, Memory.of(self.target)
+        if not (as_given.labels or timeline.units.any() or timeline.memory(target)):
+            timeline = timeline.taking_turns()
+        if not (memory := timeline.memory(target)):
+            return self
+        units, order = timeline.units, timeline.order
+        if units.any() and not is_one_record(units[order], self.task.halves(self.y)[order]):
+            groups, periods = timeline.plan(target, timeline.gap(memory))
             return replace(self, groups=groups, periods=periods)
-        order, as_given = timeline.order, Memory.of(self.target)
-        in_order = (np.diff(order) > 0).all() or (as_given.labels and not as_given.sorted)
-        return self if in_order else replace(self, order=order)
+        return replace(self, order=order) if as_given.sorted or memory > as_given.labels else self
 
     @property
     def ids(self) -> pd.Index:

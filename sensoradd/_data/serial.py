@@ -18,10 +18,13 @@ import scipy
 
 from sensoradd._data.folds import Folds, Split
 from sensoradd._data.task import Response
-from sensoradd._utils import Bools, Floats, Ints
+from sensoradd._utils import Bools, Floats, Ints, rarer_count
 
 _FORGOTTEN, _SERIAL_Z = 0.1, 4
 """An autocorrelation counts if it is over the first, and this many standard errors above 0."""
+
+_BORDER_Z = 3
+"""Labels carry on from group to group if they agree across the borders by so many errors."""
 
 _GAPS_IN_A_RECORD = 20
 """A gap is at most one part in so many of the rows, since each fold loses several gaps."""
@@ -39,10 +42,13 @@ class Memory:
     """The memory, in rows, of the labels and of the slowest column. It is 0 for one not serial.
 
     Labels that are `sorted` say nothing of time, since a table is often merely sorted by them.
+    But a sorted `quantity` may be a clock, such as the life that is left. It explains most of any
+    drift, and so hides the readings' true memory.
     """
 
     labels: int = 0
     sorted: bool = False
+    quantity: bool = False
     readings: int = 0
 
     @classmethod
@@ -59,7 +65,7 @@ class Memory:
             series, is_sorted = _ranks(y)[None], (steps >= 0).all() or (steps <= 0).all()
         series = series - series.mean(axis=1, keepdims=True)
         serial = _lag_one(series) > max(_FORGOTTEN, _SERIAL_Z / np.sqrt(len(y)))
-        return cls(_lags_to_forget(series) if serial else 0, bool(is_sorted))
+        return cls(_lags_to_forget(series) if serial else 0, bool(is_sorted), not task.classes)
 
     def with_readings(self, tables: Iterable[Floats], target: Response) -> "Memory":
         """Return the memory with more tables of columns, less what the label explains of each."""
@@ -76,7 +82,8 @@ class Memory:
     @property
     def span(self) -> int:
         """How far apart two rows must be to count as unrelated."""
-        return self.labels if self.labels and not self.sorted else self.readings
+        by_labels = not self.sorted or (self.quantity and self.readings)
+        return self.labels if self.labels and by_labels else self.readings
 
     @property
     def leaks(self) -> bool:
@@ -96,6 +103,19 @@ class Memory:
 def is_serial(y: Bools) -> bool:
     """Tell whether binary labels come in runs."""
     return Memory.of(Response(y)).labels > 0
+
+
+def is_one_record(groups: Ints, y: Bools) -> bool:
+    """Tell whether groups are only stretches of one record, such as days.
+
+    Each then lies in one piece, and begins with the label with which the last one ended.
+    """
+    ends = np.flatnonzero(np.diff(groups))
+    last, first = y[ends], y[ends + 1]
+    in_pieces, is_sorted = len(ends) >= len(np.unique(groups)), np.count_nonzero(np.diff(y)) < 2
+    if in_pieces or is_sorted or not (rarer_count(last) and rarer_count(first)):
+        return False
+    return bool(np.corrcoef(last, first)[0, 1] * np.sqrt(len(ends)) > _BORDER_Z)
 
 
 def in_blocks(target: Response, scores: Floats) -> Response:
@@ -145,7 +165,10 @@ def _apart(times: Ints, others: Ints, gap: int) -> Ints:
 
 
 def _column_memory(column: Floats, ranges: Ints, levels: Floats) -> int:
-    """Return the memory of a column's ranks, less a line on `levels` in each of the `ranges`."""
+    """Return the memory of a column's ranks, less a line on `levels` in each of the `ranges`.
+
+    Gaps are skipped, since a slow logger may never have readings on two neighbouring rows.
+    """
     read = ~np.isnan(column)
     ranks, ranges = _ranks(column[read]), ranges[read]
 
@@ -153,15 +176,16 @@ def _column_memory(column: Floats, ranges: Ints, levels: Floats) -> int:
         return np.asarray(np.bincount(ranges, values) / np.maximum(np.bincount(ranges), 1))[ranges]
 
     x, u = ranks - mean(ranks), levels[read] - mean(levels[read])
-    residuals = np.zeros(len(column))
-    residuals[read] = x - u * mean(x * u) / (mean(u * u) + 1e-12)
+    residuals = x - u * mean(x * u) / (mean(u * u) + 1e-12)
     if residuals @ residuals <= _LEAST_RESIDUAL * np.square(ranks - 0.5).sum():
         return 0
     # The error comes from the products themselves, or two neighbouring spikes would be enough.
     products = residuals[1:] * residuals[:-1]
     real = products.sum() > _SERIAL_Z * np.linalg.norm(products)
     serial = real and _lag_one(residuals[None]) > _FORGOTTEN
-    return _lags_to_forget(residuals[None]) if serial else 0
+    if not serial:
+        return 0
+    return _lags_to_forget(residuals[None]) * int(np.median(np.diff(np.flatnonzero(read))))
 
 
 def _ranks(values: Floats) -> Floats:

@@ -17,7 +17,7 @@ import pandas as pd
 from sensoradd._data.folds import Split
 from sensoradd._data.serial import Memory
 from sensoradd._data.task import Response
-from sensoradd._utils import Bools, Floats, Ints
+from sensoradd._utils import Bools, Floats, Ints, fill
 
 _KEY = "sensoradd"
 
@@ -90,31 +90,40 @@ class Timeline(NamedTuple):
         """Return what an index says of units and times, if it may hold any.
 
         The time is its level of dates, or else its last level if that holds numbers and has a name.
-        Without one they are row numbers, which a table that was shuffled on purpose still has.
+        Numbers without a name are taken for row numbers, which a table keeps when it is shuffled on
+        purpose. The other levels that repeat are the unit.
         """
         if index is None:
             return None
         levels = [_as_dates(index.get_level_values(i)) for i in range(index.nlevels)]
         dated = [i for i, level in enumerate(levels) if level.dtype.kind in "Mm"]
         time = levels.pop(dated[-1] if dated else -1)
-        if time.hasnans or not (dated or (time.dtype.kind in "iuf" and time.name is not None)):
+        if not (dated or (time.dtype.kind in "iuf" and time.name is not None)):
             return None
-        units = pd.MultiIndex.from_arrays(levels or [np.zeros(len(time))]).factorize()[0]
-        return cls(units, _elapsed(time))
+        levels = [np.zeros(len(time)), *(level for level in levels if not level.is_unique)]
+        return cls(pd.MultiIndex.from_arrays(levels).factorize()[0], fill(_elapsed(time)))
+
+    def taking_turns(self) -> "Timeline":
+        """Return the timeline in which the nth row of each time belongs to the nth unit."""
+        return self._replace(units=pd.Series(self.times).groupby(self.times).cumcount().to_numpy())
 
     @property
     def order(self) -> Ints:
         """The rows in order of time, one unit after the other."""
         return np.lexsort((self.times, self.units))
 
-    def gap(self, target: Response) -> float | None:
-        """Return the time within which rows are alike, as the labels show it, if there is any."""
+    def memory(self, target: Response) -> int:
+        """Return the labels' memory in this order. It is 0 if they are merely sorted."""
+        if Memory.of(target.take(np.argsort(self.times, kind="stable"))).sorted:
+            return 0
+        memory = Memory.of(target.take(self.order))
+        return 0 if memory.sorted else memory.labels
+
+    def gap(self, memory: int) -> float:
+        """Return the time within which rows are taken to be alike, given the labels' memory."""
         order = self.order
-        memory, steps = Memory.of(target.take(order)), np.diff(self.times[order])
-        steps = steps[(steps > 0) & (np.diff(self.units[order]) == 0)]
-        if not memory.labels or memory.sorted or not len(steps):
-            return None
-        return _MEMORIES_IN_A_GAP * memory.labels * float(np.median(steps))
+        steps = np.diff(self.times[order])[np.diff(self.units[order]) == 0]
+        return _MEMORIES_IN_A_GAP * memory * float(np.median(steps)) if len(steps) else 0.0
 
     def plan(self, target: Response, gap: float) -> tuple[Ints, Periods | None]:
         """Return each row's group: its unit, or its block of time, and how to fold blocks."""
@@ -146,6 +155,8 @@ def has_zone(times: Any) -> Bools:
 
 def _as_dates(level: pd.Index) -> pd.Index:
     """Return dates for a level of periods, or of dates as a file holds them; or else the level."""
+    if isinstance(level, pd.CategoricalIndex):
+        level = level.astype(level.categories.dtype)
     if isinstance(level, pd.PeriodIndex):
         return level.to_timestamp()
     if level.inferred_type in ("string", "date", "datetime"):

@@ -55,7 +55,7 @@ class Plan:
     @cached_property
     def rows(self) -> Ints:
         """The positions of the rows in use, in the order in which the run holds them."""
-        order = self.labels.order if self.is_free else None
+        order = self.labels.order if self.whole.delay is None else None  # A stream has its own.
         order = np.arange(len(self.originals)) if order is None else order
         return order[self.originals[order] == order]
 

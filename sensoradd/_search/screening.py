@@ -7,17 +7,13 @@ from functools import reduce
 import numpy as np
 
 from sensoradd._checks import sensor_warnings
-from sensoradd._checks.diagnostics import has_few_groups, serial_warnings
+from sensoradd._checks.diagnostics import divides, has_few_groups, serial_warnings
 from sensoradd._checks.duplicates import NearCopies, find_originals, refine_patterns
 from sensoradd._data import Labels, Memory, Readings
 from sensoradd._search.plan import Plan
 from sensoradd._search.source import Source
 from sensoradd._utils import Ints, SensorWarning, listing, rarer_count
 from sensoradd.protocols import Validation
-
-_LEAST_DIVIDED = 0.2
-"""Equal rows leak if this share of the scored rows has an equal row in training. Runs of equal
-rows that cross a fold's edge give less."""
 
 _SHARE_A_FOLD = (
     "Each set of them shares a fold and counts as one. If they are copies, remove them. If they "
@@ -65,7 +61,7 @@ class Screening:
         """All the warnings so far."""
         plan, copies = self.plan, self.about_copies or self.about_near_copies
         gap = plan.folds.gap if plan.is_free else plan.gap
-        serial = serial_warnings(self.memory, gap, plan.is_free)
+        serial = serial_warnings(self.memory, plan.folds, gap)
         return (*copies, *plan.warnings, *serial, *self.about_sensors)
 
     def source(self, name: str) -> Source:
@@ -108,12 +104,10 @@ class Screening:
             return self
         if originals is None:  # The new readings tell the rows apart after all.
             state = replace(self, about_copies=()).with_plan(replace(plan, originals=rows))
-            alike = plan.originals
-            divided = [np.isin(alike[test], alike[train]) for train, test in plan.whole.splits]
-            if np.concatenate(divided).mean() <= _LEAST_DIVIDED:
+            if not divides(plan.whole, plan.originals):
                 return state
             finding = "Many rows repeat another in the label and in all readings of some sensors."
-            state = state.with_groups(alike, finding)
+            state = state.with_groups(plan.originals, finding)
             return replace(state, about_copies=state.about_near_copies)
         found = (
             f"{np.count_nonzero(originals != rows):,} of the {len(rows):,} rows repeat another in "
@@ -140,8 +134,12 @@ class Screening:
         state = replace(self, searched=len(self.sources), about_near_copies=known)
         if not (search := NearCopies.among(self._readings, self.patterns, self.plan.labels.target)):
             return state
-        if (alike := search.clusters()) is not None and not self._is_serial_beyond(alike):
-            return state.with_groups(alike, "Many rows are near copies of others of their label.")
+        if (alike := search.clusters()) is not None:
+            found = "Many rows are near copies of others of their label."
+            if not self._is_serial_beyond(alike):
+                return state.with_groups(alike, found)
+            if divides(self.plan.folds, alike[self.plan.rows]):  # They are no mere neighbours.
+                return replace(state, about_near_copies=_repeated_rows(found, _TOO_HIGH))
         if search.are_interpolated():
             found = "Many rows lie between two others of their label, as after oversampling."
             return replace(state, about_near_copies=_repeated_rows(found, _TOO_HIGH))
@@ -173,7 +171,7 @@ class Screening:
     def _is_serial_beyond(self, alike: Ints) -> bool:
         """Tell whether the record is serial even with one row of each set that is alike.
 
-        Its near rows are then only neighbours in time, which need a gap and blocks.
+        It then needs its gap and blocks, which groups would replace.
         """
         rows = self.plan.rows[np.sort(np.unique(alike[self.plan.rows], return_index=True)[1])]
         target = self.plan.labels.target.take(rows)
