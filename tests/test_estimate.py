@@ -13,7 +13,6 @@ from sklearn.model_selection import (
 )
 
 from sensoradd import Controller, Sensor, SensorWarning, measures, selection
-from sensoradd._search import nested
 from sensoradd.fusion import Mean, Stack
 from sensoradd.rules import Never
 from sensoradd.validation import CrossFit, Holdout, Prequential
@@ -115,12 +114,10 @@ def test_too_few_rows_or_groups_give_no_estimate():
     assert run(frame, y, groups=np.arange(200) % 3).estimate is not None
 
 
-def test_a_long_stream_is_estimated_from_a_sample(monkeypatch):
-    frame, y = table(4000, [1.0])
-    whole = run(frame, y).estimate
-    monkeypatch.setattr(nested, "_MOST_ROWS", 1000)
-    sampled = run(frame, y).estimate
-    assert sampled.low < whole.low < whole.high < sampled.high
+def test_a_long_stream_is_estimated_from_a_sample():
+    result = run(*table(120_000, [1.0]))
+    truth = 0.5205  # 2 Phi(1 / sqrt(2)) - 1, for classes one deviation apart.
+    assert truth - 0.03 < result.estimate.low < truth < result.estimate.high < truth + 0.03
 
 
 def test_the_frontier_rises_with_cost_and_marks_the_choice():

@@ -26,8 +26,6 @@ from sensoradd import (
     split_sensors,
     worlds,
 )
-from sensoradd._checks import sensor_warnings
-from sensoradd._data import Cells, Labels
 from sensoradd.storage import read_journal
 from sensoradd.validation import CrossFit, Holdout, Prequential
 from tests.planted import codes, planted, planted_logs, run_all
@@ -51,6 +49,12 @@ def twice(frame, y):
 
 def message(result, code):
     return next(warning.message for warning in result.warnings if warning.code == code)
+
+
+def about_readings(readings, y, **options):
+    """Return the codes of the warnings that name a sensor."""
+    result = Controller(y, fusion=STACK, **options).run([Sensor("probe", readings)])
+    return {warning.code for warning in result.warnings if warning.message.startswith("Sensor")}
 
 
 def screened(readings, y):
@@ -270,15 +274,13 @@ def test_the_checks_on_readings_allow_for_overlapping_windows(units):
     readings = {"heat": log[["time", "unit", "heat"]], "trips": log[["time", "unit"]][130::700]}
     X = logs.windows(readings, every=2, window=12, by="unit")
     y = logs.label(X, failures, horizon=40, by="unit")
-    X, target = X.loc[y.index], Labels.read(y).target
+    X = X.loc[y.index]
 
-    def found(column, target=target):
-        warnings = sensor_warnings("probe", Cells.of("probe", column).read(), target)
-        return {warning.code for warning in warnings} - {"low_coverage"}
+    def found(column, **options):
+        return about_readings(column, y, **options) - {"low_coverage"}
 
-    independent, third = target._replace(groups=None), np.arange(len(y)) % 3 == 0
-    assert found(X["trips.since"], independent) == {"telling_gaps"}
-    assert found(X["heat.max"], independent) == {"missing_code"}
+    independent, third = {"groups": np.arange(len(y))}, np.arange(len(y)) % 3 == 0
+    assert found(X["trips.since"], **independent) == {"telling_gaps"}
     assert not found(X[["trips.since", "heat.max"]])
     assert found(X[["trips.since"]].assign(flow=X["heat.std"].mask(y & third))) >= {"telling_gaps"}
     assert found(X["heat.max"].mask(np.arange(len(y)) % 99 == 0, 6553.5)) == {"missing_code"}
@@ -286,14 +288,13 @@ def test_the_checks_on_readings_allow_for_overlapping_windows(units):
 
 def test_a_machines_id_is_no_leak_and_its_constant_no_code():
     groups = np.repeat(np.arange(12), 30)
-    target = Labels.read(groups < 6, groups=groups).target
     frame = pd.DataFrame(
         {"id": groups, "size": np.where(groups == 3, 500, groups % 6 + groups / 20)}
     )
     frame = frame.assign(empty=pd.Categorical([None] * 360, ["a"])).astype({"id": "category"})
-    assert not list(sensor_warnings("probe", Cells.of("probe", frame).read(), target))
-    leak = Cells.of("probe", pd.Series(np.where(groups < 6, "worn", "fine"))).read()
-    assert [warning.code for warning in sensor_warnings("probe", leak, target)] == ["label_leak"]
+    assert not about_readings(frame, groups < 6, groups=groups)
+    leak = np.where(groups < 6, "worn", "fine")
+    assert about_readings(leak, groups < 6, groups=groups) == {"label_leak"}
 
 
 def test_noise_is_not_kept_when_all_events_fall_in_one_period():

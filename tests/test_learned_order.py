@@ -2,9 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sensoradd import Sensor, SensorSelector, prior_order, rules
-from sensoradd._data import Labels
-from sensoradd._search import SensorTable
+from sensoradd import SensorSelector, prior_order, rules
 from sensoradd.fusion import Stack
 
 
@@ -46,13 +44,19 @@ def test_a_sensor_that_only_tells_the_groups_apart_does_not_come_first():
 
 def test_a_score_that_points_the_wrong_way_comes_last():
     frame, y = twins(300, copies=1)
-    odds = {"harmful": -frame["copy0"], "useful": frame["other"]}
-    probabilities = 1 / (1 + np.exp(-pd.DataFrame(odds).to_numpy()))
-    sources = [
-        Sensor.from_probabilities(name, p) for name, p in zip(odds, probabilities.T, strict=True)
-    ]
-    result = SensorTable(Labels.read(y), sources).search()
-    assert [source.name for source in result.run.sources] == ["useful", "harmful"]
+    readings = pd.DataFrame({"harmful": -frame["copy0"], "useful": frame["other"]})
+
+    class Rising:
+        """Takes a higher reading for a likelier positive, whatever it is taught."""
+
+        def learn_one(self, x, y):
+            pass
+
+        def predict_proba_one(self, x):
+            p = 1 / (1 + np.exp(-sum(x.values())))
+            return {False: 1 - p, True: p}
+
+    assert SensorSelector(model=Rising()).fit(readings, y).result_.acquired == ("useful", "harmful")
 
 
 def test_stuck_dead_wide_and_text_sensors_all_get_a_place():

@@ -8,7 +8,6 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from sensoradd.measures import average_hit_rate, average_qrecall, hit_rate, pem, qrecall
-from sensoradd.measures._ranking import Ranking
 
 MEASURES = [
     pem,
@@ -46,7 +45,6 @@ def test_each_measure_is_its_mean_over_all_orders_of_the_ties(seed):
     scores = rng.integers(1 + seed % 5, size=6).astype(float)
     expected = by_brute_force(y, scores)
     assert [measure(y, scores) for measure in MEASURES] == pytest.approx(expected)
-    assert Ranking(y, scores).pem() == pytest.approx(expected[0])
 
 
 @pytest.mark.parametrize("measure", [average_qrecall, average_hit_rate])

@@ -18,8 +18,8 @@ from sensoradd.live._adaptive.adaptive_result import (
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState
 from sensoradd.live._adaptive.budget import ReadingBudget
 from sensoradd.live._adaptive.experts import WindowLearner
-from sensoradd.live._adaptive.health import HealthMonitor
-from sensoradd.live._adaptive.window import ColumnLayout, InstalledColumns
+from sensoradd.live._adaptive.installed import ColumnLayout, InstalledColumns
+from sensoradd.live._adaptive.liveness import HealthMonitor
 from sensoradd.live._buffer import LabelBuffer, Unnamed
 from sensoradd.live._evidence import DriftMonitor, default_detector
 from sensoradd.live._loop import StreamController

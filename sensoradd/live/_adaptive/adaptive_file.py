@@ -11,7 +11,7 @@ from sensoradd._deploy.parts import PARTS
 from sensoradd._utils import MAX_MAGNITUDE
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState
 from sensoradd.live._adaptive.experts import EXPERTS, SENSOR_EXPERTS
-from sensoradd.live._adaptive.window import ColumnLayout
+from sensoradd.live._adaptive.installed import ColumnLayout
 from sensoradd.live._buffer import Unnamed
 from sensoradd.live._records import Conditions, Data, from_data, require, state_from_data, to_data
 

@@ -13,9 +13,9 @@ from sensoradd._utils import Floats, SensorWarning, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import ReadingBudget
 from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
-from sensoradd.live._adaptive.health import HealthMonitor
+from sensoradd.live._adaptive.installed import ColumnLayout
+from sensoradd.live._adaptive.liveness import HealthMonitor
 from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
-from sensoradd.live._adaptive.window import ColumnLayout
 from sensoradd.live._buffer import LabelBuffer, Unnamed
 from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._loop import StreamState

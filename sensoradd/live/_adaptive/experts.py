@@ -14,8 +14,8 @@ from sensoradd._data.moments import ridge_lda
 from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import Standardiser, WindowFuser, expand, with_evidence
+from sensoradd.live._adaptive.installed import ColumnLayout, ReadPlan, Window
 from sensoradd.live._adaptive.stepwise import Sample
-from sensoradd.live._adaptive.window import ColumnLayout, ReadPlan, Window
 from sensoradd.live._buffer import StreamRow
 from sensoradd.models._trees import Trees, extra_trees
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sensoradd._checks import has_lapsed, is_alive, is_dead
 from sensoradd._utils import Bools, Floats, SensorWarning
-from sensoradd.live._adaptive.window import ColumnLayout, Window
+from sensoradd.live._adaptive.installed import ColumnLayout, Window
 from sensoradd.live._buffer import StreamRow
 from sensoradd.live._health import CHECK_EVERY, dead_warning, stuck_warning
 
