@@ -18,10 +18,10 @@ from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import choice, option
 from sensoradd.cli._output import as_csv, console, csv_bytes, print_data, show_facts
 from sensoradd.cli._tables import Reader, log_files, stamps
+from sensoradd.cli._tables.cells import parse
 from sensoradd.cli._tables.files import PARQUET
 from sensoradd.cli._tables.formats import import_extra
 from sensoradd.cli._tables.log_files import LogFiles, LogRoles
-from sensoradd.cli._tables.numbers import parse
 from sensoradd.cli._tables.prepared import MARKER, Prepared
 from sensoradd.cli._tables.stamps import END, TIME, UNIT
 from sensoradd.logs._tables import read_logs

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from sensoradd._utils import count, listing
-from sensoradd.cli._tables.table import Column, Table
+from sensoradd.cli._tables.cells import Column
+from sensoradd.cli._tables.table import Table
 from sensoradd.sensor import Sensor
 
 _FAMILIES_SHOWN = 3

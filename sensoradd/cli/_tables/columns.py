@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import MAX_CATEGORIES, Floats
-from sensoradd.cli._tables.numbers import (
+from sensoradd.cli._tables.cells import (
     CLEAR_MAJORITY,
     NUMBER_GAPS,
     TRUTHS,
-    check_magnitude,
+    Column,
+    is_code,
     parse,
     plain_numbers,
     read_numbers,
+    read_words,
 )
-from sensoradd.cli._tables.table import Column, Table, fold
+from sensoradd.cli._tables.table import Table, fold
 from sensoradd.cli._tables.times import MOMENT
-from sensoradd.cli._tables.words import read_words
 
 EMPTY = "empty"
 CONSTANT = "only one value, letter case aside"
@@ -72,7 +73,7 @@ def read_column(table: Table, name: str, trusted: bool) -> Column | str:
         return reason
     if numbers is None:
         return _read_mixed(table, name, trusted)
-    return (not trusted and _reason_by_numbers(numbers)) or check_magnitude(table, name, numbers)
+    return (not trusted and _reason_by_numbers(numbers)) or read_numbers(table, name, _ADVICE)
 
 
 def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical:
@@ -87,7 +88,7 @@ def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical
             return pd.Categorical(read_words(table, name, exact))
         values: Any = _read_mixed(table, name, trusted=True)
     else:
-        values = check_magnitude(table, name, numbers)
+        values = read_numbers(table, name, _ADVICE)
     if pd.isna(values).all():
         return np.full(len(table), None)
     return pd.Categorical(values) if values.dtype == object else values
@@ -125,7 +126,9 @@ def _words_of(name: str) -> str:
 def _read_mixed(table: Table, name: str, trusted: bool) -> Column | str:
     codes, cells = table.distinct(name)
     cells = [fold(cell) for cell in cells]
-    rows = np.bincount(codes) * [cell not in NUMBER_GAPS for cell in cells]
+    rows = np.bincount(codes) * [
+        c not in NUMBER_GAPS and not is_code(table, name, c) for c in cells
+    ]
     distinct = np.count_nonzero(rows)
 
     def mostly(test: Callable[[str], object]) -> bool:

@@ -8,16 +8,18 @@ import numpy as np
 
 from sensoradd._data import FEWEST_OF_A_CLASS
 from sensoradd._utils import Bools, listing, nearest
-from sensoradd.cli._tables.numbers import (
+from sensoradd.cli._tables.cells import (
     CLEAR_MAJORITY,
     GAPS,
     NUMBER_GAPS,
+    Column,
     are_gaps,
     parse,
     read_numbers,
+    read_words,
+    word_key,
 )
-from sensoradd.cli._tables.table import Column, Table, TableError, fold
-from sensoradd.cli._tables.words import read_words, word_key
+from sensoradd.cli._tables.table import Table, TableError, fold
 
 _PAIRS = [("1", "0"), ("1", "-1"), ("y", "n"), ("t", "f")]
 """Labels whose positive, the first, goes without saying."""

@@ -11,16 +11,14 @@ import pandas as pd
 
 from sensoradd._archive import same_file
 from sensoradd._utils import listing
-from sensoradd.cli._tables.codes import decoded
+from sensoradd.cli._tables.cells import plain_numbers, read_names, read_words
 from sensoradd.cli._tables.columns import GROUP, read_signal, reason_by_name
 from sensoradd.cli._tables.files import PARQUET, Reader
 from sensoradd.cli._tables.long import VALUE_NAME, long_by_names
-from sensoradd.cli._tables.numbers import plain_numbers
 from sensoradd.cli._tables.prepared import Prepared
 from sensoradd.cli._tables.stamps import TIME, UNIT, Spellings, time_columns, times_in
 from sensoradd.cli._tables.table import Table, TableError, name_key, sensor_of
 from sensoradd.cli._tables.times import TIME_NAMES
-from sensoradd.cli._tables.words import read_names, read_words
 
 LAYOUTS = ("sensors", "units", "parts")
 
@@ -120,7 +118,7 @@ class LogFiles:
             stamps[UNIT] = self.units.of(own if unit is None else read_names(table, unit))
         label = roles.label and table.get(roles.label)
         free = [name for name in table.columns if name not in (*clock, unit, label)]
-        table = decoded(table, free, self.reader.notation)
+        table = table.decoding(free, self.reader.notation)
         self.notes += [f"{table.source}: {note}" for note in table.notes]
         if label:
             self.labels.append(
@@ -191,9 +189,11 @@ class LogFiles:
     ) -> None:
         tag, value = table.find(tag, "--tag"), table.find(value, "--value")
         self._readings(table, [name for name in free if name not in (tag, value)])
-        tags, values = read_names(table, tag), table.cells(value)
+        tags, values = read_names(table, tag), table.frame[value]
         for name, rows in pd.Series(tags).groupby(tags, sort=False).indices.items():
-            own = replace(table, columns={name: values[rows]}, lines=table.lines[rows])
+            frame = values.iloc[rows].to_frame(name)
+            own = replace(table, frame=frame, written=lambda _: table.written(value))
+            own = own.decoding([name], self.reader.notation)
             if not self._named("ignore", own):
                 self._keep(name, own, {key: cells[rows] for key, cells in stamps.items()}, [name])
 

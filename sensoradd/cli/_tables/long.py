@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from sensoradd.cli._tables.cells import Column
 from sensoradd.cli._tables.columns import TIME
-from sensoradd.cli._tables.table import Column, Table, name_key
+from sensoradd.cli._tables.table import Table, name_key
 
 _TAG_NAME = re.compile(
     r"(tag|sensor|variable|param|parameter|channel|signal|metric|analyte|field)( ?(name|id))?"

@@ -10,13 +10,11 @@ import pandas as pd
 from sensoradd._data import Binary, Category, Notation, Task
 from sensoradd._deploy import Predictor
 from sensoradd._utils import Bools, count, listing
-from sensoradd.cli._tables.codes import decoded
+from sensoradd.cli._tables.cells import Column, are_gaps, read_numbers, read_words, word_key
 from sensoradd.cli._tables.columns import CONSTANT, ID, reason_by_name
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.numbers import are_gaps, read_numbers
 from sensoradd.cli._tables.prepared import Prepared
-from sensoradd.cli._tables.table import Column, Table, TableError, name_key
-from sensoradd.cli._tables.words import read_words, word_key
+from sensoradd.cli._tables.table import Table, TableError, name_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +43,17 @@ def read_new_rows(
     wanted = [name for m in members for c in m.schema.columns for name in m.aliases(c, True)]
     notation = (members[0].notation or Notation()) | reader.notation
     words = [code for code in notation.missing if isinstance(code, str)]
-    text = None if in_turn or notation != Notation() else list(filter(None, [id_column]))
+    text = wanted if in_turn else list(filter(None, [id_column]))
     table = replace(reader, missing=words).read(path, wanted, text=text)
     prepared = Prepared.of(table)
     for member in members:
         member.schema.check_window(str(table.source), prepared and prepared.window)
-    ids = {name: table.text(name) for name in _id_columns(table, id_column, wanted, prepared)}
+    ids = {
+        name: table.text(name).to_numpy()
+        for name in _id_columns(table, id_column, wanted, prepared)
+    }
     keys, as_written = set(map(name_key, wanted)), table
-    table = decoded(table, (name for name in table.columns if name_key(name) in keys), notation)
+    table = table.decoding((name for name in table.columns if name_key(name) in keys), notation)
     readings, notes, absent = {}, list(table.notes), []
     column_notes, silent = {}, np.ones(len(table), dtype=bool)
     unread = np.zeros((len(members), len(table)), dtype=bool)

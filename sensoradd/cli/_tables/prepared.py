@@ -8,9 +8,9 @@ import pandas as pd
 
 from sensoradd._data import Timing
 from sensoradd._utils import Ints
+from sensoradd.cli._tables.cells import read_names
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import read_times
-from sensoradd.cli._tables.words import read_names
 
 MARKER = "sensoradd"
 _KIND, _VERSION = "prepared", 1

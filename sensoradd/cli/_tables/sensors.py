@@ -10,12 +10,9 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import Floats, listing, nearest
+from sensoradd.cli._tables.cells import GAPS, parse, read_numbers
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.layout import check_limit
-from sensoradd.cli._tables.numbers import GAPS, parse, read_numbers
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
-
-MAX_SENSORS_FILE_BYTES = 5_000_000
 
 _FIELDS = ["sensor", "columns", "order", "cost", "keep_cost", "shared", "required", "notes"]
 _SYNONYMS = {"name": "sensor", "sensors": "sensor", "column": "columns"}
@@ -61,14 +58,15 @@ class Catalogue:
     @classmethod
     def read(cls, path: Path, reader: Reader, table: Table) -> "Catalogue":
         """Read a sensors file, and find its columns in `table`."""
-        check_limit(path.name, path.stat().st_size, MAX_SENSORS_FILE_BYTES, "bytes")
         sheet = _with_known_fields(reader.read_list(path, [*_FIELDS, *_SYNONYMS]))
-        names = sheet.text(sheet.find("sensor", "--sensors"))
+        names = sheet.text(sheet.find("sensor", "--sensors")).to_numpy()
         if (names == "").any():
             sheet.refuse("sensor", names == "", "is no name. Give every row a sensor.")
         if (repeated := pd.Index(names).duplicated()).any():
             sheet.refuse("sensor", repeated, "is listed twice. Put all its columns in one row.")
-        selectors = sheet.text("columns") if "columns" in sheet.columns else [""] * len(sheet)
+        selectors = (
+            sheet.text("columns").tolist() if "columns" in sheet.columns else [""] * len(sheet)
+        )
         order = _numbers(sheet, "order", math.nan)
         cost, keep_cost = _numbers(sheet, "cost", 1), _numbers(sheet, "keep_cost", 1)
         required = _numbers(sheet, "required", 0, blank=0)
@@ -101,8 +99,8 @@ def _with_known_fields(sheet: Table) -> Table:
                 f"{sheet.source} has a column {name!r}, but a sensors file takes only "
                 f"{listing(_FIELDS, 10)}.{nearest(key, _FIELDS)}"
             )
-        columns[key] = sheet.cells(name)
-    return replace(sheet, columns=columns)
+        columns[key] = sheet.text(name)
+    return replace(sheet, frame=pd.DataFrame(columns))
 
 
 def _shared_costs(sheet: Table, sensors: Iterable[str]) -> list[dict[str, float]]:

@@ -11,12 +11,11 @@ import pandas as pd
 
 from sensoradd._utils import listing
 from sensoradd.cli._tables import columns
+from sensoradd.cli._tables.cells import Column, are_gaps, read_names, word_key
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.header import HEAD_ROWS
-from sensoradd.cli._tables.numbers import are_gaps
-from sensoradd.cli._tables.table import TEXT, Column, Table, TableError, fold, name_key
+from sensoradd.cli._tables.table import Table, TableError, fold, name_key
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES, read_times
-from sensoradd.cli._tables.words import read_names, word_key
 
 TIME, END, UNIT = " time", " end", " unit"
 """Names for these columns once they are read. No file's own has padding, so none can clash."""
@@ -71,7 +70,7 @@ def times_in(table: Table, names: Sequence[str], time_format: str | None) -> pd.
         if len(rest) == 1 and MOMENT.fullmatch(fold("".join(days[:1]))):
             rest = [[_clock(cell) for cell in rest[0]]]
         cells = [" ".join(parts) for parts in zip(days, *rest, strict=True)]
-        table = replace(table, columns={name: np.array(cells, TEXT)})
+        table = replace(table, frame=pd.DataFrame({name: cells}, table.lines, dtype=str))
     return read_times(table, name, time_format)
 
 
@@ -144,7 +143,8 @@ def _time_of_day(table: Table, name: str) -> str | None:
         (
             other
             for other in others
-            if _OF_THE_DAY.fullmatch(name_key(other)) or CLOCK.fullmatch(fold(head.text(other)[0]))
+            if _OF_THE_DAY.fullmatch(name_key(other))
+            or CLOCK.fullmatch(fold(head.text(other).iloc[0]))
         ),
         None,
     )

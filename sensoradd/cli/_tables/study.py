@@ -17,17 +17,15 @@ from sensoradd.cli._tables.account import (
     describe_sensors,
     describe_special,
 )
-from sensoradd.cli._tables.codes import decoded
+from sensoradd.cli._tables.cells import GAPS, Column, read_names, read_numbers, read_words, word_key
 from sensoradd.cli._tables.columns import GROUP, TIME, read_column, reason_by_name
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.labels import has_label, read_labels
 from sensoradd.cli._tables.long import long_by_names, long_by_rows
-from sensoradd.cli._tables.numbers import GAPS, read_numbers
 from sensoradd.cli._tables.prepared import MARKER, Prepared
 from sensoradd.cli._tables.sensors import Catalogue
-from sensoradd.cli._tables.table import Column, Table, TableError
+from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import time_order
-from sensoradd.cli._tables.words import read_names, read_words, word_key
 from sensoradd.sensor import Sensor
 
 
@@ -178,7 +176,7 @@ def _special_columns(table: Table, roles: Roles, prepared: Prepared | None) -> d
 def _decoded(table: Table, free: list[str], label: str, notation: Notation) -> Table:
     """Read the codes among the readings, and among the labels unless there are just two."""
     labels = {word_key(cell) for cell in table.distinct(label)[1]} - GAPS
-    return decoded(table, [*free, label] if len(labels) > 2 else free, notation)
+    return table.decoding([*free, label] if len(labels) > 2 else free, notation)
 
 
 def _refuse_long(

@@ -1,125 +1,104 @@
-"""A file's cells by column, and the matching of names as people type them."""
+"""A file's columns, and the matching of names as people type them."""
 
 import re
 import unicodedata
-from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
-from typing import Any, NoReturn, TypeAlias
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._utils import Bools, Floats, Ints, brief, listing, nearest
+from sensoradd._data import Notation
+from sensoradd._utils import MAX_CELLS, MAX_ROWS, Bools, Ints, brief, listing, nearest
 
-Column: TypeAlias = np.ndarray[Any, Any]
-"""Cells as text or, where the file stores them so, as numbers."""
-
-TEXT = np.dtypes.StringDType()
-UNSAVED = "=..."
-"""Stands for a formula whose value a workbook does not hold."""
+LIMITS = {"bytes": 2_000_000_000, "rows": MAX_ROWS, "columns": 20_000, "cells": MAX_CELLS}
 DOTS = ("first", "last", "none")
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))
+_MAYBE_UNTIDY = "[^ -~]|^ | $|  "
 
 
 class TableError(ValueError):
     """A fault in a user's file, already put in the user's terms."""
 
 
-class ParsedColumns(Mapping[str, Column]):
-    """Columns whose text is made on demand, since they are held as `numbers` or as `strings`.
-
-    Python's strings take more room than `TEXT`, but pandas finds the distinct ones much sooner.
-    """
-
-    numbers: dict[str, Floats]
-    strings: dict[str, Column]
-
-    @abstractmethod
-    def take(self, rows: Ints | Bools | slice) -> "ParsedColumns":
-        """Return the columns of `rows`."""
-
-
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The cells below a header.
+    """The rows below a header.
 
     Attributes
     ----------
     source
         What messages call the file.
-    lines
-        Where each row stands in the file, as an editor or spreadsheet would number it.
+    frame
+        The columns, indexed by the rows' numbers in the file. Each holds plain numbers with NaN for
+        gaps, or times if the file stores them as such, or else text, perhaps as categories,
+        with "" for an empty cell.
+    written
+        Fetches all the text of a column that `frame` does not hold as text, so that "007" stays so.
     notes
         What was skipped or assumed on the way here.
     decimal
-        The decimal mark, if the user or the file's numbers have settled it.
+        The decimal mark, if the user or the file's first numbers have settled it.
     dots
         At which of its dots a column's name is cut to give its sensor.
-    unsaved
-        The columns that have an `UNSAVED` cell, and so cannot be read.
+    codes
+        The notation of each column in which `--missing` and `--below-limit` apply.
     """
 
     source: str
-    columns: Mapping[str, Column]
-    lines: Ints
+    frame: pd.DataFrame
+    written: Callable[[str], pd.Series]
     notes: tuple[str, ...] = ()
     separator: str | None = None
     decimal: str | None = None
     dots: str = "first"
-    unsaved: frozenset[str] = frozenset()
+    codes: Mapping[str, Notation] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.frame)
+
+    @property
+    def columns(self) -> pd.Index:
+        """The columns' names."""
+        return self.frame.columns
+
+    @property
+    def lines(self) -> pd.Index:
+        """Where each row stands in the file, as a spreadsheet would number it."""
+        return self.frame.index
 
     def take(self, rows: Ints | Bools | slice) -> "Table":
         """Return the table of `rows`."""
-        if isinstance(self.columns, ParsedColumns):
-            return replace(self, columns=self.columns.take(rows), lines=self.lines[rows])
-        columns = {name: cells[rows] for name, cells in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows])
+        return replace(self, frame=self.frame.iloc[rows])
 
     def noting(self, note: str) -> "Table":
         """Return the table with one more note."""
         return replace(self, notes=(*self.notes, note))
 
-    def cells(self, name: str) -> Column:
-        """Return a column as the file has it."""
-        if name in self.unsaved and (formulas := self.columns[name] == UNSAVED).any():
-            raise TableError(
-                f"{self.source}, row {self.lines[formulas.argmax()]}, column {name!r} has a "
-                "formula without a saved value. Open the workbook in a spreadsheet, and save it."
-            )
-        return self.columns[name]
+    def decoding(self, names: Iterable[str], notation: Notation) -> "Table":
+        """Return the table in which these columns are read by the `notation`."""
+        return replace(self, codes={} if notation == Notation() else dict.fromkeys(names, notation))
 
-    def held(self, name: str) -> Column:
-        """Return a column like `cells`, but as Python's strings if it is held as those."""
-        strings = self.columns.strings if isinstance(self.columns, ParsedColumns) else {}
-        return strings[name] if name in strings else self.cells(name)
+    def text(self, name: str) -> pd.Series:
+        """Return a column as the file spells it, but tidy."""
+        cells = self._cells(name).astype("str")
+        untidy = cells.str.contains(_MAYBE_UNTIDY)
+        return cells.mask(untidy, cells[untidy].map(cache(tidy))) if untidy.any() else cells
 
     def distinct(self, name: str) -> tuple[Ints, list[str]]:
-        """Factorise a column into a code for each row, and the distinct cells as tidy text."""
-        if name not in self._latest_distinct:
-            column = self.held(name)
-            if column.dtype in (TEXT, object):
-                codes, cells = pd.factorize(column.astype(object, copy=False))
-                texts = cells.tolist() if _are_tidy(cells) else list(map(tidy, cells))
-            else:
-                codes, cells = pd.factorize(column, use_na_sentinel=False)
-                texts = list(map(number_text, cells.tolist()))
-            self._latest_distinct.clear()
-            self._latest_distinct[name] = codes, texts
-        return self._latest_distinct[name]
-
-    def text(self, name: str) -> Column:
-        """Return a column as tidy text."""
-        if (column := self.held(name)).dtype == object and _are_tidy(column):
-            return column.copy()
-        codes, cells = self.distinct(name)
-        return np.array(cells, dtype=object)[codes]
+        """Factorise a column's `text` into a code for each row, and the distinct cells."""
+        codes, cells = pd.factorize(self._cells(name))
+        cells = cells.astype("str")
+        if cells.str.contains(_MAYBE_UNTIDY).any():
+            merged, cells = pd.factorize(cells.map(tidy))
+            codes = merged[codes]
+        return codes, cells.tolist()
 
     def get(self, name: str) -> str | None:
         """Return the column that `name` means, whatever its case and spacing, if there is one."""
@@ -141,36 +120,6 @@ class Table:
         """Return the columns called `<sensor>` or `<sensor>.<feature>`."""
         return self._by_sensor.get(name_key(sensor), [])
 
-    def select(self, selector: str, context: str) -> list[str]:
-        """Return the columns of a selector: a column, a sensor, a `*` pattern or a list of such."""
-        if column := self.get(selector):
-            return [column]
-        parts = [part for part in re.split(r"[,;|]", selector) if part.strip()]
-        words = selector.split()
-        if parts == [selector] and all(map(self.match, words)) and not self.match(selector):
-            parts = words
-        matches = [self.match(part) or self.lacks(part.strip(), context) for part in parts or [""]]
-        return list(dict.fromkeys(name for names in matches for name in names))
-
-    def refuse(self, name: str, wrong: Bools, problem: str) -> NoReturn:
-        """Raise an error that shows the first of a column's `wrong` cells."""
-        first, others = int(wrong.argmax()), int(wrong.sum()) - 1
-        cell = self.text(name)[first]
-        raise TableError(
-            f"{self.source}, row {self.lines[first]}{f' and {others:,} more' if others else ''}, "
-            f"column {name!r}: {brief(cell) if cell else 'an empty cell'} {problem}"
-        )
-
-    def lacks(self, name: str, context: str) -> NoReturn:
-        """Raise an error about an absent column, with the nearest name."""
-        hint = nearest(name, self.columns) or f" It has {listing(self.columns, 12)}."
-        if len(self.columns) == 1 and self.separator:
-            hint += " Separate the cells by commas, semicolons, tabs or bars."
-        numbers = [column for column in self.columns if re.fullmatch(r"[-+.,\d]+", column)]
-        if 2 * len(numbers) > len(self.columns):
-            hint += " If the file has no header, pass --no-header: its columns are then c1, c2..."
-        raise TableError(f"{context}: {self.source} has no column {name!r}.{hint}")
-
     def match(self, selector: str) -> list[str]:
         """Return the columns, if any, that one name or pattern means."""
         if column := self.get(selector):
@@ -180,10 +129,37 @@ class Table:
         pattern = fold(selector).replace("[", "[[]").replace("?", "[?]")
         return [name for name in self.columns if fnmatchcase(fold(name), pattern)]
 
-    @cached_property
-    def _latest_distinct(self) -> dict[str, tuple[Ints, list[str]]]:
-        """The last answer of `distinct`. To cache those of all columns would take much room."""
-        return {}
+    def select(self, selector: str, context: str) -> list[str]:
+        """Return the columns of a selector: a column, a sensor, a `*` pattern or a list of such."""
+        if found := self.match(selector):
+            return found
+        parts = [part for part in re.split(r"[,;|]", selector) if part.strip()]
+        if parts == [selector] and all(map(self.match, selector.split())):
+            parts = selector.split()
+        matches = [self.match(part) or self.lacks(part.strip(), context) for part in parts or [""]]
+        return list(dict.fromkeys(name for names in matches for name in names))
+
+    def refuse(self, name: str, wrong: Bools | pd.Series, problem: str) -> NoReturn:
+        """Raise an error that shows the first of a column's `wrong` cells."""
+        first, *others = np.flatnonzero(wrong)
+        cell, more = self.text(name).iloc[first], f" and {len(others):,} more" if others else ""
+        raise TableError(
+            f"{self.source}, row {self.lines[first]}{more}, column {name!r}: "
+            f"{brief(cell) if cell else 'an empty cell'} {problem}"
+        )
+
+    def lacks(self, name: str, context: str) -> NoReturn:
+        """Raise an error about an absent column, with the nearest name."""
+        hint = nearest(name, list(self.columns)) or f" It has {listing(self.columns, 12)}."
+        if len(self.columns) == 1 and self.separator:
+            hint += " Separate the cells by commas, semicolons, tabs or bars."
+        if self.columns.str.fullmatch(r"[-+.,\d]+").mean() > 0.5:
+            hint += " If the file has no header, pass --no-header: its columns are then c1, c2..."
+        raise TableError(f"{context}: {self.source} has no column {name!r}.{hint}")
+
+    def _cells(self, name: str) -> pd.Series:
+        cells = self.frame[name]
+        return cells if cells.dtype.kind == "O" else self.written(name).loc[self.lines]
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -194,17 +170,32 @@ class Table:
         return _index(self.columns, lambda name: name_key(sensor_of(name, self.dots)))
 
 
+def check_size(source: str, **sizes: int) -> None:
+    """Raise if one of the `sizes`, which are named as in `LIMITS`, is over its limit."""
+    for unit, size in (sizes | {"cells": sizes.get("rows", 0) * sizes.get("columns", 0)}).items():
+        if size > LIMITS[unit]:
+            raise TableError(
+                f"{source} is over the limit of {LIMITS[unit]:,} {unit}. Pass a sample of its "
+                "rows, or fewer columns."
+            )
+
+
+def column_names(source: str, header: Iterable[str]) -> list[str]:
+    """Tidy a header's names. A column without one is called `Unnamed: <position from 0>`."""
+    names = [tidy(cell) or f"Unnamed: {i}" for i, cell in enumerate(header)]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise TableError(
+            f"The header of {source} repeats {listing(repeated)}. Give each column a name of its "
+            "own, in one row above the data."
+        )
+    return names
+
+
 def tidy(text: str) -> str:
     """Drop the differences that cannot be seen: padding, line breaks, decomposed accents."""
-    if not (text.isascii() and text.isprintable()):
+    if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     return " ".join(text.split())
-
-
-def _are_tidy(cells: Column) -> bool:
-    """Tell at once whether these strings are ASCII that `tidy` would leave as it is."""
-    text = " ".join(["|", *filter(None, cells.tolist()), "|"])  # Any padding doubles a space.
-    return text.isascii() and text.isprintable() and "  " not in text
 
 
 def fold(text: str) -> str:
@@ -214,18 +205,13 @@ def fold(text: str) -> str:
 
 def name_key(name: str) -> str:
     """Return what is common to the spellings of a name, such as `Keep Cost` and `keep_cost`."""
-    return fold(name.replace("_", " "))
+    return fold(name.replace("_", " ")).removeprefix("'")  # A spreadsheet's mark of text.
 
 
 def sensor_of(column: str, dots: str) -> str:
     """Return the sensor that a column belongs to by its name. `split_sensors` cuts at the first."""
     cuts = {"first": column.partition(".")[0], "last": column.rpartition(".")[0], "none": column}
     return cuts[dots].strip() or column
-
-
-def number_text(number: float) -> str:
-    """Write a stored number as it would be typed; a missing one is an empty cell."""
-    return "" if number != number else str(number).removesuffix(".0")
 
 
 def _index(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from sensoradd._data import has_zone
 from sensoradd._utils import Ints
-from sensoradd.cli._tables.numbers import NUMBER_GAPS, parse, read_numbers
+from sensoradd.cli._tables.cells import NUMBER_GAPS, parse, read_numbers
 from sensoradd.cli._tables.table import Table, TableError, fold
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -97,7 +97,7 @@ def _agreed(table: Table, name: str, outcomes: dict[str, Any]) -> Any:
     for rival, other in rivals:
         if (outcome != other).any():
             raise TableError(
-                f"{table.source}, column {name!r}: dates such as {table.text(name)[0]!r} could "
+                f"{table.source}, column {name!r}: dates such as {table.text(name).iloc[0]!r} could "
                 f"have the day or the month first. Pass --time-format {first!r} or --time-format "
                 f"{rival!r}."
             )
