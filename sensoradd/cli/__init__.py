@@ -9,6 +9,7 @@ import typer
 from sensoradd import __version__
 from sensoradd.cli import _demo, _predict, _prepare, _run, _simulate
 from sensoradd.cli._errors import plain_errors
+from sensoradd.cli._options import with_option_groups
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,25 +18,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(plain_errors(_demo.demo))
-app.command()(plain_errors(_prepare.prepare))
-app.command()(plain_errors(_run.run))
-app.command()(plain_errors(_predict.predict))
-app.command()(plain_errors(_simulate.simulate))
+for command in (_demo.demo, _prepare.prepare, _run.run, _predict.predict, _simulate.simulate):
+    app.command()(plain_errors(with_option_groups(command)))
 
 
-def _show_version(asked: bool) -> None:
+def _version(asked: bool) -> None:
     if asked:
         typer.echo(f"sensoradd {__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _root(
-    version: bool = typer.Option(
-        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
-    ),
-) -> None:
+def _root(_: bool = typer.Option(False, "--version", callback=_version, help="Show it.")) -> None:
     """Add sensors one at a time, learn when to stop, and keep the fewest that rank well."""
 
 

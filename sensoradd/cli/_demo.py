@@ -6,7 +6,7 @@ import typer
 
 from sensoradd._search import SensorTable
 from sensoradd.cli._options import JsonFlag
-from sensoradd.cli._output import console, print_json, step_printer
+from sensoradd.cli._output import console, print_data, step_printer
 from sensoradd.ordering import prior_order
 from sensoradd.result import result_of
 from sensoradd.rules import Never
@@ -40,4 +40,4 @@ def demo(
         score = rival.evaluate(pixels.loc[test], y[test])["pem"]
         out.print(f"PEM on the untouched rows with {len(rival.sensors):>2} pixels: {score:.3f}")
     if as_json:
-        print_json(result)
+        print_data(result.to_dict())

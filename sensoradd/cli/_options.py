@@ -1,21 +1,21 @@
 """The options that the commands share, and helpers to declare and read others."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Signature, signature
 from typing import Annotated, Any
 
 import typer
 
 from sensoradd import fusion, rules
-from sensoradd._data import SHARES_OF_LIMIT, TASKS
+from sensoradd._data import SHARES_OF_LIMIT
 from sensoradd._utils import check_choice
 from sensoradd.protocols import Rule
 
 FUSIONS = {name.lower(): getattr(fusion, name) for name in fusion.__all__}
 RULES: dict[str, Rule] = {
-    "default": rules.default(),
-    "eager": rules.eager(),
-    "cautious": rules.cautious(),
-    "thorough": rules.thorough(),
+    **{name: getattr(rules, name)() for name in ("default", "eager", "cautious", "thorough")},
     "plateau": rules.Plateau(),
     "decline": rules.Decline(),
     "first_small_gain": rules.Plateau(window=1, min_gain=0.005),
@@ -38,52 +38,45 @@ def choice(name: str, value: str, choices: Iterable[str]) -> str:
     return value
 
 
-def task_named(name: str | None) -> str | None:
-    """Return the task that was typed, if any."""
-    return None if name is None else choice("--task", name, TASKS)
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass in place of the options that are its fields."""
+    declared = signature(command).parameters
+    groups: dict[str, Any] = {
+        n: p.annotation for n, p in declared.items() if is_dataclass(p.annotation)
+    }
+    flat = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name, own in declared.items()
+        for each in (signature(groups[name]).parameters.values() if name in groups else [own])
+    ]
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        for name, group in groups.items():
+            options[name] = group(**{each.name: options.pop(each.name) for each in fields(group)})
+        command(**options)
+
+    call.__annotations__ = {each.name: each.annotation for each in flat}
+    vars(call)["__signature__"] = Signature(flat)
+    return call
 
 
-JsonFlag = Annotated[
-    bool, typer.Option("--json", help="Print the result as JSON, alone on standard output.")
-]
+Text = str | None
+Texts = list[str] | None
+Number = float | None
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Jobs = Annotated[int, option("N", "Worker processes; -1 for all cores.", "--jobs", "--n-jobs")]
+Fusion = Annotated[str, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.")]
 Encoding = Annotated[str, option("NAME", "The encoding of a text file, such as cp1252 or utf-16.")]
-Decimal = Annotated[
-    str | None, option("MARK", "The decimal mark, '.' or ',', if the numbers leave it in doubt.")
-]
-Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]
-NoHeader = Annotated[
-    bool, typer.Option("--no-header", help="The file has no header; call its columns c1, c2...")
-]
-Missing = Annotated[
-    list[str] | None, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")
-]
-BelowLimit = Annotated[
-    str | None, option("AS", f"What a cell such as <0.5 counts as: {', '.join(SHARES_OF_LIMIT)}.")
-]
-Dots = Annotated[
-    str, option("WHERE", "The dot at which a column's name gives its sensor: first, last or none.")
-]
-TimeFormat = Annotated[
-    str | None, option("FORMAT", "How times are spelled, such as %d/%m/%Y, if in doubt.")
-]
-Positive = Annotated[
-    list[str] | None,
-    option("VALUE", "The label to look for, unless it is 1, yes or true. Repeatable."),
-]
-Task = Annotated[
-    str | None,
-    option("NAME", f"What the label is: {', '.join(TASKS)}. Whole numbers need it, if not binary."),
-]
-Group = Annotated[
-    str | None, option("COLUMN", "Each row's machine, patient or period; kept whole in folds.")
-]
-Ignore = Annotated[
-    list[str] | None, option("COLUMNS", "Leave these out: 'a,b' or 'temp*'. Repeatable.")
-]
-Use = Annotated[
-    list[str] | None, option("COLUMNS", "Readings, though they look like ids, groups or dates.")
-]
-Categorical = Annotated[
-    list[str] | None, option("COLUMNS", "Categories exactly as written, even if numbers.")
-]
+Decimal = Annotated[Text, option("MARK", "The decimal mark, '.' or ',', if in doubt.")]
+Sheet = Annotated[Text, option("NAME", "The sheet of a workbook.")]
+_NO_HEADER = "The file has no header; call its columns c1, c2..."
+NoHeader = Annotated[bool, typer.Option("--no-header", help=_NO_HEADER)]
+HasHeader = Annotated[bool, typer.Option(" /--no-header", help=_NO_HEADER, show_default=False)]
+Missing = Annotated[Texts, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")]
+BelowLimit = Annotated[Text, option("AS", f"What <0.5 counts as: {', '.join(SHARES_OF_LIMIT)}.")]
+Dots = Annotated[str, option("WHERE", "The dot that ends a sensor's name: first, last or none.")]
+TimeFormat = Annotated[Text, option("FORMAT", "How times are spelled, such as %d/%m/%Y.")]
+Ignore = Annotated[Texts, option("COLUMNS", "Leave these out: 'a,b' or 'temp*'. Repeatable.")]
+Use = Annotated[Texts, option("COLUMNS", "Readings, though they look like ids, groups or dates.")]
+Categorical = Annotated[Texts, option("COLUMNS", "Categories exactly as written, even if numbers.")]

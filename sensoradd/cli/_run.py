@@ -1,97 +1,152 @@
 """`sensoradd run`: from a labelled table to a decision, a report and a model."""
 
-from collections.abc import Callable
-from functools import partial
+import re
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
 
 from sensoradd import rules
-from sensoradd._alarm import OperatingPoint
+from sensoradd._alarm import ON_AVERAGE, Aim, OperatingPoint
+from sensoradd._data import Binary
 from sensoradd._deploy import Cascade, predictor_of
-from sensoradd._search import SensorTable
+from sensoradd._search import SensorTable, check_names
 from sensoradd._utils import check_number, listing
 from sensoradd._utils.parallel import check_jobs
-from sensoradd.cli import _deciding, _options
+from sensoradd.cli import _options
 from sensoradd.cli._errors import check_outputs, write_each
-from sensoradd.cli._options import FUSIONS, RULES, choice, option
-from sensoradd.cli._output import console, print_json, show_facts, showing_folds, step_printer
+from sensoradd.cli._options import FUSIONS, RULES, Number, Text, Texts, choice, option
+from sensoradd.cli._output import console, print_data, show_facts, showing_folds, step_printer
 from sensoradd.cli._tables import Reader, Roles, Study, read_study
+from sensoradd.cli._tables.cells import parse
 from sensoradd.measures._tasks import MEASURE_NAMES
-from sensoradd.protocols import Rule
 from sensoradd.result import Result, result_of, summarise
+from sensoradd.selection import Prune
 from sensoradd.validation import Prequential
+
+
+@dataclass(frozen=True)
+class _SetLimits:
+    """The options that limit the kept set."""
+
+    max_sensors: Annotated[int | None, option("N", "Keep at most N sensors.")] = None
+    max_cost: Annotated[Number, option("COST", "Keep a set that costs at most this.")] = None
+    min_score: Annotated[Number, option("SCORE", "Keep the cheapest set that scores this.")] = None
+    keep: Annotated[Texts, option("SENSORS", "Keep exactly these: 'a,b'. Repeatable.")] = None
+
+    def selection(self) -> Prune:
+        """Check the limits, and return the selection that keeps to them."""
+        check_number("--max-sensors", 1 if self.max_sensors is None else self.max_sensors, 1)
+        check_number("--max-cost", self.max_cost or 0, 0)
+        check_number("--min-score", self.min_score or 0, -1, 1)
+        limits = {name: value for name, value in vars(self).items() if name != "keep"}
+        if self.keep and Prune(**limits) != Prune():
+            raise ValueError("--keep names the set, so it takes no limits on it. Leave one out.")
+        return Prune(**limits)
+
+    def kept(self, known: list[str]) -> list[str]:
+        """Return the sensors that `--keep` names. A name may itself hold a comma."""
+        parts = ([text] if text in known else re.split("[,;]", text) for text in self.keep or ())
+        return check_names("--keep", [name.strip() for names in parts for name in names], known)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The options of the alarm, named as the arguments of `Result.operating_point`."""
+
+    sensitivity: Annotated[Number, option("SHARE", "Catch this share of positives.")] = None
+    specificity: Annotated[Number, option("SHARE", "Or pass this share of negatives.")] = None
+    precision: Annotated[Number, option("SHARE", "Or be right in this share of alarms.")] = None
+    quota: Annotated[Number, option("SHARE", "Or alarm on this share or number of rows.")] = None
+    costs: Annotated[Text, option("MISS:FALSE", "Or weigh a miss and a false alarm: 50:1.")] = None
+    confidence: Annotated[Number, option("SHARE", "How sure to be of the rate: 0.9.")] = None
+    prevalence: Annotated[Number, option("SHARE", "The share of positives in service.")] = None
+    cascade: Annotated[Number, option("TOLERANCE", "Read sensors in turn; lose this much.")] = None
+
+    def aim(self) -> Aim | None:
+        """Check the options, and return the aim if they give one."""
+        check_number("--cascade", self.cascade or 0, 0, 1)
+        aim = {name: value for name, value in vars(self).items() if name != "cascade"}
+        if self.costs is not None:
+            aim["costs"] = tuple(map(parse, re.split(" *[:,;] *", self.costs.strip())))
+            if len(aim["costs"]) != 2 or None in aim["costs"]:
+                raise ValueError(f"--costs takes two numbers, such as 50:1; got {self.costs!r}.")
+        if self.quota is not None and self.quota.is_integer():
+            aim["quota"] = int(self.quota)
+        try:
+            return None if self == _Request(cascade=self.cascade) else Aim(**aim)
+        except ValueError as error:
+            raise ValueError(re.sub(rf"\b({'|'.join(aim)})\b", r"--\1", str(error))) from error
+
+    def alarm(self, result: Result) -> OperatingPoint | Cascade | None:
+        """Return the operating point or the cascade that was asked for, if any."""
+        if (aim := self.aim()) is not None:
+            return result.operating_point(**vars(aim), cascade=self.cascade)
+        return None if self.cascade is None else result.cascade(self.cascade)
+
+
+def _show_alarm(alarm: OperatingPoint | Cascade | None, out: Console) -> dict[str, Any]:
+    """Describe an alarm, and return what it adds to the JSON."""
+    facts, data = [], {}
+    if isinstance(alarm, OperatingPoint):
+        facts += [
+            ("Alarm", f"at a probability of {alarm.threshold:.3g} or more"),
+            ("", f"sensitivity {alarm.sensitivity}"),
+            ("", f"specificity {alarm.specificity}"),
+            ("", f"precision   {alarm.precision}, at a prevalence of {alarm.prevalence:.3g}"),
+            ("", ON_AVERAGE),
+        ]
+        data["operating_point"] = alarm.to_dict()
+    if isinstance(model := getattr(alarm, "model", alarm), Cascade):
+        stages = ", then ".join(" and ".join(names) for names in model.stages["sensors"])
+        facts += [("Cascade", stages), ("", str(model))]
+        data["cascade"] = model.to_dict()
+    show_facts(facts, out)
+    return data
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The options that say how sensors are tried."""
+
+    rule: Annotated[Text, option("NAME", f"When to stop: {', '.join(RULES)}.")] = None
+    budget: Annotated[Number, option("COST", "Spend at most this on trials.")] = None
+    target: Annotated[Number, option("SCORE", "Also stop at this score.")] = None
+    fusion: _options.Fusion = "joint"
+    measure: Annotated[Text, option("NAME", f"What decides: {', '.join(MEASURE_NAMES)}.")] = None
+    prequential: Annotated[int | None, option("DELAY", "Learn from rows this far back.")] = None
+    seed: Annotated[int, option("N", "Seeds the bootstrap.")] = 0
+    jobs: _options.Jobs = 1
+
+    def parts(self) -> dict[str, Any]:
+        """Check the options, and return them as the library's parts."""
+        check_jobs(self.jobs)
+        check_number("--budget", self.budget or 0, 0)
+        check_number("--target", self.target or 0, -1, 1)
+        check_number("--prequential", self.prequential or 0, 0)
+        return {
+            "rule": self.rule and RULES[choice("--rule", self.rule, RULES)],
+            "fusion": FUSIONS[choice("--fusion", self.fusion, FUSIONS)](),
+            "measure": self.measure and choice("--measure", self.measure, MEASURE_NAMES),
+            "validation": None if self.prequential is None else Prequential(delay=self.prequential),
+            "seed": self.seed,
+            "n_jobs": self.jobs,
+        }
 
 
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The labelled table.")],
-    label: Annotated[
-        str | None, option("COLUMN", "The labels. A prepared table names its own.", "--label")
-    ] = None,
-    positive: _options.Positive = None,
-    task: _options.Task = None,
-    weight: Annotated[str | None, option("COLUMN", "How much each row counts.")] = None,
-    group: _options.Group = None,
-    id_column: Annotated[str | None, option("COLUMN", "Names the rows.", "--id")] = None,
-    time: Annotated[str | None, option("COLUMN", "Puts the rows in order.", "--time")] = None,
-    time_format: _options.TimeFormat = None,
-    ignore: _options.Ignore = None,
-    use: _options.Use = None,
-    categorical: _options.Categorical = None,
-    sensors: Annotated[
-        Path | None,
-        option("FILE", "A table of sensor, columns, order, cost, keep_cost, shared and required."),
-    ] = None,
-    rule: Annotated[
-        str | None,
-        option(
-            "NAME",
-            f"When to stop: {', '.join(RULES)}.  [default: thorough, or default given an order]",
-        ),
-    ] = None,
-    budget: Annotated[
-        float | None, option("COST", "Spend at most this on trials; a sensor costs 1 by default.")
-    ] = None,
-    target: Annotated[float | None, option("SCORE", "Also stop at this score.")] = None,
-    fusion: Annotated[
-        str | None, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.  [default: joint]")
-    ] = None,
-    measure: Annotated[
-        str | None,
-        option(
-            "NAME",
-            f"What decides: {', '.join(MEASURE_NAMES)}.  [default: by the task]",
-        ),
-    ] = None,
-    prequential: Annotated[
-        int | None,
-        option("DELAY", "Score each row from earlier rows only; labels come DELAY rows late."),
-    ] = None,
-    max_sensors: _deciding.MaxSensors = None,
-    max_cost: _deciding.MaxCost = None,
-    min_score: _deciding.MinScore = None,
-    keep: _deciding.Keep = None,
-    sensitivity: _deciding.Sensitivity = None,
-    specificity: _deciding.Specificity = None,
-    precision: _deciding.Precision = None,
-    quota: _deciding.Quota = None,
-    costs: _deciding.Costs = None,
-    confidence: _deciding.Confidence = None,
-    prevalence: _deciding.Prevalence = None,
-    cascade: _deciding.Tolerance = None,
-    seed: Annotated[int, option("N", "Seeds the bootstrap.")] = 0,
-    jobs: _options.Jobs = 1,
+    *,
+    roles: Roles,
+    search: _Search,
+    limits: _SetLimits,
+    request: _Request,
     report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
     save: Annotated[Path | None, option("MODEL", "Write the model here, for predict.")] = None,
-    missing: _options.Missing = None,
-    below_limit: _options.BelowLimit = None,
-    dots: _options.Dots = "first",
-    no_header: _options.NoHeader = False,
-    encoding: _options.Encoding = "utf-8",
-    decimal: _options.Decimal = None,
-    sheet: _options.Sheet = None,
+    reader: Reader,
     as_json: _options.JsonFlag = False,
 ) -> None:
     """Choose the sensors to keep, from a labelled table.
@@ -104,123 +159,68 @@ def run(
     Example:
       sensoradd run pumps.csv --label faulty --group site --report pumps.html --save pumps.model
     """
-    chosen = None if rule is None else RULES[choice("--rule", rule, RULES)]
-    limits = _limits(budget, target)
-    check_jobs(jobs)
-    parts: dict[str, Any] = {
-        "fusion": None if fusion is None else FUSIONS[choice("--fusion", fusion, FUSIONS)](),
-        "measure": None if measure is None else choice("--measure", measure, MEASURE_NAMES),
-        "selection": _deciding.selection_of(max_sensors, max_cost, min_score, keep),
-    }
-    request = _deciding.Request.of(
-        cascade,
-        sensitivity=sensitivity,
-        specificity=specificity,
-        precision=precision,
-        quota=quota,
-        costs=costs,
-        confidence=confidence,
-        prevalence=prevalence,
-    )
-    if prequential is not None:
-        check_number("--prequential", prequential, 0)
-        parts["validation"] = Prequential(delay=prequential)
-    check_outputs({"--report": report, "--save": save}, file, sensors)
+    parts = search.parts() | {"selection": limits.selection()}
+    request.aim()
+    check_outputs({"--report": report, "--save": save}, file, roles.sensors)
     if report is not None and not all(map(find_spec, ["jinja2", "matplotlib"])):
         raise ImportError("--report needs an extra: pip install 'sensoradd[plot]'")
-    roles = Roles(
-        label=label,
-        positive=positive,
-        group=group,
-        ignore=ignore,
-        use=use,
-        categorical=categorical,
-        id=id_column,
-        time=time,
-        time_format=time_format,
-        sensors=sensors,
-        task=_options.task_named(task),
-        weight=weight,
-    )
-    reader = Reader(encoding, decimal, sheet, not no_header, missing, below_limit, dots)
     study = read_study(file, roles, reader)
-    request.check(study.labels.task)
-    keep = keep and _deciding.names_to_keep(keep, [sensor.name for sensor in study.sensors])
-    out = console(stderr=as_json)
-    show_facts(study.account, out)
-    progress = console(stderr=True)
-    progress.print()
-    table = SensorTable(study.labels, study.sensors, study.ordered)
-    parts["rule"] = limits(chosen or table.default_rule())
-    outcome = table.search(step_printer(progress), seed=seed, n_jobs=jobs, **parts)
-    progress.print("Running it all again in folds, for the estimate...")
-    with showing_folds(progress):
-        result = result_of(outcome)
-        if keep and result.acquired:
-            result = _kept(result, keep)
-        summary = summarise(result)
-    if not result.acquired:
-        raise ValueError(f"--budget {budget:g} does not cover the first sensor. Raise it.")
-    out.print()
-    show_facts(summary, out)
-    if any(warning.code == "missing_code" for warning in result.warnings):
-        again = "" if study.window is None else " to prepare"
-        show_facts([("Note", f"To read such a code as a gap, pass it{again} as --missing.")], out)
-    try:
-        alarm = request.alarm(result)
-    except ValueError as error:  # The result stands, but its model is not the one asked for.
-        _write_outputs(study, result, None, report, None, as_json)
-        raise ValueError(f"{error} No model was saved." if save else str(error)) from error
-    if alarm is not None:
-        show_facts(_deciding.alarm_facts(result, alarm), out)
-    _write_outputs(study, result, alarm, report, save, as_json)
-
-
-def _kept(result: Result, names: list[str]) -> Result:
-    if untried := [name for name in names if name not in result.acquired]:
+    if request != _Request() and not isinstance(task := study.labels.task, Binary):
         raise ValueError(
-            f"--keep names {listing(untried)}, which the search stopped before. Pass --rule never, "
-            "or mark it as required in the sensors file."
+            f"Thresholds and cascades serve binary labels only, not --task {task.name}. Leave "
+            "those options out, or say with --positive which labels should alarm."
         )
-    return result.choose(names)
+    keep, out = limits.kept([sensor.name for sensor in study.sensors]), console(stderr=as_json)
+    result = _decide(study, search, parts, keep, out)
 
-
-def _write_outputs(
-    study: Study,
-    result: Result,
-    alarm: OperatingPoint | Cascade | None,
-    report: Path | None,
-    save: Path | None,
-    as_json: bool,
-) -> None:
     def write_report(path: Path) -> None:
         from sensoradd.report import save as save_report
 
         save_report(result, path, alarm=alarm)
-        show_facts([("Report", str(path))], console(stderr=as_json))
 
     def write_model(path: Path) -> None:
-        predictor = predictor_of(_deciding.model_of(result, alarm))
-        predictor.remembering(study.notation, study.window, study.classes).save(path)
-        show_facts([("Model", str(path))], console(stderr=as_json))
+        model = alarm.model if isinstance(alarm, OperatingPoint) else alarm or result.model
+        predictor_of(model).remembering(reader.notation, study.window, study.classes).save(path)
 
-    def write_json() -> None:
-        print_json(result, **_deciding.alarm_data(result, alarm))
+    try:
+        alarm, unmet = request.alarm(result), ""
+    except ValueError as error:  # The result stands, but its model is not the one asked for.
+        alarm, unmet, save = None, f"{error} No model was saved." if save else str(error), None
+    about_alarm = _show_alarm(alarm, out)
+    if as_json:
+        print_data(result.to_dict() | about_alarm | study.omitted)
+    for path in write_each({report: write_report, save: write_model}):
+        show_facts([("Report" if path == report else "Model", str(path))], out)
+    if unmet:
+        raise ValueError(unmet)
 
-    files = [(report, write_report), (save, write_model)]
-    writers = {str(path): partial(write, path) for path, write in files if path is not None}
-    write_each(writers | ({"--json": write_json} if as_json else {}))
 
-
-def _limits(budget: float | None, target: float | None) -> Callable[[Any], Rule]:
-    """Check the limits, and return what adds them to a rule."""
-    if budget is not None:
-        check_number("--budget", budget, 0)
-    if target is not None:
-        check_number("--target", target, -1, 1)
-
-    def limited(rule: Any) -> Any:
-        rule = rule if budget is None else rule | rules.Budget(budget)
-        return rule if target is None else rules.Target(target) | rule
-
-    return limited
+def _decide(
+    study: Study, search: _Search, parts: dict[str, Any], keep: list[str], out: Console
+) -> Result:
+    """Search the study's sensors, and print its account, the steps and the summary."""
+    order = "from the sensors file" if study.ordered else "learned from these rows"
+    show_facts([*study.account, ("Order", order)], out)
+    progress, table = console(stderr=True), SensorTable(study.labels, study.sensors, study.ordered)
+    progress.print()
+    rule = parts["rule"] or table.default_rule()
+    rule = rule if search.budget is None else rule | rules.Budget(search.budget)
+    rule = rule if search.target is None else rules.Target(search.target) | rule
+    outcome = table.search(step_printer(progress), **parts | {"rule": rule})
+    progress.print("Running it all again in folds, for the estimate...")
+    with showing_folds(progress):
+        result = result_of(outcome)
+        if not result.acquired:
+            raise ValueError("--budget does not cover the first sensor. Raise it.")
+        if untried := [name for name in keep if name not in result.acquired]:
+            raise ValueError(
+                f"--keep names {listing(untried)}, which the search stopped before. Pass --rule "
+                "never, or mark it as required in the sensors file."
+            )
+        result = result.choose(keep) if keep else result
+        out.print()
+        show_facts(summarise(result), out)
+    if any(warning.code == "missing_code" for warning in result.warnings):
+        again = "" if study.window is None else " to prepare"
+        show_facts([("Note", f"To read such a code as a gap, pass it{again} as --missing.")], out)
+    return result

@@ -1,5 +1,7 @@
 """`sensoradd simulate`: compare stop rules before paying for sensors."""
 
+import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +11,9 @@ import typer
 from sensoradd import rules
 from sensoradd._utils import check_count, printable
 from sensoradd.cli import _options
-from sensoradd.cli._options import FUSIONS, RULES, choice, option
-from sensoradd.cli._output import console, show_facts
-from sensoradd.cli._tables import Reader, Roles, read_study
+from sensoradd.cli._options import FUSIONS, RULES, Number, Texts, choice, option
+from sensoradd.cli._output import console, print_data, show_facts
+from sensoradd.cli._tables import ColumnRoles, Reader, Roles, read_study
 from sensoradd.protocols import Rule
 from sensoradd.simulation import simulate as run_simulation
 from sensoradd.simulation import worlds
@@ -20,44 +22,19 @@ _WORLDS = [name for name in worlds.__all__ if name.islower() and name != "from_t
 
 
 def simulate(
-    world: Annotated[
-        list[str] | None,
-        option("NAME", f"{', '.join(_WORLDS)} or all; screening by default. Repeatable."),
-    ] = None,
-    rule: Annotated[
-        list[str] | None,
-        option("NAME", f"{', '.join(RULES)} or a count of sensors. Repeatable."),
-    ] = None,
-    rows: Annotated[
-        list[int] | None, option("N", "Labelled rows; 300 by default. Repeatable.")
-    ] = None,
+    *,
+    world: Annotated[Texts, option("NAME", f"{', '.join(_WORLDS)} or all. Repeatable.")] = None,
+    rule: Annotated[Texts, option("NAME", f"{', '.join(RULES)} or a count. Repeatable.")] = None,
+    rows: Annotated[list[int] | None, option("N", "Labelled rows. Repeatable.")] = None,
     sensors: Annotated[int | None, option("N", "Sensors on offer; 52 or 40 by default.")] = None,
-    share: Annotated[float | None, option("P", "The share of positives; 0.2 by default.")] = None,
-    correlation: Annotated[
-        float | None, option("R", "The part of their own noise that sensors share instead.")
-    ] = None,
-    order_noise: Annotated[float | None, option("SD", "Noise in the prior order.")] = None,
-    raw: Annotated[
-        bool, typer.Option("--raw", help="Raw readings, not ready-made scores.")
-    ] = False,
-    table: Annotated[
-        Path | None, option("FILE", "Replay this labelled table, in place of a simulated world.")
-    ] = None,
-    label: Annotated[str | None, option("COLUMN", "The table's labels.")] = None,
-    positive: _options.Positive = None,
-    task: _options.Task = None,
-    group: _options.Group = None,
-    ignore: _options.Ignore = None,
-    use: _options.Use = None,
-    categorical: _options.Categorical = None,
-    missing: _options.Missing = None,
-    below_limit: _options.BelowLimit = None,
-    dots: _options.Dots = "first",
-    no_header: _options.NoHeader = False,
-    encoding: _options.Encoding = "utf-8",
-    decimal: _options.Decimal = None,
-    sheet: _options.Sheet = None,
-    fusion: Annotated[str, option("NAME", f"One of {', '.join(FUSIONS)}.")] = "joint",
+    share: Annotated[Number, option("P", "The share of positives; 0.2 by default.")] = None,
+    correlation: Annotated[Number, option("R", "The part of noise that sensors share.")] = None,
+    order_noise: Annotated[Number, option("SD", "Noise in the prior order.")] = None,
+    raw: Annotated[bool | None, typer.Option("--raw", help="Raw readings, not scores.")] = None,
+    table: Annotated[Path | None, option("FILE", "Replay this labelled table instead.")] = None,
+    roles: ColumnRoles,
+    reader: Reader,
+    fusion: _options.Fusion = "joint",
     replicates: Annotated[int, option("N", "Draws of each world.")] = 50,
     jobs: _options.Jobs = 1,
     seed: Annotated[int, option("N", "Seeds the draws.")] = 0,
@@ -66,7 +43,8 @@ def simulate(
     """Compare stop rules on simulated worlds, or on your own table.
 
     Regret is the test PEM given up against the best plain mean of the first sensors, known only
-    in hindsight. The rules are default, eager and cautious unless you name others.
+    in hindsight. Unless you name others, the world is screening with 300 rows, and the rules are
+    default, eager and cautious.
 
     \b
     Example:
@@ -74,37 +52,39 @@ def simulate(
     """
     named_rules = dict(map(_rule, rule or ["default", "eager", "cautious"]))
     fuser = FUSIONS[choice("--fusion", fusion, FUSIONS)]()
-    given = {"sensors": sensors, "share": share, "correlation": correlation, "raw": raw or None}
+    given: Any = {"sensors": sensors, "share": share, "correlation": correlation, "raw": raw}
     settings = {k: v for k, v in (given | {"order_noise": order_noise}).items() if v is not None}
-    reader = Reader(encoding, decimal, sheet, not no_header, missing, below_limit, dots)
     if table is None:
-        of_a_file = [label, positive, task, group, ignore, use, categorical]
-        if any(of_a_file) or reader != Reader(encoding):
+        if any(vars(roles).values()) or reader != Reader(reader.encoding):
             raise ValueError("--label, --group and the other options of a file need --table.")
-        named_worlds = _simulated(world or ["screening"], rows or [300], settings)
-    elif label is None:
+        names = [choice("--world", name, [*_WORLDS, "all"]) for name in world or ["screening"]]
+        makers = {n: getattr(worlds, n) for n in (_WORLDS if "all" in names else names)}
+        rows, omitted = rows or [300], {}
+    elif roles.label is None:
         raise ValueError("--table needs --label, to say which column holds the labels.")
     elif world or settings:
         extra = "world" if world else next(iter(settings)).replace("_", "-")
         raise ValueError(f"--{extra} describes a simulated world. Leave it out with --table.")
     else:
-        roles = Roles(
-            label, positive, group, ignore, use, categorical, task=_options.task_named(task)
-        )
-        named_worlds = _replayed(table, roles, reader, rows or [])
+        study = read_study(table, Roles(**vars(roles)), reader)
+        show_facts(study.account, console(stderr=True))
+        frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
+        columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
+        settings, omitted = {"groups": study.groups, "task": study.labels.task.name}, study.omitted
+        makers = {table.name: partial(worlds.from_table, frame, study.y, columns)}
+    named_worlds = {
+        name if size is None else f"{name}, {size} rows": make(rows=size, **settings)
+        for name, make in makers.items()
+        for size in rows or (None,)
+    }
+    about: dict[str, Any] = {"replicates": replicates, "seed": seed}
     progress = console(stderr=True).is_terminal
     summary = run_simulation(
-        named_worlds,
-        named_rules,
-        replicates=replicates,
-        n_jobs=jobs,
-        seed=seed,
-        fusion=fuser,
-        progress=progress,
+        named_worlds, named_rules, n_jobs=jobs, fusion=fuser, progress=progress, **about
     ).summary()
     if as_json:
-        records = summary.reset_index().to_json(orient="records")
-        typer.echo(f'{{"replicates": {replicates}, "seed": {seed}, "summary": {records}}}')
+        records = json.loads(summary.reset_index().to_json(orient="records"))
+        print_data(about | {"summary": records} | omitted)
     else:
         _show(summary, f"{replicates:,} {'splits' if table else 'simulated replicates'}")
 
@@ -115,33 +95,6 @@ def _rule(name: str) -> tuple[str, Rule]:
         return f"first {int(name)}", rules.Budget(sensors=int(name))
     name = choice("--rule", name, RULES)
     return name, RULES[name]
-
-
-def _simulated(
-    names: list[str], sizes: list[int], settings: dict[str, Any]
-) -> dict[str, worlds.World]:
-    names = [choice("--world", name, [*_WORLDS, "all"]) for name in names]
-    return {
-        f"{name}, {rows} rows": getattr(worlds, name)(rows, **settings)
-        for name in (_WORLDS if "all" in names else names)
-        for rows in sizes
-    }
-
-
-def _replayed(
-    path: Path, roles: Roles, reader: Reader, sizes: list[int]
-) -> dict[str, worlds.World]:
-    study = read_study(path, roles, reader)
-    show_facts([fact for fact in study.account if fact[0] != "Order"], console(stderr=True))
-    frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
-    columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
-    named: dict[str, int | None] = {f"{path.name}, {rows} rows": rows for rows in sizes}
-    return {
-        name: worlds.from_table(
-            frame, study.y, columns, groups=study.groups, task=study.labels.task.name, rows=rows
-        )
-        for name, rows in (named or {path.name: None}).items()
-    }
 
 
 def _show(summary: pd.DataFrame, basis: str) -> None:

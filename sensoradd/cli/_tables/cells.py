@@ -1,6 +1,5 @@
 """Cells as numbers with either decimal mark, as categories however spelled, or as names."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -8,6 +7,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from sensoradd._data import BELOW_LIMIT, Notation
 from sensoradd._utils import MAX_MAGNITUDE, Bools, Floats, listing
@@ -71,40 +71,41 @@ def are_gaps(table: Table, name: str, gaps: Collection[str] = NUMBER_GAPS) -> Bo
 
 def plain_numbers(table: Table, name: str) -> Floats | None:
     """Return a column's numbers, if it holds nothing but plain ones and gaps."""
-    if table.frame[name].dtype.kind not in "iuf":
-        return None
-    return np.asarray(table.codes.get(name, Notation()).decoded(table.frame[name]), dtype=float)
+    cells, notation = table.frame[name], table.codes.get(name, Notation())
+    if cells.dtype == "category" and all(map(str.isdecimal, cells.cat.categories)):
+        cells = cells.astype(float)
+    return np.asarray(notation.decoded(cells), dtype=float) if cells.dtype.kind in "iuf" else None
 
 
 def read_numbers(table: Table, name: str, advice: str) -> Floats:
     """Return a column as numbers, with NaN for gaps. Any other cell is refused with `advice`."""
-    numbers = plain_numbers(table, name)
-    if numbers is None:
+    if (numbers := plain_numbers(table, name)) is None:
         numbers = _spelled_numbers(table, name, advice)
     if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():
         table.refuse(name, huge, f"is infinite or beyond {MAX_MAGNITUDE:g}. Correct or empty it.")
     return numbers
 
 
-def read_words(table: Table, name: str, exact: bool = False) -> Column:
-    """Return a column with each word in its commonest spelling unless `exact`; gaps are None."""
+def read_categories(table: Table, name: str, exact: bool = False) -> pd.Categorical:
+    """Return a column with each word in its commonest spelling, unless `exact`."""
     codes, cells = table.distinct(name)
     keys = cells if exact else [word_key(cell) for cell in cells]
     usual: dict[str, str] = {}
     for i in np.argsort(-np.bincount(codes), kind="stable"):
-        usual.setdefault(keys[i], cells[i])
-    words, folded = np.array([usual[key] for key in keys], dtype=object), map(fold, cells)
-    # Among words, "<5" is a category.
-    words[[c in GAPS or (is_code(table, name, c) and not is_below_limit(c)) for c in folded]] = None
-    return words[codes]
+        cell = fold(cells[i])  # Among words, "<5" is a category.
+        if cell not in GAPS and (is_below_limit(cell) or not is_code(table, name, cell)):
+            usual.setdefault(keys[i], cells[i])
+    return pd.Categorical(list(map(usual.get, keys)))[codes]
 
 
-def read_names(table: Table, name: str) -> Column:
+read_words = read_categories
+
+
+def read_names(table: Table, name: str, advice: str = "Fill it in, or remove the row.") -> Column:
     """Return a column that says whose each row is, exactly as written. It may have no gap."""
-    words = read_words(table, name, exact=True)
-    if (gaps := ~words.astype(bool)).any():
-        table.refuse(name, gaps, "counts as a gap. Fill it in, or remove the row.")
-    return words
+    if (gaps := (words := read_categories(table, name, exact=True)).isna()).any():
+        table.refuse(name, gaps, f"counts as a gap. {advice}")
+    return np.asarray(words, dtype=object)
 
 
 def is_code(table: Table, name: str, cell: str) -> bool:
@@ -130,7 +131,7 @@ def _spelled_numbers(table: Table, name: str, advice: str) -> Floats:
     notation, number = table.codes.get(name, Notation()), partial(parse, decimal=mark)
 
     def value(cell: str) -> float | None:
-        meaning = math.nan if cell in NUMBER_GAPS else notation.meaning(cell, number)
+        meaning = np.nan if cell in NUMBER_GAPS else notation.meaning(cell, number)
         return TRUTHS.get(cell, number(cell)) if meaning is None else meaning
 
     values = list(map(value, cells))
@@ -141,14 +142,16 @@ def _spelled_numbers(table: Table, name: str, advice: str) -> Floats:
 
 def _refuse_strays(table: Table, name: str, wrong: Bools, advice: str) -> NoReturn:
     """Refuse a column's `wrong` cells, and name the table's others, to be corrected at once."""
-    first, *others = table.text(name)[wrong].unique()
-    if is_below_limit(fold(first)):
-        problem = "is below a limit of detection. Say what such cells count as:"
-        table.refuse(name, wrong, f"{problem} --below-limit half, zero, limit or missing.")
-    for other in table.columns.drop(name):
-        cells = table.distinct(other)[1] if table.frame[other].dtype.kind == "O" else []
+    first, strays = table.text(name)[wrong].iloc[0], list[tuple[str, str]]()
+    for other in table.frame.select_dtypes(exclude="number"):
+        cells = table.distinct(other)[1]
         words = [c for c in cells if fold(c) not in NUMBER_GAPS and parse(fold(c)) is None]
-        if 2 * len(words) < len(cells):
-            others += [c for c in words if c != first and not is_code(table, other, fold(c))]
-    also = f" Also among numbers: {listing(dict.fromkeys(others))}." if others else ""
+        if other == name or 2 * len(words) < len(cells):
+            strays += [(other, cell) for cell in words if not is_code(table, other, fold(cell))]
+    if is_below_limit(fold(first)):
+        names = listing(dict.fromkeys(n for n, cell in strays if is_below_limit(fold(cell))), 20)
+        problem = f"is below a limit of detection. Such cells are in {names}. Say what they count"
+        table.refuse(name, wrong, f"{problem} as: --below-limit half, zero, limit or missing.")
+    others = listing(dict.fromkeys(cell for _, cell in strays if cell != first))
+    also = others and f" Also among numbers: {others}."
     table.refuse(name, wrong, f"is not a number. {advice}{also}")

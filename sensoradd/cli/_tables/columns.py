@@ -1,79 +1,64 @@
-"""Decides what a column holds, and whether it is a reading at all."""
+"""Decides what a column holds, and whether it is a reading at all.
+
+Cells decide. A name only says which of the things that its cells could be is meant.
+"""
 
 import re
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sensoradd._utils import MAX_CATEGORIES, Floats
-from sensoradd.cli._tables.cells import (
-    CLEAR_MAJORITY,
-    NUMBER_GAPS,
-    TRUTHS,
-    Column,
-    is_code,
-    parse,
-    plain_numbers,
-    read_numbers,
-    read_words,
-)
+from sensoradd.cli._tables import cells
+from sensoradd.cli._tables.cells import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, Column
 from sensoradd.cli._tables.table import Table, fold
 from sensoradd.cli._tables.times import MOMENT
 
-EMPTY = "empty"
 CONSTANT = "only one value, letter case aside"
-UNNAMED = "no name"
 GROUP = "looks like a group; see --group"
 ID = "looks like an id; see --id"
 TIME = "looks like a date or time; see --time"
-COUNTER = "moves one way only, like a counter or a clock"
 PROSE = "looks like ids or comments"
 
 _MOST_LABELS = 10
-"""Up to this many distinct cells such as "5 mg" may be categories; more are numbers with a unit."""
+"""Up to this many distinct cells may be categories or groups, whatever they look like."""
 _FEWEST_ROWS, _FEWEST_VALUES = 10, 5
 """With fewer readings or distinct values, a column may look like ids or a counter by chance."""
-_FIRST_VALUES = 100
-"""So many first readings usually show fractions and distinct values, which saves reading all."""
-_ID_SPAN = 1.5
-"""Distinct whole numbers are ids if they span under this many times their count: few are unused."""
+_FIRST_ROWS = 1000
+"""So many first cells usually settle what a column is, which saves a look at them all."""
 _FEWEST_BLOCKS, _LEAST_BLOCK_ROWS = 3, 4
 """Two blocks of rows may be a switch that was thrown once, and shorter ones a coarse reading."""
-_UNIX_FIRST, _UNIX_LAST = 1e9, 2.2e9
-"""The years 2001 to 2039 in Unix seconds, between which a logger's clock is expected."""
+_UNIX_TIMES, _CALENDAR = [(1e9, 2.2e9), (1e12, 2.2e12)], [(1900, 2100), (30_000, 60_000)]
+"""The years 2001 to 2039 in seconds and milliseconds; years, and a spreadsheet's serial days."""
 
-_NUMBERED = r"s?( ?(id|no|nr|num|number|code|name|key|index|#|\d+))?"
-_GROUP_NAME = re.compile(
-    r"(group|grp|batch|lot|machine|patient|subject|participant|person|animal|user|customer|site"
-    r"|device|unit|station|plant|hospital|operator|run|session|trial|experiment|cluster|fold"
-    rf"|split|.* group|group .*){_NUMBERED}"
-)
 _ID_NAME = re.compile(
-    r"(.* )?(id|uid|uuid|guid|identifier|serial|barcode)( .*)?|index( level \d+)?|idx|key|name|#"
-    rf"|(sample|specimen|row|record|case|item|part|object|order|observation){_NUMBERED}"
+    r"(group|grp|batch|lot|machine|patient|subject|participant|person|animal|user|customer|site"
+    r"|device|unit|station|plant|hospital|operator|run|session|trial|experiment|cluster|fold|split"
+    r"|sample|specimen|row|record|case|item|part|object|order|observation|index( level)?"
+    r"|(.* )?(group|id|uid|uuid|guid|identifier|serial|barcode)|(group|id) \w+|idx|key|name|#)"
+    r"s?( ?(id|no|nr|num|number|code|name|key|index|#|\d+))?"
 )
-_TIME_NAME = re.compile(
-    r"(.* )?(date|datetime|timestamp|time stamp)( .*)?|.*ed (at|on)|day|week|month|year"
-    r"|(unix |start |end )?(time|epoch)( (s|ms|sec|min|h|utc))?"
-)
+_TIME_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|day|week|month|year|time( stamp)?")
 _PROSE_NAME = re.compile(r"(.* )?(comment|remark|note|description)s?")
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,]*\D{0,8}")
-_ADVICE = (
-    "If it means a gap, pass it as --missing. Otherwise correct the cell, or name the column in "
-    "--categorical or --ignore."
-)
+_ADVICE = "Write the number bare, or use --missing for a gap, or --categorical or --ignore."
 
 
-def read_column(table: Table, name: str, trusted: bool) -> Column | str:
-    """Return a column's numbers or words, or else, unless `trusted`, why it is no sensor."""
-    numbers = plain_numbers(table, name)
+def read_column(table: Table, name: str, trusted: bool) -> Column | pd.Categorical | str:
+    """Return a column's numbers or categories, or else, unless `trusted`, why it is no sensor."""
+    numbers = cells.plain_numbers(table, name)
     if not trusted and (reason := reason_by_name(table, name, numbers)):
         return reason
-    if numbers is None:
-        return _read_mixed(table, name, trusted)
-    return (not trusted and _reason_by_numbers(numbers)) or read_numbers(table, name, _ADVICE)
+    if numbers is not None or _are_numbers(_commonest(table, name)):
+        numbers = cells.read_numbers(table, name, _ADVICE)
+        return (not trusted and _reason_by_numbers(numbers)) or numbers
+    words = cells.read_categories(table, name)
+    codes, distinct = words.codes[words.codes >= 0], len(words.categories)
+    if not trusted and distinct > min(MAX_CATEGORIES, max(len(codes) / 2, 2)):
+        return PROSE
+    reason = CONSTANT if distinct == 1 else GROUP if _are_blocks(codes, distinct) else None
+    return words if trusted else reason or words
 
 
 def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical:
@@ -81,41 +66,46 @@ def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical
 
     Any stretch of a log must give the same kind. So yes and no are states, and gaps alone are None.
     """
-    numbers = None if exact else plain_numbers(table, name)
-    if numbers is None:
-        cells = {fold(cell) for cell in table.distinct(name)[1]} - NUMBER_GAPS
-        if exact or (cells and cells <= set(TRUTHS)):
-            return pd.Categorical(read_words(table, name, exact))
-        values: Any = _read_mixed(table, name, trusted=True)
-    else:
-        values = read_numbers(table, name, _ADVICE)
-    if pd.isna(values).all():
-        return np.full(len(table), None)
-    return pd.Categorical(values) if values.dtype == object else values
+    worded = exact or table.frame[name].dtype.kind == "O"
+    words = set(map(fold, table.distinct(name)[1])) - NUMBER_GAPS if worded else set()
+    if exact or (words and words <= set(TRUTHS)):
+        return cells.read_categories(table, name, exact)
+    values = read_column(table, name, trusted=True)
+    return np.full(len(table), None) if np.all(pd.isna(values)) else values
 
 
 def reason_by_name(table: Table, name: str, numbers: Floats | None = None) -> str | None:
-    """Return the reason to leave a column out, if its name is not that of a reading."""
-    words = _words_of(name)
-    if re.fullmatch(r"unnamed \d+", words):
-        return UNNAMED
-    if _TIME_NAME.fullmatch(words):
-        return TIME
-    if numbers is None and _PROSE_NAME.fullmatch(words):  # Comments often give the label away.
-        return PROSE
-    if numbers is not None and not _are_whole(numbers):  # Then "ID" is an inner diameter.
+    """Tell whether a column holds times, or the ids, groups or comments that its name suggests."""
+    numbers = cells.plain_numbers(table, name) if numbers is None else numbers
+    words, named = _words_of(name), is_id_or_group_name(name)
+    if name.startswith("Unnamed: "):
+        return "no name"
+    if numbers is None:
+        if _mostly(counts := _commonest(table, name), MOMENT.fullmatch):
+            return TIME
+        if named and counts:
+            return _kind_of_name(table.frame[name].nunique(), len(table))
+        many = len(counts) > 2 * MAX_CATEGORIES and not _are_numbers(counts)
+        return PROSE if many or _PROSE_NAME.fullmatch(words) else None
+    if np.fmax.reduce(numbers, initial=0) > 2**53 and table.text(name).str.isdecimal().any():
+        return _kind_of_name(len(table.distinct(name)[1]), len(table))  # Too long for a reading.
+    timed = _TIME_NAME.fullmatch(words)
+    if not (named or timed) or not len(values := numbers[~np.isnan(numbers)]):
         return None
-    if is_id_or_group_name(name):
-        distinct = len(table.distinct(name)[1])
-        return (
-            CONSTANT if distinct == 1 else ID if distinct > CLEAR_MAJORITY * len(table) else GROUP
-        )
-    return None
+    low, high, distinct = values.min(), values.max(), len(pd.unique(values))
+    dense = _are_whole(values) and high - low < 2 * distinct
+    # Readings bunch in the middle of their range, where numbers that were dealt out are even.
+    bunched = np.mean(np.abs(values - (low + high) / 2) < (high - low) / 4) > 0.7
+    if dense and bunched and distinct > 2 * _MOST_LABELS:
+        return None
+    if timed:
+        return TIME if dense or any(a < low <= high < b for a, b in _CALENDAR) else None
+    return _kind_of_name(distinct, len(table)) if _are_whole(values) else None
 
 
 def is_id_or_group_name(name: str) -> bool:
     """Tell whether a column is named like one of ids or of groups."""
-    return any(pattern.fullmatch(_words_of(name)) for pattern in (_GROUP_NAME, _ID_NAME))
+    return bool(_ID_NAME.fullmatch(_words_of(name)))
 
 
 def _words_of(name: str) -> str:
@@ -123,66 +113,49 @@ def _words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
-def _read_mixed(table: Table, name: str, trusted: bool) -> Column | str:
-    codes, cells = table.distinct(name)
-    cells = [fold(cell) for cell in cells]
-    rows = np.bincount(codes) * [
-        c not in NUMBER_GAPS and not is_code(table, name, c) for c in cells
-    ]
-    distinct = np.count_nonzero(rows)
-
-    def mostly(test: Callable[[str], object]) -> bool:
-        """Tell whether half the rows pass, or most of the distinct cells."""
-        passing = rows * [bool(test(cell)) for cell in cells]
-        return bool(2 * passing.sum() >= rows.sum() or 2 * np.count_nonzero(passing) > distinct)
-
-    # Mostly numbers is numbers, so that a stray word is refused and retypes nothing.
-    truths = np.array([TRUTHS.get(cell, np.nan) for cell in cells])
-    yes_or_no = {0, 1} <= set(truths) and rows[truths >= 0].sum() >= CLEAR_MAJORITY * rows.sum()
-    if yes_or_no or mostly(lambda cell: parse(cell) is not None):
-        numbers = read_numbers(table, name, _ADVICE)
-        return (not trusted and _reason_by_numbers(numbers)) or numbers
-    if not trusted and mostly(MOMENT.fullmatch):
-        return TIME
-    if distinct > _MOST_LABELS and mostly(_NUMBER_WITH_UNIT.fullmatch):  # Such as "45%" or "12 kg".
-        return read_numbers(table, name, f"Write the numbers bare. {_ADVICE}")
-    words = read_words(table, name)
-    return (not trusted and _reason_by_words(words)) or words
+def _kind_of_name(distinct: int, rows: int) -> str:
+    return CONSTANT if distinct == 1 else ID if distinct > CLEAR_MAJORITY * rows else GROUP
 
 
-def _reason_by_words(words: Column) -> str | None:
-    codes = pd.factorize(words[~pd.isna(words)])[0]
-    distinct = codes.max() + 1
-    if distinct > min(MAX_CATEGORIES, max(len(codes) / 2, 2)):
-        return PROSE
-    return CONSTANT if distinct == 1 else GROUP if _are_blocks(codes, distinct) else None
+def _commonest(table: Table, name: str) -> dict[str, int]:
+    """Count a column's commonest cells, folded, but not its gaps and codes."""
+    counts = table.frame[name].head(100 * _FIRST_ROWS).value_counts().head(_FIRST_ROWS)
+    folded = counts[counts > 0].groupby(lambda cell: fold(str(cell))).sum().items()
+    return {c: n for c, n in folded if c not in NUMBER_GAPS and not cells.is_code(table, name, c)}
+
+
+def _mostly(counts: dict[str, int], test: Callable[[str], object]) -> bool:
+    """Tell whether half a column's rows pass, or most of its distinct cells."""
+    passing = [rows for cell, rows in counts.items() if test(cell)]
+    return 2 * sum(passing) >= sum(counts.values()) > 0 or 2 * len(passing) > len(counts)
+
+
+def _are_numbers(counts: dict[str, int]) -> bool:
+    """Mostly numbers is numbers, so that a stray word is refused and retypes nothing."""
+    truths = sum(counts.get(cell, 0) for cell in TRUTHS) >= CLEAR_MAJORITY * sum(counts.values())
+    if not counts or (truths and {0, 1} <= set(map(TRUTHS.get, counts))):
+        return True
+    units = len(counts) > _MOST_LABELS and _mostly(counts, _NUMBER_WITH_UNIT.fullmatch)
+    return units or _mostly(counts, lambda cell: cells.parse(cell) is not None)
 
 
 def _reason_by_numbers(numbers: Floats) -> str | None:
-    values = numbers[~np.isnan(numbers)]
+    values = numbers[~gaps] if (gaps := np.isnan(numbers)).any() else numbers
     if not len(values):
-        return EMPTY
+        return "empty"
     whole, low, high = _are_whole(values), values.min(), values.max()
-    distinct = len(pd.unique(values[:_FIRST_VALUES]))
-    if whole or distinct < _FEWEST_VALUES:  # Otherwise it is enough to know that there are several.
-        distinct = len(pd.unique(values))
+    distinct = len(pd.unique(values if whole else values[:_FIRST_ROWS]))
     if whole and _are_blocks(values, distinct):
         return GROUP
-    if (
-        len(values) < _FEWEST_ROWS
-        or distinct < _FEWEST_VALUES
-        or not np.isfinite([low, high]).all()
-    ):
+    if len(values) < _FEWEST_ROWS or (distinct < _FEWEST_VALUES > len(pd.unique(values))):
         return None
-    if whole:
-        if distinct == len(values) and high < low + _ID_SPAN * distinct:
-            return ID
-        if low > 1900_00_00 and high < 2100_00_00 and (values % 1_00_00 <= 12_31).all():
-            return TIME
-    if any(_UNIX_FIRST * unit < low and high < _UNIX_LAST * unit for unit in (1, 1e3)):  # s or ms.
+    if whole and distinct == len(values) and high < low + 1.5 * distinct:  # Few are skipped.
+        return ID
+    dated = whole and 1900_00_00 < low <= high < 2100_00_00 and (values % 1_00_00 <= 12_31).all()
+    if dated or any(first < low <= high < last for first, last in _UNIX_TIMES):
         return TIME
     rises, falls = (values[1:] > values[:-1]).any(), (values[1:] < values[:-1]).any()
-    return None if rises and falls else COUNTER
+    return None if rises and falls else "moves one way only, like a counter or a clock"
 
 
 def _are_blocks(values: Column, distinct: int) -> bool:
@@ -191,6 +164,5 @@ def _are_blocks(values: Column, distinct: int) -> bool:
     return bool(_FEWEST_BLOCKS <= stretches == distinct <= len(values) / _LEAST_BLOCK_ROWS)
 
 
-def _are_whole(numbers: Floats) -> bool:
-    parts = numbers[:_FIRST_VALUES], numbers
-    return all(np.array_equal(part, np.trunc(part), equal_nan=True) for part in parts)
+def _are_whole(values: Floats) -> bool:
+    return all((part == np.trunc(part)).all() for part in (values[:_FIRST_ROWS], values))

@@ -3,152 +3,111 @@
 import csv
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from inspect import signature
 from itertools import compress, count, islice, repeat, zip_longest
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 from pandas.api.types import is_string_dtype
 
 from sensoradd._utils import listing
 from sensoradd.cli._tables.cells import NUMBER_GAPS, TRUTHS, decimal_mark, parse
+from sensoradd.cli._tables.columns import is_id_or_group_name
 from sensoradd.cli._tables.header import Layout, Row, split
-from sensoradd.cli._tables.table import Table, TableError, check_size, column_names, fold, name_key
+from sensoradd.cli._tables.table import Table, TableError, fold, name_key
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?")
-_EXACT: dict[str, Any] = {}
-"""Older pandas rounds as Python does only on request. Newer always does, and retires the option."""
-if "float_precision" in signature(pd.read_csv).parameters:
-    _EXACT["float_precision"] = "round_trip"
+_OPTIONS: dict[str, Any] = {"header": None, "index_col": False, "keep_default_na": False}
+_OPTIONS |= {"skipinitialspace": True, "skip_blank_lines": False}
+if "float_precision" in signature(pd.read_csv).parameters:  # Older pandas rounds well on request.
+    _OPTIONS["float_precision"] = "round_trip"
 
 
-@dataclass(frozen=True)
-class Body:
-    """The rows of a text that has so many `lines`, and that `opened` gives afresh each time."""
+class Body(NamedTuple):
+    """So many `rows` under these `names`, in the text that `opened` gives afresh each time."""
 
     source: str
     opened: Callable[[], IO[str]]
-    lines: int
-    separator: str
     layout: Layout
+    names: list[str]
+    rows: int
 
     def table(self, decimal: str | None, missing: Collection[str], text: Collection[str]) -> Table:
-        """Parse the rows. Columns stay text if named in `text`, or not all plain numbers."""
-        names = column_names(self.source, self.layout.names)
-        check_size(self.source, rows=self.lines - self.layout.end, columns=len(names))
-        decimal = decimal or decimal_mark({c for row in self.layout.data for c in row.folded})
-        # Between semicolons "1.234" may be a thousand, so it stays text until the mark is known.
-        mark = decimal or ("," if self.separator == ";" else ".")
-        gaps, keys = NUMBER_GAPS | set(map(fold, missing)), set(map(name_key, text))
-        spelled = {form(gap) for gap in gaps for form in (str.lower, str.upper, str.title)}
-        columns = zip_longest(names, *(row.cells for row in self.layout.data), fillvalue="")
-        numeric, dtypes = {}, {}
+        """Parse the rows. Columns stay text unless all plain numbers, as do ids named in `text`."""
+        layout, names, keys = self.layout, self.names, set(map(name_key, text))
+        decimal = decimal or decimal_mark({cell for row in layout.data for cell in row.folded})
+        gaps, numeric, dtypes = NUMBER_GAPS | set(map(fold, missing)), [], {}
+        columns = zip_longest(names, *(row.cells for row in layout.data), fillvalue="")
         for name, *first in islice(columns, len(names)):
             cells = set(map(fold, first)) - gaps
             if not all(parse(cell) is not None or cell in TRUTHS for cell in cells):
                 continue  # pandas finds out that it is text much sooner than it obeys a dtype.
-            if cells & set(TRUTHS) or (name_key(name) in keys and all(map(str.isdecimal, cells))):
-                dtypes[name] = "category" if 2 * len(cells) < len(first) else "str"
+            few = 2 * len(cells) < len(first)
+            naming = name_key(name) in keys or (few and is_id_or_group_name(name))
+            if cells & set(TRUTHS) or (naming and cells and all(map(str.isdecimal, cells))):
+                dtypes[name] = "category" if few else "str"
             else:
-                numeric[name] = [*spelled, *missing, "NaN"]
-        frame = self._parse(names, numeric, dtype=dtypes, decimal=mark)
-        blank, frame = self._blank_rows(frame), frame[names]
+                numeric.append(name)
+        spelled = [*missing, "NaN", *(f(gap) for gap in gaps for f in (str, str.upper, str.title))]
+        # Between semicolons "1.234" may be a thousand, so it stays text until the mark is known.
+        mark = decimal or ("," if layout.separator == ";" else ".")
+        as_text = dict.fromkeys(dtypes, "str")  # Asked for categories, pandas may read "01" as 1.
+        frame = self._parse(dict.fromkeys(numeric, spelled), dtype=as_text, decimal=mark)
+        # Only rows that end early or late need a second look, unless some cell spans lines.
+        last, beyond = frame[names[layout.fewest - 1]], frame.iloc[:, len(names) :].notna()
+        doubtful = last.isna() | (last == "") | beyond.any(axis=1) | (len(frame) != self.rows)
+        blank = self._check(doubtful.tolist()) if doubtful.any() else []
         # A word far down a column of numbers leaves pandas with a mixture.
-        plain = [n for n in numeric if frame[n].dtype.kind in "iuf"]
-        plain += [n for n in names if n not in numeric and is_string_dtype(frame[n])]
-        if mixed := list(frame.columns.difference([*plain, *dtypes])):
-            frame = frame.assign(**self._parse(names, {}, usecols=mixed, dtype="str"))
+        plain = [name for name in numeric if frame[name].dtype.kind in "iuf"]
+        plain += [name for name in set(names) - set(numeric) if is_string_dtype(frame[name])]
+        if mixed := list(set(names) - {*plain, *dtypes}):
+            frame[mixed] = self._parse({}, mixed, dtype="str")[mixed]
+        frame = (frame[names].drop(index=blank) if blank else frame[names]).astype(dtypes)
+        written = cache(lambda name: self._parse({}, [name], dtype="str")[name])
+        table = Table(self.source, frame, written, layout.notes, layout.separator, decimal)
+        return _without_totals(table)
 
-        @cache
-        def written(name: str) -> pd.Series:
-            return self._parse(names, {}, usecols=[name], dtype="str")[name]
-
-        frame, notes = frame.drop(index=blank) if blank else frame, tuple(self.layout.notes)
-        return _without_totals(Table(self.source, frame, written, notes, self.separator, decimal))
-
-    @contextmanager
-    def _below_header(self) -> Iterator[IO[str]]:
-        with self.opened() as file:
+    def _parse(self, gaps: dict[str, Any], only: Any = None, **options: Any) -> pd.DataFrame:
+        """Call pandas, for all columns or `only` some. Spare ones catch what it would drop."""
+        size = max([len(self.names), *(len(row.cells) for row in self.layout.data)]) + 1
+        spare = {f" {place}": [""] for place in range(len(self.names), size)}
+        names = [*self.names, *spare][: max(map(self.names.index, only)) + 1 if only else None]
+        separator = self.layout.separator.replace(" ", r"\s+")
+        options |= {"sep": separator, "names": names, "usecols": only, "na_values": gaps | spare}
+        with self.opened() as file, warnings.catch_warnings(action="ignore"):
             list(islice(file, self.layout.end))
-            yield file
-
-    def _parse(self, names: list[str], gaps: dict[str, list[str]], **options: Any) -> pd.DataFrame:
-        """Call pandas. Only the columns in `gaps` have words that it takes for gaps."""
-        # Spare columns catch the cells beyond the header, which pandas may otherwise drop.
-        size = max([len(self.layout.names), *(len(row.cells) for row in self.layout.data)]) + 1
-        spare = [f" {place}" for place in range(len(names), size)]
-        top = self.separator.join(map(str, range(size)))
-        with self._below_header() as file, warnings.catch_warnings(action="ignore"):
             try:
-                frame = pd.read_csv(
-                    _Prefixed(f"{top}\n", file),
-                    sep=r"\s+" if self.separator == " " else self.separator,
-                    header=0,
-                    names=[*names, *spare],
-                    index_col=False,
-                    na_values=gaps | {name: [""] for name in spare},
-                    keep_default_na=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    **options | _EXACT,
-                )
+                frame = pd.read_csv(file, **_OPTIONS, **options)
             except pd.errors.ParserError:
-                list(self._checked(repeat(True)))  # This names the row.
+                self._check(repeat(True))  # This names the row.
                 raise
         return frame.set_axis(frame.index + self.layout.end + 1)
 
-    def _blank_rows(self, frame: pd.DataFrame) -> list[int]:
-        """Return the empty rows, and refuse any that pandas has padded or cut, as it may be shifted.
-
-        Only rows that end early or late need a look, unless some cell spans lines.
-        """
-        size = len(self.layout.names)
-        last, beyond = frame.iloc[:, (self.layout.fewest or size) - 1], frame.iloc[:, size:]
-        doubtful = last.isna() | (last == "") | beyond.notna().any(axis="columns")
-        doubtful |= len(frame) != self.lines - self.layout.end
-        rows = self._checked(doubtful.tolist()) if doubtful.any() else ()
-        return [row.line for row in rows if not row.width]
-
-    def _checked(self, chosen: Iterable[bool]) -> Iterator[Row]:
-        size, lines = len(self.layout.names), compress(count(self.layout.end + 1), chosen)
-        with self._below_header() as file:
-            rows = split(compress(file, chosen), self.separator, strict=True)
-            for line in lines:
+    def _check(self, chosen: Iterable[bool]) -> list[int]:
+        """Refuse a `chosen` row of odd length, since it may be shifted. Return the empty ones."""
+        layout, size, blank = self.layout, len(self.names), []
+        with self.opened() as file:
+            rows = split(compress(islice(file, layout.end, None), chosen), layout.separator, True)
+            for line in compress(count(layout.end + 1), chosen):
+                where = f"{self.source}, row {line}"
                 try:
                     row = Row(line, next(rows))
                 except StopIteration:
-                    return
+                    break
                 except csv.Error as error:
+                    advice = "Look for a quotation mark without its pair."
+                    raise TableError(f"{where} cannot be split ({error}). {advice}") from error
+                if not (width := row.width):
+                    blank.append(line)
+                elif width > size or len(row.cells) < layout.fewest:
                     raise TableError(
-                        f"{self.source}, row {line} cannot be split into cells ({error}). Look for "
-                        "a quotation mark without its pair."
-                    ) from error
-                if row.width > size or (row.width and len(row.cells) < self.layout.fewest):
-                    raise TableError(
-                        f"{self.source}, row {line} has {len(row.cells)} cells, but the header has "
-                        f"{size}: {listing(row.cells, 3)}. Remove the row if it is not data; "
-                        "otherwise look for a missing separator, or put quotes round a cell that "
-                        "holds one."
+                        f"{where} has {len(row.cells)} cells, but the header has {size}: "
+                        f"{listing(row.cells, 3)}. Remove the row if it is not data; otherwise "
+                        "look for a missing separator, or put quotes round a cell that holds one."
                     )
-                yield row
-
-
-class _Prefixed:
-    """A text file with a line put before it. A header makes pandas pad every row alike."""
-
-    def __init__(self, line: str, file: IO[str]) -> None:
-        self._line, self._file = line, file
-
-    def read(self, size: int = -1) -> str:
-        line, self._line = self._line, ""
-        return line or self._file.read(size)
-
-    def __iter__(self) -> Iterator[str]:
-        return self._file
+        return blank
 
 
 def _without_totals(table: Table) -> Table:

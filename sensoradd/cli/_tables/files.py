@@ -1,26 +1,25 @@
 """Opens a file in the format that its name gives."""
 
-import codecs
 import gzip
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice
+from sensoradd.cli import _options
 from sensoradd.cli._tables.cells import parse
 from sensoradd.cli._tables.delimited import Body
 from sensoradd.cli._tables.formats import arff_as_csv, read_parquet, sheet_as_csv
-from sensoradd.cli._tables.header import HEAD_ROWS, find_head, find_layout, numbered_layout
-from sensoradd.cli._tables.table import DOTS, Table, TableError, check_size, fold
+from sensoradd.cli._tables.header import HEAD_ROWS, find_header, named_layout, numbered_layout
+from sensoradd.cli._tables.table import Table, TableError, check_limits, column_names, fold
 
 PARQUET = {".parquet", ".pq"}
-_UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl"}
-_UNREAD |= {".toml", ".yaml", ".yml", ".feather"}
+_UNREAD = {".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".json", ".feather"}
 _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding utf-16."
 
 
@@ -28,26 +27,22 @@ _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding u
 class Reader:
     """What a user may say about how a file is written."""
 
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    sheet: str | None = None
-    has_header: bool = True
-    missing: Sequence[str] | None = None
-    below_limit: str | None = None
-    dots: str = "first"
+    encoding: _options.Encoding = "utf-8"
+    decimal: _options.Decimal = None
+    sheet: _options.Sheet = None
+    has_header: _options.HasHeader = True
+    missing: _options.Missing = None
+    below_limit: _options.BelowLimit = None
+    dots: _options.Dots = "first"
 
     def __post_init__(self) -> None:
-        check_choice("--dots", self.dots, DOTS)
-        if self.below_limit is not None:
-            check_choice("--below-limit", self.below_limit, SHARES_OF_LIMIT)
-        if self.decimal is not None:
-            check_choice("--decimal", self.decimal, [".", ","])
+        check_choice("--dots", self.dots, ["first", "last", "none"])
+        check_choice("--below-limit", self.below_limit or "half", SHARES_OF_LIMIT)
+        check_choice("--decimal", self.decimal or ".", [".", ","])
         try:
             "".encode(self.encoding)
         except LookupError:
-            raise TableError(
-                f"--encoding {self.encoding!r} is not known. Try utf-8, cp1252 or utf-16."
-            ) from None
+            raise TableError(f"--encoding {self.encoding!r} is not known. Try cp1252.") from None
 
     @property
     def notation(self) -> Notation:
@@ -69,7 +64,7 @@ class Reader:
         If `short_rows`, a line may omit its last cells. If `empty`, there may be no rows. Naming
         the columns whose `text` is needed saves a further pass for each that looks like numbers.
         """
-        check_size(path.name, bytes=path.stat().st_size)
+        check_limits(path.name, bytes=path.stat().st_size)
         if not path.is_file():
             raise TableError(f"{path} is a folder or a pipe. Pass a file.")
         try:
@@ -77,8 +72,7 @@ class Reader:
         except (TableError, ImportError, MemoryError, PermissionError):
             raise
         except UnicodeError as error:
-            message = f"{path.name} is not {self.encoding} text. {_ENCODING_ADVICE}"
-            raise TableError(message) from error
+            raise TableError(f"{path.name} is not {self.encoding}. {_ENCODING_ADVICE}") from error
         except Exception as error:  # Each parser has its own many ways to fail on a damaged file.
             raise TableError(
                 f"{path.name} is damaged, or is not the {path.suffix} file that its name says "
@@ -96,62 +90,53 @@ class Reader:
     def _read(
         self, path: Path, wanted: Collection[str], short_rows: bool, text: Collection[str]
     ) -> Table:
-        suffix, delimited = path.suffix.lower(), partial(self._delimited, path.name, wanted, text)
-        if suffix in {".xlsx", ".xlsm"}:
-            content, notes = sheet_as_csv(path, wanted, self.sheet)
-            table = delimited(partial(StringIO, content), True, ",")
-            return replace(table, notes=(*notes, *table.notes), separator=None)
-        if self.sheet is not None:
-            raise TableError(f"--sheet is for Excel workbooks, and {path.name} is not one.")
+        source, suffix, notes = path.name, path.suffix.lower(), list[str]()
+        arff = source.lower().removesuffix(".gz").endswith(".arff")
+        excel = suffix in {".xlsx", ".xlsm"}
+        if self.sheet is not None and not excel:
+            raise TableError(f"--sheet is for Excel workbooks, and {source} is not one.")
         if suffix in _UNREAD:
-            raise TableError(
-                f"{path.name}: {suffix} files are not read. Save the table as .csv, .tsv, .csv.gz, "
-                ".xlsx or .parquet."
-            )
-        arff = path.name.lower().removesuffix(".gz").endswith(".arff")
+            raise TableError(f"{source}: {suffix} files are not read. Save it as .csv or .xlsx.")
         if (arff or suffix in PARQUET) and not self.has_header:
-            raise TableError(f"{path.name} names its own columns. Leave --no-header out.")
+            raise TableError(f"{source} names its own columns. Leave --no-header out.")
         if suffix in PARQUET:
             return read_parquet(path)
-        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
-        opener: Any = gzip.open if suffix == ".gz" else open
-        opened = partial(opener, path, "rt", encoding=encoding)
-        if arff:
-            _count_lines(path.name, opened)
-            return delimited(partial(StringIO, arff_as_csv(path.name, opened)), True, ",")
-        return delimited(opened, short_rows, ",;\t| ")
-
-    def _delimited(
-        self,
-        source: str,
-        wanted: Collection[str],
-        text: Collection[str],
-        opened: Callable[[], IO[str]],
-        aligned: bool,
-        separators: str,
-    ) -> Table:
+        encoding = "utf-8-sig" if self.encoding.lower() in {"utf-8", "utf8"} else self.encoding
+        opened: Any = partial(gzip.open if suffix == ".gz" else open, path, "rt", encoding=encoding)
+        if excel:
+            content, notes = sheet_as_csv(path, wanted, self.sheet)
+            opened = partial(StringIO, content)
         lines = _count_lines(source, opened)
+        if arff:
+            with opened() as file:
+                opened = partial(StringIO, content := arff_as_csv(source, file))
+            lines = content.count("\n")
         with opened() as file:
-            head = find_head(list(islice(file, HEAD_ROWS)), wanted, separators)
-        if not head.rows:
+            first = list(islice(file, HEAD_ROWS))
+        tries = (find_header(first, wanted, mark) for mark in ("," if excel or arff else ",;\t| "))
+        _, separator, rows, header = max(tries, key=lambda found: found[0])
+        if not rows:
             raise TableError(f"{source} is empty. It needs a row of column names, then the data.")
-        codes = self.notation.missing
-        layout = find_layout(head, codes, aligned) if self.has_header else numbered_layout(head)
+        header.width = len(header.cells) if excel else header.width
+        codes, aligned = self.notation.missing, short_rows or excel
+        layout = named_layout(separator, rows, header, codes, aligned)
+        layout = layout if self.has_header else numbered_layout(separator, rows)
+        check_limits(source, rows=lines - layout.end, columns=len(layout.names))
+        body = Body(source, opened, layout, column_names(source, layout.names), lines - layout.end)
         words = [word for word in self.missing or () if fold(word) in codes]
-        return Body(source, opened, lines, head.separator, layout).table(self.decimal, words, text)
+        table = body.table(self.decimal, words, text)
+        return replace(table, notes=(*notes, *table.notes))
 
 
-def _count_lines(source: str, opened: Callable[[], IO[str]]) -> int:
+def _count_lines(source: str, opened: Any) -> int:
     """Count a text's lines, and check its size, while holding little of it."""
     lines, size, last = 0, 0, "\n"
     with opened() as file:
         while block := file.read(2**20):
             if "\0" in block:  # pandas would end the cell there.
                 line = lines + block.count("\n", 0, block.index("\0")) + 1
-                raise TableError(
-                    f"{source}, row {line} has zero bytes, so the file is damaged there or is in "
-                    f"another encoding. {_ENCODING_ADVICE}"
-                )
+                problem = "has zero bytes, so the file is damaged there or in another encoding"
+                raise TableError(f"{source}, row {line} {problem}. {_ENCODING_ADVICE}")
             lines, size, last = lines + block.count("\n"), size + len(block), block[-1]
-            check_size(source, bytes=size)
+            check_limits(source, bytes=size)
     return lines + (last != "\n")

@@ -3,20 +3,25 @@
 import csv
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from importlib import import_module
-from io import StringIO
+from io import BytesIO, StringIO
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from zipfile import ZipFile
 
+import arff
 import pandas as pd
 
 from sensoradd._utils import listing, nearest
 from sensoradd.cli._tables.cells import AMBIGUOUS
-from sensoradd.cli._tables.header import HEAD_ROWS, find_head
-from sensoradd.cli._tables.table import Table, TableError, check_size, column_names, fold
+from sensoradd.cli._tables.header import HEAD_ROWS, find_header
+from sensoradd.cli._tables.table import UNSAVED, Table, TableError, check_limits, column_names, fold
+
+_ARFF_COMMENT = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|%.*""")
+_ARFF_TYPE = re.compile(r"""(?i)^(@attribute +('.*?'|".*?"|\S+)) +(numeric|real|integer|date).*""")
 
 
 def import_extra(module: str, extra: str, path: Path) -> Any:
@@ -29,22 +34,71 @@ def import_extra(module: str, extra: str, path: Path) -> Any:
 
 def sheet_as_csv(path: Path, wanted: Collection[str], sheet: str | None) -> tuple[str, list[str]]:
     """Return the sheet named, or else the first visible one with a `wanted` name, and notes."""
-    book = import_extra("openpyxl", "excel", path).load_workbook(path, data_only=True)
-    return _as_csv(book.active.values), []
+    load = import_extra("openpyxl", "excel", path).load_workbook
+    file = BytesIO(path.read_bytes())
+    with ZipFile(file) as archive, warnings.catch_warnings(action="ignore"):  # They are of styles.
+        check_limits(path.name, bytes=sum(member.file_size for member in archive.infolist()))
+
+        def holds(pattern: bytes) -> bool:
+            return any(re.search(pattern, archive.read(name)) for name in archive.namelist())
+
+        book = load(file, read_only=True, data_only=True)
+        pages = [page for page in book.worksheets if page.sheet_state == "visible"]
+        if sheet is not None:
+            pages = [page for page in book.worksheets if fold(page.title) == fold(sheet)]
+        if not pages:
+            hint = nearest(sheet, book.sheetnames) or f" It has {listing(book.sheetnames)}."
+            raise TableError(f"--sheet: {path.name} has no sheet {sheet!r}.{hint}")
+        page = max(pages, key=lambda page: _promise(page, wanted))
+        cells = pd.DataFrame(([cell.value for cell in row] for row in _rows(page)), dtype=object)
+        if holds(rb"[<:]f[ >]"):
+            # A writer that computes nothing stores no value, or 0 and a request to recalculate.
+            blanks = (None, 0) if holds(rb'fullCalcOnLoad="(1|true)"') else (None,)
+            formulas, flat = _rows(load(file, read_only=True)[page.title]), chain.from_iterable
+            for saved, cell in zip(flat(_rows(page)), flat(formulas), strict=True):
+                if cell.data_type == "f" and saved.data_type == "n" and saved.value in blanks:
+                    cells.iloc[cell.row - 1, cell.column - 1] = UNSAVED
+        if holds(rb"mergeCell "):  # Only a workbook that is loaded whole tells its merged cells.
+            for left, top, _, bottom in (a.bounds for a in load(file)[page.title].merged_cells):
+                cells.iloc[top:bottom, left - 1] = cells.iloc[top - 1, left - 1]
+    size = max(cells.columns[cells.notna().any()], default=-1) + 1
+    notes = [f"The sheet is {page.title!r}; --sheet picks another."] if len(pages) > 1 else []
+    return _as_csv(cells.iloc[:, :size].to_numpy(na_value=None)), notes
 
 
-def arff_as_csv(source: str, opened: Callable[[], IO[str]]) -> str:
-    """Return the table in a file of Weka's."""
-    from scipy.io import arff
+def _rows(page: Any) -> Iterator[Any]:
+    page.reset_dimensions()  # Some writers state them wrongly, which would drop rows.
+    return islice(page.iter_rows(), 2**20)  # A sheet has no more, whatever its file claims.
 
-    with opened() as file:
-        data, meta = arff.loadarff(file)
-    return _as_csv(
-        [
-            meta.names(),
-            *([c.decode() if isinstance(c, bytes) else c for c in r] for r in data.tolist()),
-        ]
-    )
+
+def _promise(page: Any, wanted: Collection[str]) -> tuple[bool, int]:
+    """Rate a sheet by whether it has a `wanted` name, or else by its width."""
+    text = _as_csv([cell.value for cell in row] for row in islice(_rows(page), HEAD_ROWS))
+    rank, *_, header = find_header(text.splitlines(keepends=True), wanted, ",")
+    return (True, 0) if rank and rank[0] else (False, header.width)
+
+
+def arff_as_csv(source: str, lines: Iterable[str]) -> str:
+    """Return the table in a file of Weka's, with each row on the line that it had."""
+    line, text = 0, ""
+
+    def plain_lines() -> Iterator[str]:
+        """The library knows no dates, tabs or late comments, and would round long numbers."""
+        nonlocal line, text
+        for line, text in enumerate(lines, 1):  # noqa: B007
+            yield _ARFF_TYPE.sub(r"\1 string", _ARFF_COMMENT.sub(r"\1", text.expandtabs(1)).strip())
+
+    try:
+        content = arff.load(plain_lines(), return_type=arff.DENSE_GEN)
+        rows = [[name for name, _ in content["attributes"]]]
+        for row in content["data"]:
+            rows += [[]] * (line - len(rows) - 1) + [row]
+    except arff.ArffException as error:
+        problem = f"is not valid ARFF ({type(error).__name__})"
+        if isinstance(error, arff.BadDataFormat):
+            problem = f"has too {'few' if text.count(',') < len(rows[0]) - 1 else 'many'} cells"
+        raise TableError(f"{source}, row {line} {problem}: {text.strip()!r}. Correct it.") from None
+    return _as_csv(rows)
 
 
 def _as_csv(rows: Iterable[Iterable[Any]]) -> str:
@@ -62,7 +116,7 @@ def read_parquet(path: Path) -> Table:
     parquet, arrow = import_extra("pyarrow.parquet", "parquet", path), import_module("pyarrow")
     about, kinds = parquet.read_metadata(path), arrow.types
     size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-    check_size(path.name, bytes=size, rows=about.num_rows, columns=about.num_columns)
+    check_limits(path.name, bytes=size, rows=about.num_rows, columns=about.num_columns)
     schema, lines = about.schema.to_arrow_schema(), pd.RangeIndex(1, about.num_rows + 1)
     fields = dict(zip(column_names(path.name, schema.names), schema, strict=True))
 
@@ -75,12 +129,11 @@ def read_parquet(path: Path) -> Table:
         try:
             cells = stored(name).cast(arrow.large_string()).fill_null("").to_pandas()
         except arrow.ArrowException:  # Raw bytes, for one, have no spelling in Arrow.
-            cells = pd.Series([str(cell or "") for cell in stored(name).to_pylist()], dtype=str)
+            cells = stored(name).to_pandas().map(str, "ignore").fillna("")
         return cells.set_axis(lines)
 
     def typed(name: str) -> pd.Series:
-        kind = fields[name].type
-        if kinds.is_decimal(kind):
+        if kinds.is_decimal(kind := fields[name].type):
             return written(name).replace("", "nan").astype(float)
         plain = kinds.is_floating(kind) or kinds.is_integer(kind) or kinds.is_timestamp(kind)
         return stored(name).to_pandas().set_axis(lines) if plain else written(name)
@@ -88,4 +141,4 @@ def read_parquet(path: Path) -> Table:
     nested = [name for name, field in fields.items() if kinds.is_nested(field.type)]
     frame = pd.DataFrame({n: typed(n) for n in fields if n not in nested}, lines, copy=False)
     notes = (f"Columns of lists or records were skipped: {listing(nested)}.",) if nested else ()
-    return Table(path.name, frame, written, notes)
+    return Table(path.name, frame, written, notes, nested=tuple(nested))

@@ -1,151 +1,106 @@
 """The column of labels: binary ones, several classes or a quantity."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+import pandas as pd
 
-from sensoradd._data import FEWEST_OF_A_CLASS
-from sensoradd._utils import Bools, listing, nearest
-from sensoradd.cli._tables.cells import (
-    CLEAR_MAJORITY,
-    GAPS,
-    NUMBER_GAPS,
-    Column,
-    are_gaps,
-    parse,
-    read_numbers,
-    read_words,
-    word_key,
-)
+from sensoradd._data import FEWEST_OF_A_CLASS, Notation
+from sensoradd._utils import listing, nearest
+from sensoradd.cli._tables import cells
+from sensoradd.cli._tables.cells import CLEAR_MAJORITY, NUMBER_GAPS, parse, word_key
 from sensoradd.cli._tables.table import Table, TableError, fold
 
 _PAIRS = [("1", "0"), ("1", "-1"), ("y", "n"), ("t", "f")]
 """Labels whose positive, the first, goes without saying."""
 
-_SAMPLE_CELLS, _MOST_LISTED = 1000, 20
-_NUMBER_ADVICE = "Correct or empty the cell, or pass --task multiclass if the labels are classes."
-
 
 class LabelColumn(NamedTuple):
-    """A column of labels, with its task and an account of how it was read.
+    """The labels of the rows that have one, by position, and an account of how they were read.
 
-    Binary labels are booleans in `y`. `classes` are then the file's own negative and positive
-    label, or None if either side has several.
+    Binary labels are booleans. `classes` are then the file's own two labels, if it has just two.
     """
 
     task: str
-    y: Column
+    y: pd.Series
     account: str
     classes: tuple[Any, ...] | None = None
 
 
-def has_label(table: Table, name: str, task: str | None) -> Bools:
-    """Return which rows have a label. Among numbers, more words mean a gap."""
-    numeric = task == "regression" or (task is None and _holds_numbers(table, name))
-    numeric = numeric or set(map(word_key, table.distinct(name)[1])) >= {"0", "1"}
-    return ~are_gaps(table, name, NUMBER_GAPS if numeric else GAPS)
-
-
 def read_labels(table: Table, name: str, positives: Sequence[str], task: str | None) -> LabelColumn:
     """Read a column of labels. The task is told from them, unless it is named."""
-    task = task or ("binary" if positives else _infer(table, name))
-    if task == "binary":
-        return _read_binary(table, name, positives)
-    if positives:
+    if positives and task not in (None, "binary"):
         raise TableError(f"--positive is for binary labels, not for --task {task}. Leave it out.")
-    if task == "regression":
-        y = read_numbers(table, name, _NUMBER_ADVICE)
-        return LabelColumn(task, y, f"{name!r}: a quantity, from {y.min():.6g} to {y.max():.6g}")
-    words = read_words(table, name)
-    counts = Counter(words.tolist()).most_common()
-    sizes = ", ".join(f"{word!r} ({rows:,})" for word, rows in counts[:_MOST_LISTED])
-    more = " and more" if len(counts) > _MOST_LISTED else ""
-    return LabelColumn(task, words, f"{name!r}: {len(counts):,} classes, {sizes}{more}")
-
-
-def _infer(table: Table, name: str) -> str:
-    cells = table.distinct(name)[1]
-    keys = set(map(word_key, cells[:_SAMPLE_CELLS]))
-    if len(keys) <= 2:
-        return "binary"
-    if _holds_numbers(table, name):
-        y = read_numbers(table, name, _NUMBER_ADVICE)
-        if (y % 1).any():
-            return "regression"
+    where = f"{table.source}, column {name!r}"
+    sample = {fold(str(cell)) for cell in table.frame[name].unique()[:1000]}
+    keys = set(map(word_key, sample - cells.GAPS))
+    if len(keys) <= 2:  # `--missing -1` spares the labels 1 and -1.
+        table = table.decoding((), Notation())
+    numbers = sum(parse(key) is not None for key in keys)
+    numeric = numbers > 2 and numbers >= CLEAR_MAJORITY * len(keys - NUMBER_GAPS)
+    if task == "regression" or (numeric and not task and not positives):
+        advice = "Correct or empty the cell, or pass --task multiclass if the labels are classes."
+        y = pd.Series(cells.read_numbers(table, name, advice)).dropna()
+        if len(y) and (task or (y % 1).any()):
+            return LabelColumn("regression", y, f"a quantity, from {y.min():.6g} to {y.max():.6g}")
+    y = pd.Series(cells.read_categories(table, name))
+    gaps = [word for word in y.cat.categories if fold(word) in NUMBER_GAPS]
+    y = y.cat.remove_categories(gaps if numeric or keys >= {"0", "1"} else []).dropna()
+    listed = listing((counts := y.value_counts()).index)
+    if len(counts) < 2:
+        found = f": every label is {listed}" if len(counts) else " is empty"
+        raise TableError(f"{where}{found}, so there is nothing to predict. It needs two classes.")
+    words = {word_key(word): word for word in counts.index}
+    pair = next((pair for pair in _PAIRS if set(pair) <= set(words)), None)
     # Beside a yes and a no, a few rows of something else are more likely a slip than a class.
-    few = min(Counter(read_words(table, name).tolist()).values()) < FEWEST_OF_A_CLASS
-    if few and any(set(pair) <= keys for pair in _PAIRS):
-        return "binary"
-    if _holds_numbers(table, name):
+    binary = positives or len(words) == 2 or (pair and counts.min() < FEWEST_OF_A_CLASS)
+    if not task and not binary and numeric:
         raise TableError(
-            f"{table.source}, column {name!r} holds whole numbers ({listing(cells)}), which could "
-            "be classes or a quantity. Pass --task multiclass or --task regression, or name the "
-            "label to look for with --positive."
+            f"{where} holds whole numbers ({listed}), which could be classes or a "
+            "quantity. Pass --task multiclass or --task regression, or name the label to look for "
+            "with --positive."
         )
-    return "multiclass"
-
-
-def _holds_numbers(table: Table, name: str) -> bool:
-    """Tell whether a clear majority of a column's distinct cells, and over two, are numbers."""
-    cells = {fold(cell) for cell in table.distinct(name)[1][:_SAMPLE_CELLS]} - NUMBER_GAPS
-    numbers = sum(parse(cell, table.decimal) is not None for cell in cells)
-    return numbers > 2 and numbers >= CLEAR_MAJORITY * len(cells)
-
-
-def _read_binary(table: Table, name: str, positives: Sequence[str]) -> LabelColumn:
-    """Mark the positive rows, and give an account of the labels on either side."""
-    words = read_words(table, name)
-    counts = Counter(words.tolist())
-    by_key = {word_key(word): word for word, _ in counts.most_common()}
-    if len(counts) == 1:
-        raise TableError(
-            f"{table.source}, column {name!r}: every label is {listing(counts)}, so there is "
-            "nothing to predict. It needs rows of both classes, or of several values."
-        )
-    for word in positives:
-        if word_key(word) not in by_key:
-            raise TableError(
-                f"--positive {word!r} is not among the labels in column {name!r}: "
-                f"{listing(by_key.values())}.{nearest(word, counts)}"
-            )
-    keys = [word_key(word) for word in positives] or [_usual_positive(table, name, words, by_key)]
-    positive = list(dict.fromkeys(by_key[key] for key in keys))
-    negative = [word for word in by_key.values() if word not in positive]
-    if not negative:
-        raise TableError("--positive names every label. Leave at least one to be negative.")
-    y = np.isin(words, np.array(positive, dtype=object))
-    account = (
-        f"{name!r}: {y.sum():,} positive ({listing(positive)}; {y.mean():.1%}) and "
-        f"{(~y).sum():,} negative ({listing(negative)})"
-    )
-    classes = _typed([*negative, *positive]) if len(by_key) == 2 else None
-    return LabelColumn("binary", y, account, classes)
-
-
-def _typed(words: Sequence[str]) -> tuple[Any, ...]:
-    """Return labels as booleans or whole numbers if they all spell those, as pandas reads them."""
-    folded = list(map(fold, words))
-    if set(folded) == {"true", "false"}:
-        return tuple(word == "true" for word in folded)
-    wholes = [int(n) for n in map(parse, folded) if n is not None and n.is_integer()]
-    return tuple(wholes if len(set(wholes)) == len(words) else words)
-
-
-def _usual_positive(table: Table, name: str, words: Column, by_key: dict[str, str]) -> str:
-    pair = next((pair for pair in _PAIRS if set(pair) <= set(by_key)), None)
+    if task == "multiclass" or not (task or binary):
+        sizes = ", ".join(f"{word!r} ({rows:,})" for word, rows in counts.head(20).items())
+        account = f"{len(counts):,} classes, {sizes}{' and more' * (len(counts) > 20)}"
+        return LabelColumn("multiclass", y.astype(object), account)
+    if positives:
+        return _binary(y, positives, words)
     if pair is None:
-        raise TableError(
-            f"{table.source}, column {name!r} has the labels {listing(by_key.values())}. Say "
-            "which to look for with --positive."
-        )
-    if len(by_key) > 2:
-        yes, no = (by_key[key] for key in pair)
-        table.refuse(
+        raise TableError(f"{where} has the labels {listed}. Say which to look for with --positive.")
+    yes, no = (words[key] for key in pair)
+    if len(words) > 2:
+        table.take(y.index).refuse(
             name,
-            (words != yes) & (words != no),
+            ~y.isin([yes, no]),
             f"is neither {yes!r} nor {no!r}. Correct it, or name the positive label with "
             "--positive to count all others as negative, or pass --task multiclass or regression.",
         )
-    return pair[0]
+    return _binary(y, [yes], words)
+
+
+def _binary(y: pd.Series, positives: Sequence[str], words: dict[str, str]) -> LabelColumn:
+    for word in positives:
+        if word_key(word) not in words:
+            found = f"{listing(words.values())}.{nearest(word, words.values())}"
+            raise TableError(f"--positive {word!r} is not among the labels: {found}")
+    positive = list(dict.fromkeys(words[word_key(word)] for word in positives))
+    negative = [word for word in words.values() if word not in positive]
+    if not negative:
+        raise TableError("--positive names every label. Leave at least one to be negative.")
+    y = y.isin(positive)
+    account = (
+        f"{y.sum():,} positive ({listing(positive)}; {y.mean():.1%}) and "
+        f"{(~y).sum():,} negative ({listing(negative)})"
+    )
+    classes = _typed(*negative, *positive) if len(words) == 2 else None
+    return LabelColumn("binary", y, account, classes)
+
+
+def _typed(*words: str) -> tuple[Any, ...]:
+    """Return two labels as booleans or whole numbers if they spell those, as pandas reads them."""
+    folded = list(map(fold, words))
+    if set(folded) == {"true", "false"}:
+        return tuple(word == "true" for word in folded)
+    wholes = tuple(int(n) for n in map(parse, folded) if n is not None and n.is_integer())
+    return wholes if len(set(wholes)) == 2 else words

@@ -1,14 +1,17 @@
 """The column in which `sensoradd prepare` tells `run` and `predict` what its table is."""
 
-import math
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlencode
 
 import pandas as pd
 
 from sensoradd._data import Timing
-from sensoradd._utils import Ints
+from sensoradd.cli._output import TEXT_MARK
 from sensoradd.cli._tables.cells import read_names
+from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import read_times
 
@@ -47,7 +50,7 @@ class Prepared(NamedTuple):
             states = tuple(fields.pop("states", ()))
             by, label, task = (fields.get(key, [None])[0] for key in ("by", "label", "task"))
             found = cls(time, float(window), float(gap), by, label, task, states)
-            if not 0 < found.window <= found.gap < math.inf:
+            if not 0 < found.window <= found.gap < float("inf"):
                 raise ValueError(found)
         except (KeyError, ValueError) as error:
             raise TableError(f"{table.source}, column {MARKER!r} was altered. {advice}") from error
@@ -64,9 +67,20 @@ class Prepared(NamedTuple):
         names = filter(None, (self.by, self.time))
         return [table.find(name, "A prepared table needs its units and times") for name in names]
 
-    def timed(self, table: Table, y: pd.Series, order: Ints | slice, form: str | None) -> pd.Series:
+    def timed(self, table: Table, y: pd.Series, order: Any, form: str | None) -> pd.Series:
         """Return labels, which are of the table's rows in this `order`, as `logs.label` would."""
         *by, time = self.stamps(table)
         levels = [read_names(table, name) for name in by] + [read_times(table, time, form)]
         index = pd.MultiIndex.from_arrays(levels, names=[*by, time])[order]
         return Timing(time, next(iter(by), None), self.gap).attached(y.set_axis(index))
+
+
+def read_prepared(reader: Reader, path: Path, wanted: list[str], text: Any) -> tuple[Table, Any]:
+    """Read a table and its `Prepared`, if any. Take the marks of `as_csv` off its text."""
+    table = reader.read(path, wanted, text=list(filter(None, text)))
+    if not (prepared := Prepared.of(table)) or table.separator is None:
+        return table, prepared
+    bare, words = cache(partial(TEXT_MARK.sub, "")), table.frame.select_dtypes(exclude="number")
+    frame = table.frame.assign(**{n: words[n].map(bare) for n in words}).rename(columns=bare)
+    stored = dict(zip(frame, table.columns, strict=True))
+    return replace(table, frame=frame, written=lambda name: table.written(stored[name])), prepared

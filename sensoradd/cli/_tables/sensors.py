@@ -1,10 +1,9 @@
 """Which columns form which sensor: by their names, or by the sensors file."""
 
-import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,121 +12,107 @@ from sensoradd._utils import Floats, listing, nearest
 from sensoradd.cli._tables.cells import GAPS, parse, read_numbers
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
+from sensoradd.sensor import Sensor
 
 _FIELDS = ["sensor", "columns", "order", "cost", "keep_cost", "shared", "required", "notes"]
 _SYNONYMS = {"name": "sensor", "sensors": "sensor", "column": "columns"}
 _SYNONYMS |= dict.fromkeys(["shared_cost", "shared_costs"], "shared")
 _SYNONYMS |= dict.fromkeys(["note", "remarks", "comment", "comments", "description"], "notes")
 
-_BETWEEN_COSTS = r";|,(?!\d)"
-"""A comma parts two shared costs, unless it is a decimal mark."""
 
-
-@dataclass(frozen=True)
-class Entry:
-    """A sensor's columns, and the other arguments for its `Sensor`."""
-
-    columns: list[str]
-    cost: float = 1
-    keep_cost: float = 1
-    required: bool = False
-    shared: dict[str, float] | None = None
-
-
-@dataclass(frozen=True)
+@dataclass
 class Catalogue:
-    """The sensors on offer. `named` are the columns that the user asked for one by one."""
+    """Each sensor's columns and `Sensor` arguments. `named` columns are vouched for as readings."""
 
-    entries: dict[str, Entry]
+    entries: dict[str, tuple[list[str], dict[str, Any]]] = field(default_factory=dict)
     ordered: bool = False
     named: set[str] = field(default_factory=set)
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def by_names(cls, columns: Iterable[str], dots: str) -> "Catalogue":
-        """Group the columns called `<sensor>.<feature>`, whatever their case."""
-        names: dict[str, str] = {}
-        entries: dict[str, Entry] = {}
-        for column in columns:
-            sensor = sensor_of(column, dots)
-            if sensor != column:  # Bare names such as "T" and "t" are two sensors.
-                sensor = names.setdefault(name_key(sensor), sensor)
-            entries.setdefault(sensor, Entry([])).columns.append(column)
-        return cls(entries)
-
-    @classmethod
-    def read(cls, path: Path, reader: Reader, table: Table) -> "Catalogue":
-        """Read a sensors file, and find its columns in `table`."""
+    def read(cls, path: Path | None, reader: Reader, table: Table, special: dict[str, str]) -> Self:
+        """Read a sensors file. Without one, group the columns called `<sensor>.<feature>`."""
+        found, spellings = cls(), dict[str, str]()
+        if path is None:
+            for column in table.columns.drop(list(special.values())):
+                if (name := sensor_of(column, table.dots)) != column:  # "T" and "t" are two.
+                    name = spellings.setdefault(name_key(name), name)
+                found.entries.setdefault(name, ([], {}))[0].append(column)
+            return found
         sheet = _with_known_fields(reader.read_list(path, [*_FIELDS, *_SYNONYMS]))
-        names = sheet.text(sheet.find("sensor", "--sensors")).to_numpy()
-        if (names == "").any():
-            sheet.refuse("sensor", names == "", "is no name. Give every row a sensor.")
-        if (repeated := pd.Index(names).duplicated()).any():
-            sheet.refuse("sensor", repeated, "is listed twice. Put all its columns in one row.")
-        selectors = (
-            sheet.text("columns").tolist() if "columns" in sheet.columns else [""] * len(sheet)
-        )
-        order = _numbers(sheet, "order", math.nan)
-        cost, keep_cost = _numbers(sheet, "cost", 1), _numbers(sheet, "keep_cost", 1)
-        required = _numbers(sheet, "required", 0, blank=0)
-        if (unclear := ~np.isin(required, [0, 1])).any():
-            sheet.refuse("required", unclear, "is neither yes nor no.")
-        entries, named, shared = {}, set(), _shared_costs(sheet, names)
-        # Required sensors come first, or a stop could come before them.
-        for i in np.lexsort((order, -required)):
-            context, selector = f"{sheet.source}, row {sheet.lines[i]}", selectors[i] or names[i]
-            by_name = [] if selectors[i] else table.family(selector)
-            columns = by_name or table.select(selector, context)
-            named.update(columns if "*" not in selector else [])
-            entries[names[i]] = Entry(columns, cost[i], keep_cost[i], bool(required[i]), shared[i])
+        names, selectors = sheet.text("sensor"), sheet.text("columns")
+        if (wrong := names.duplicated() | (names == "")).any():
+            sheet.refuse("sensor", wrong, "is no name, or is listed twice. Give each sensor a row.")
+        spellings = {name_key(name): name for name in names}
+        order, required = _numbers(sheet, "order", np.nan), _numbers(sheet, "required", 0)
+        costs = {name: _numbers(sheet, name, 1) for name in ("cost", "keep_cost")}
+        for i in np.lexsort((order, -required)):  # Or a stop could come before a required sensor.
+            name, selector = names.iloc[i], selectors.iloc[i]
+            context = f"{sheet.source}, row {sheet.lines[i]}"
+            columns = [] if selector else table.family(name)
+            columns = columns or table.select([selector or name], context)
+            found.named.update(columns if "*" not in (selector or name) else [])
+            own: dict[str, Any] = {key: prices[i] for key, prices in costs.items()}
+            own["shared"] = _shared_costs(sheet.take([i]), spellings)
+            found.entries[name] = columns, own | {"required": bool(required[i])}
+        for role, name in special.items():
+            if name in found.named:
+                raise TableError(f"{name!r} is the --{role} column, so --sensors cannot list it.")
         notes = tuple(f"{sheet.source}: {note}" for note in sheet.notes)
-        return cls(entries, not np.isnan(order).all(), named, notes)
+        return replace(found, ordered=not np.isnan(order).all(), notes=notes)
+
+    def sensors(self, readings: pd.DataFrame) -> list[Sensor]:
+        """Return the sensors that have a column among the `readings`."""
+        sensors = []
+        for name, (columns, arguments) in self.entries.items():
+            if own := [column for column in columns if column in readings]:
+                sensors.append(Sensor(name, readings[own], **arguments))
+            elif arguments.get("required"):
+                raise TableError(
+                    f"Sensor {name!r} is required, but its columns were left out: "
+                    f"{listing(columns)}. Name them in --use, and not in --ignore."
+                )
+        return sensors
 
 
 def _with_known_fields(sheet: Table) -> Table:
-    """Give the columns their documented names. A misspelt cost must not pass for no cost."""
-    columns = {}
+    """Give the sheet every field by its documented name. A misspelt cost must not pass for none."""
+    columns: dict[str, Any] = {}
     for name in sheet.columns:
-        key = name_key(name.replace("-", " ")).replace(" ", "_")
-        key = _SYNONYMS.get(key, key)
-        if key == "notes" or name.startswith("Unnamed: "):
+        key = re.sub("[- ]", "_", name_key(name))
+        if (key := _SYNONYMS.get(key, key)) == "notes" or name.startswith("Unnamed: "):
             continue
-        if key in columns:
-            raise TableError(f"{sheet.source} has two columns for {key!r}. Remove one.")
-        if key not in _FIELDS:
+        if key in columns or key not in _FIELDS:
             raise TableError(
-                f"{sheet.source} has a column {name!r}, but a sensors file takes only "
-                f"{listing(_FIELDS, 10)}.{nearest(key, _FIELDS)}"
+                f"{sheet.source} has a column {name!r}, but a sensors file takes only one each of "
+                f"{listing(_FIELDS, 10)}.{nearest(key, set(_FIELDS) - set(columns))}"
             )
         columns[key] = sheet.text(name)
-    return replace(sheet, frame=pd.DataFrame(columns))
+    if "sensor" not in columns:
+        sheet.lacks("sensor", "--sensors")
+    return replace(sheet, frame=pd.DataFrame(dict.fromkeys(_FIELDS, "") | columns))
 
 
-def _shared_costs(sheet: Table, sensors: Iterable[str]) -> list[dict[str, float]]:
-    """Read cells such as `blood draw=2.10; courier=1`. A name's spellings are one name."""
-    cells = sheet.text("shared") if "shared" in sheet.columns else [""] * len(sheet)
-    spellings = {name_key(name): name for name in sensors}
-    shared: list[dict[str, float]] = [{} for _ in cells]
-    for row, cell in enumerate(cells):
-        for item in filter(str.strip, re.split(_BETWEEN_COSTS, "" if fold(cell) in GAPS else cell)):
-            found = re.fullmatch(r"\s*(\S.*?)\s*[=:]\s*([^=:]+?)\s*", item)
-            cost = found and parse(found[2], sheet.decimal)
-            if not found or cost is None or not 0 <= cost < math.inf:
-                advice = "Write each as name=cost without a unit, with semicolons between."
-                sheet.refuse("shared", np.arange(len(cells)) == row, f"lists no costs. {advice}")
-            shared[row][spellings.setdefault(name_key(found[1]), found[1])] = cost
+def _shared_costs(row: Table, spellings: dict[str, str]) -> dict[str, float]:
+    """Read a cell such as `blood draw=2.10; courier=1`. A comma before a digit is a decimal one."""
+    shared, cell = {}, row.text("shared").iloc[0]
+    for item in filter(str.strip, re.split(r";|,(?!\d)", "" if fold(cell) in GAPS else cell)):
+        found = re.fullmatch(r"\s*(\S.*?)\s*[=:]\s*([^=:]+?)\s*", item)
+        if not found or (cost := parse(found[2], row.decimal)) is None or not 0 <= cost < np.inf:
+            advice = "Write each as name=cost without a unit, with semicolons between."
+            row.refuse("shared", [True], f"lists no costs. {advice}")
+        shared[spellings.setdefault(name_key(found[1]), found[1])] = cost
     return shared
 
 
-def _numbers(sheet: Table, name: str, absent: float, blank: float = math.nan) -> Floats:
-    """Read a field, which is `absent` if no row has it, and `blank` where only some lack it."""
-    if name not in sheet.columns:
-        return np.full(len(sheet), float(absent))
-    advice = "Write yes or no." if name == "required" else "Write it bare, without a unit."
+def _numbers(sheet: Table, name: str, absent: float) -> Floats:
+    """Read a field, which is `absent` if no row has it. Only `required` may have some gaps."""
+    flag = name == "required"
+    advice = "Write yes or no." if flag else "Give all a number from 0 up without a unit, or none."
     numbers = read_numbers(sheet, name, advice)
-    if np.isnan(numbers).all():
-        return np.full(len(sheet), float(absent))
-    numbers = np.where(np.isnan(numbers), blank, numbers)
-    if (wrong := ~(numbers >= 0)).any():
-        sheet.refuse(name, wrong, "will not do. Give every sensor a number from 0 up, or none.")
+    if flag or np.isnan(numbers).all():
+        numbers = np.nan_to_num(numbers, nan=absent)
+    wrong = ~np.isin(numbers, [0, 1]) if flag else ~(numbers >= 0) & ~np.isnan(numbers).all()
+    if wrong.any():
+        sheet.refuse(name, wrong, f"will not do. {advice}")
     return numbers

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
-from itertools import groupby
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from sensoradd._data import Notation
-from sensoradd._utils import MAX_CELLS, MAX_ROWS, Bools, Ints, brief, listing, nearest
+from sensoradd._utils import MAX_CELLS, MAX_ROWS, Ints, brief, listing, nearest
 
 LIMITS = {"bytes": 2_000_000_000, "rows": MAX_ROWS, "columns": 20_000, "cells": MAX_CELLS}
-DOTS = ("first", "last", "none")
+UNSAVED = "=..."
+"""Stands for a formula whose value a workbook does not hold."""
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))
 _MAYBE_UNTIDY = "[^ -~]|^ | $|  "
@@ -29,26 +29,13 @@ class TableError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The rows below a header.
+    """The rows below a header, in the file that messages call `source`.
 
-    Attributes
-    ----------
-    source
-        What messages call the file.
-    frame
-        The columns, indexed by the rows' numbers in the file. Each holds plain numbers with NaN for
-        gaps, or times if the file stores them as such, or else text, perhaps as categories,
-        with "" for an empty cell.
-    written
-        Fetches all the text of a column that `frame` does not hold as text, so that "007" stays so.
-    notes
-        What was skipped or assumed on the way here.
-    decimal
-        The decimal mark, if the user or the file's first numbers have settled it.
-    dots
-        At which of its dots a column's name is cut to give its sensor.
-    codes
-        The notation of each column in which `--missing` and `--below-limit` apply.
+    The `frame` is indexed by the rows' numbers in the file. A column holds plain numbers with NaN
+    for gaps, times that were stored as such, or else text with "" for an empty cell. For the first
+    two kinds, `written` fetches the text, so that "007" is not lost. `notes` say what was skipped
+    or assumed. The `decimal` mark is None until the user or the first numbers settle it. `codes`
+    has the columns in which `--missing` and `--below-limit` apply. `nested` columns were not read.
     """
 
     source: str
@@ -59,6 +46,7 @@ class Table:
     decimal: str | None = None
     dots: str = "first"
     codes: Mapping[str, Notation] = field(default_factory=dict)
+    nested: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -73,7 +61,7 @@ class Table:
         """Where each row stands in the file, as a spreadsheet would number it."""
         return self.frame.index
 
-    def take(self, rows: Ints | Bools | slice) -> "Table":
+    def take(self, rows: Any) -> "Table":
         """Return the table of `rows`."""
         return replace(self, frame=self.frame.iloc[rows])
 
@@ -104,13 +92,11 @@ class Table:
         """Return the column that `name` means, whatever its case and spacing, if there is one."""
         if tidy(name) in self.columns:
             return tidy(name)
-        matches = self._by_key.get(name_key(name), [])
-        if len(matches) > 1:
-            raise TableError(
-                f"In {self.source}, {name!r} could mean any of {listing(matches)}. Spell it "
-                "exactly, or rename one."
-            )
-        return matches[0] if matches else None
+        first, *others = list(self.columns[self._keys == name_key(name)]) or [None]
+        if others:
+            matches = listing([first, *others])
+            raise TableError(f"In {self.source}, {name!r} could mean {matches}. Spell it exactly.")
+        return first
 
     def find(self, name: str, context: str) -> str:
         """Return the column that `name` means, or raise an error that begins with `context`."""
@@ -118,7 +104,8 @@ class Table:
 
     def family(self, sensor: str) -> list[str]:
         """Return the columns called `<sensor>` or `<sensor>.<feature>`."""
-        return self._by_sensor.get(name_key(sensor), [])
+        key = name_key(sensor)
+        return [name for name in self.columns if name_key(sensor_of(name, self.dots)) == key]
 
     def match(self, selector: str) -> list[str]:
         """Return the columns, if any, that one name or pattern means."""
@@ -129,17 +116,15 @@ class Table:
         pattern = fold(selector).replace("[", "[[]").replace("?", "[?]")
         return [name for name in self.columns if fnmatchcase(fold(name), pattern)]
 
-    def select(self, selector: str, context: str) -> list[str]:
-        """Return the columns of a selector: a column, a sensor, a `*` pattern or a list of such."""
-        if found := self.match(selector):
-            return found
-        parts = [part for part in re.split(r"[,;|]", selector) if part.strip()]
-        if parts == [selector] and all(map(self.match, selector.split())):
-            parts = selector.split()
-        matches = [self.match(part) or self.lacks(part.strip(), context) for part in parts or [""]]
-        return list(dict.fromkeys(name for names in matches for name in names))
+    def select(self, selectors: Iterable[str] | None, context: str) -> list[str]:
+        """Return the columns of selectors: columns, sensors, `*` patterns or lists of such."""
+        lists = ([text] if self.get(text) else re.split("[,;|]", text) for text in selectors or ())
+        parts = (part.strip() for parts in lists for part in parts if part.strip())
+        return list(
+            dict.fromkeys(n for p in parts for n in self.match(p) or self.lacks(p, context))
+        )
 
-    def refuse(self, name: str, wrong: Bools | pd.Series, problem: str) -> NoReturn:
+    def refuse(self, name: str, wrong: Any, problem: str) -> NoReturn:
         """Raise an error that shows the first of a column's `wrong` cells."""
         first, *others = np.flatnonzero(wrong)
         cell, more = self.text(name).iloc[first], f" and {len(others):,} more" if others else ""
@@ -158,36 +143,33 @@ class Table:
         raise TableError(f"{context}: {self.source} has no column {name!r}.{hint}")
 
     def _cells(self, name: str) -> pd.Series:
-        cells = self.frame[name]
-        return cells if cells.dtype.kind == "O" else self.written(name).loc[self.lines]
+        if (cells := self.frame[name]).dtype.kind != "O":
+            return self.written(name).loc[self.lines]
+        if (formulas := cells == UNSAVED).any():
+            raise TableError(
+                f"{self.source}, row {formulas.idxmax()}, column {name!r} has a formula that has "
+                "not been computed. Open the workbook in a spreadsheet, recalculate it and save it."
+            )
+        return cells
 
     @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        return _index(self.columns, name_key)
-
-    @cached_property
-    def _by_sensor(self) -> dict[str, list[str]]:
-        return _index(self.columns, lambda name: name_key(sensor_of(name, self.dots)))
+    def _keys(self) -> pd.Index:
+        return self.columns.map(name_key)
 
 
-def check_size(source: str, **sizes: int) -> None:
+def check_limits(source: str, **sizes: int) -> None:
     """Raise if one of the `sizes`, which are named as in `LIMITS`, is over its limit."""
     for unit, size in (sizes | {"cells": sizes.get("rows", 0) * sizes.get("columns", 0)}).items():
         if size > LIMITS[unit]:
-            raise TableError(
-                f"{source} is over the limit of {LIMITS[unit]:,} {unit}. Pass a sample of its "
-                "rows, or fewer columns."
-            )
+            limit = f"the limit of {LIMITS[unit]:,} {unit}"
+            raise TableError(f"{source} is over {limit}. Pass fewer rows or columns.")
 
 
 def column_names(source: str, header: Iterable[str]) -> list[str]:
     """Tidy a header's names. A column without one is called `Unnamed: <position from 0>`."""
     names = [tidy(cell) or f"Unnamed: {i}" for i, cell in enumerate(header)]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise TableError(
-            f"The header of {source} repeats {listing(repeated)}. Give each column a name of its "
-            "own, in one row above the data."
-        )
+        raise TableError(f"The header of {source} repeats {listing(repeated)}. Rename a column.")
     return names
 
 
@@ -203,6 +185,7 @@ def fold(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 
+@cache
 def name_key(name: str) -> str:
     """Return what is common to the spellings of a name, such as `Keep Cost` and `keep_cost`."""
     return fold(name.replace("_", " ")).removeprefix("'")  # A spreadsheet's mark of text.
@@ -212,7 +195,3 @@ def sensor_of(column: str, dots: str) -> str:
     """Return the sensor that a column belongs to by its name. `split_sensors` cuts at the first."""
     cuts = {"first": column.partition(".")[0], "last": column.rpartition(".")[0], "none": column}
     return cuts[dots].strip() or column
-
-
-def _index(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
-    return {shared: list(alike) for shared, alike in groupby(sorted(names, key=key), key)}
