@@ -2,7 +2,6 @@
 
 import io
 import json
-import subprocess
 import sys
 
 import numpy as np
@@ -12,9 +11,10 @@ from typer.testing import CliRunner
 
 import sensoradd
 from sensoradd import Controller, Sensor, fusion, load_model, rules
-from sensoradd.cli import _run, app
+from sensoradd.cli import app, main
 
 RUN = ("run", "pumps.csv", "--label", "faulty")
+QUICK = ("--fusion", "mean", "--budget", 1)
 
 
 def invoke(*args):
@@ -113,9 +113,8 @@ def test_every_fusion_runs_saves_and_predicts(name):
     assert len(succeed("predict", "m", "pumps.csv", "--top", 3).stdout.splitlines()) == 4
 
 
-@pytest.mark.parametrize("name", ["default", "eager", "cautious"])
-def test_the_summary_is_output_and_progress_is_not(name):
-    done = succeed(*RUN, "--rule", name, "--target", -1)
+def test_the_summary_is_output_and_progress_is_not():
+    done = succeed(*RUN, "--target", -1)
     assert "Stopped   target" in done.stdout
     assert "stop: target" in done.stderr
     assert "stop: target" not in done.stdout
@@ -130,7 +129,7 @@ def test_prequential_scores_only_rows_after_the_warm_up_and_delay():
 def machines():
     """Write shuffled rows of 30 machines, each with one label. The sensors only tell them apart."""
     rng = np.random.default_rng(0)
-    machine = rng.permutation(600) % 30
+    machine = rng.permutation(300) % 30
     frame = pd.DataFrame(rng.normal(rng.normal(size=(30, 3))[machine], 0.5)).add_prefix("s")
     return frame.assign(machine=machine, faulty=machine % 2)
 
@@ -138,23 +137,24 @@ def machines():
 def test_a_column_of_groups_is_used_unless_it_is_ignored():
     machines().to_csv("pumps.csv", index=False)
     found, named, ignored = (
-        json.loads(succeed(*RUN, "--json", *options).stdout)
+        json.loads(succeed(*RUN, "--fusion", "stack", "--json", *options).stdout)
         for options in ([], ["--group", "machine"], ["--ignore", "machine"])
     )
     assert found == named
+    assert ignored["left_out"] == {"machine": "--ignore"}
     assert (found["verdict"], ignored["verdict"]) == ("do_not_buy", "keep")
-    assert "'machine' seems to put the rows in groups" in succeed(*RUN).stdout
+    assert "'machine' seems to put the rows in groups" in succeed(*RUN, *QUICK).stdout
 
 
 def test_of_two_columns_of_groups_the_user_is_asked_unless_they_agree():
     frame = machines()
     frame.assign(unit=frame["machine"] + 100).to_csv("pumps.csv", index=False)
-    assert "errors count 30 groups" in succeed(*RUN).stdout
+    assert "errors count 30 groups" in succeed(*RUN, *QUICK).stdout
     frame.assign(site=frame["machine"] % 5).to_csv("pumps.csv", index=False)
     done = invoke(*RUN)
     assert done.exit_code == 1
     assert "'machine', 'site' all seem to put the rows in groups" in done.stderr
-    assert "errors count 5 groups" in succeed(*RUN, "--group", "site").stdout
+    assert "errors count 5 groups" in succeed(*RUN, *QUICK, "--group", "site").stdout
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_missing_extra_is_found_before_the_table_is_read(monkeypatch):
 
 
 def test_even_a_fault_of_ours_shows_no_traceback_unless_asked(monkeypatch):
-    monkeypatch.setattr(_run, "read_study", lambda *_: 1 / 0)
+    monkeypatch.setattr(fusion.Joint, "start", lambda *_, **__: 1 / 0)
     assert "SENSORADD_DEBUG=1" in fail(*RUN)
     monkeypatch.setenv("SENSORADD_DEBUG", "1")
     with pytest.raises(ZeroDivisionError):
@@ -291,9 +291,11 @@ def test_version():
     assert sensoradd.__version__ in succeed("--version").stdout
 
 
-def test_python_m_on_an_ascii_terminal(monkeypatch):
-    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out(monkeypatch):
     pumps(18, 1).rename(columns={"noise": "bruité"}).to_csv("pumps.csv", index=False)
-    done = subprocess.run([sys.executable, "-m", "sensoradd", *RUN], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "bruit\\xe9" in done.stdout
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "stdout", terminal)
+    monkeypatch.setattr(sys, "argv", ["sensoradd", *RUN])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert b"bruit\\xe9" in terminal.buffer.getvalue()

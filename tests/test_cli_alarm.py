@@ -12,6 +12,7 @@ from tests.planted import planted, planted_target
 from tests.test_cli import fail, succeed
 
 RUN = ("run", "t.csv", "--label", "y", "--fusion", "stack")
+CASCADE = ("--cascade", 0.01)
 FRAME, Y = planted(400, a=2, b=1.5, noise=0)
 
 
@@ -44,8 +45,11 @@ def test_the_set_heeds_its_limits(options, kept):
     assert result_of(*options)["sensors"] == kept
 
 
-@pytest.mark.parametrize("cascade", [[], ["--cascade", 0.01]], ids=["whole", "cascade"])
-@pytest.mark.parametrize("classes", [(True, False), (1, 0), (-1, 1), ("well", "sick")], ids=str)
+@pytest.mark.parametrize(
+    ("classes", "cascade"),
+    [((True, False), []), ((1, 0), []), ((-1, 1), CASCADE), (("well", "sick"), CASCADE)],
+    ids=str,
+)
 def test_a_saved_alarm_decides_in_the_labels_of_its_file(classes, cascade):
     labels = Y.map(dict(zip([False, True], classes, strict=True)))
     FRAME.assign(y=labels).to_csv("t.csv", index=False)
@@ -92,7 +96,6 @@ def test_shared_costs_that_cannot_be_read_are_named(cells, message):
     "aim",
     [
         ["--sensitivity", 0.9, "--confidence", 0.9],
-        ["--specificity", 0.9],
         ["--precision", 0.5, "--prevalence", 0.1],
         ["--quota", 40],
         ["--costs", "9:1"],

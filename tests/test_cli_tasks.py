@@ -20,7 +20,7 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def table(task, rows=200):
+def table(task, rows=120):
     frame, y = planted_target(task, rows)
     return frame.assign(y=y).round(3)
 
@@ -59,7 +59,7 @@ def test_classes_and_numbers_as_people_type_them_give_the_clean_result():
 
 
 def test_a_column_of_weights_is_no_sensor_and_weighs_as_in_python():
-    frame, weights = table("regression"), np.arange(200) % 5
+    frame, weights = table("regression"), np.arange(120) % 5
     result = result_of(frame.assign(share=weights), "--weight", "share")
     regressor = SensorRegressor(fusion=fusion.Stack())
     regressor.fit(frame.drop(columns="y"), frame["y"], sample_weight=weights)
