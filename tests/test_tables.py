@@ -95,7 +95,7 @@ SPELLINGS = {
     "padded title": "Pumps;;;\n;;;\n" + csv(sep=";", decimal=","),
     "export details": "sep=,\nOutcome:,label\n" + csv(),
     "units": f"{HEADER}\nl/min,bar,,\n{BODY}",
-    "a logger's lines": f"TOA5,Shed,CR3,47,v2,a,9,T1\n{HEADER}\nl,bar,-,flag\nAvg,Max,Smp,Smp\n{BODY}",
+    "a logger's lines": f"TOA5,Shed,CR3,47,v2,T1\n{HEADER}\nl,bar,-,flag\nAvg,Max,Smp,Smp\n{BODY}",
     "names above names": f"Boiler,Main pipe,Inlet,Outcome\n{csv()}",
     "comment mark": "# " + csv(sep=" ", na_rep="NA"),
     "aligned": "Test rig 4\n" + FRAME.to_string(index=False),
@@ -312,7 +312,7 @@ def test_a_missing_extra_is_named(monkeypatch, name, module, extra):
 
 ARFF = (
     "% Simulated.\n@relation pumps\n@attribute pump.mean numeric\n@attribute pump.peak real\n"
-    f"@attribute valve {{open,shut}}\n@attribute label {{0,1}}\n@data\n{csv(header=False, na_rep='?')}"
+    "@attribute valve {open,shut}\n@attribute label {0,1}\n@data\n" + csv(header=False, na_rep="?")
 )
 SPARSE = "".join(
     f"{{0 {mean},1 {peak}{',2 shut' * (valve == 'shut')}{',3 1' * label}}}\n".replace("nan", "?")

@@ -61,6 +61,10 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
+def _is_absent(context: typer.Context, flag: typer.CallbackParam, _: bool) -> bool:
+    return getattr(context.get_parameter_source(str(flag.name)), "name", None) == "DEFAULT"
+
+
 Text = str | None
 Texts = list[str] | None
 Number = float | None
@@ -70,9 +74,9 @@ Fusion = Annotated[str, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.")]
 Encoding = Annotated[str, option("NAME", "The encoding of a text file, such as cp1252 or utf-16.")]
 Decimal = Annotated[Text, option("MARK", "The decimal mark, '.' or ',', if in doubt.")]
 Sheet = Annotated[Text, option("NAME", "The sheet of a workbook.")]
-_NO_HEADER = "The file has no header; call its columns c1, c2..."
-NoHeader = Annotated[bool, typer.Option("--no-header", help=_NO_HEADER)]
-HasHeader = Annotated[bool, typer.Option(" /--no-header", help=_NO_HEADER, show_default=False)]
+_NO_HEADER: Any = {"help": "The columns have no names; call them c1, c2...", "show_default": False}
+NoHeader = Annotated[bool, typer.Option("--no-header", **_NO_HEADER)]
+HasHeader = Annotated[bool, typer.Option("--no-header", callback=_is_absent, **_NO_HEADER)]
 Missing = Annotated[Texts, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")]
 BelowLimit = Annotated[Text, option("AS", f"What <0.5 counts as: {', '.join(SHARES_OF_LIMIT)}.")]
 Dots = Annotated[str, option("WHERE", "The dot that ends a sensor's name: first, last or none.")]

@@ -123,8 +123,7 @@ class Reader:
         layout = layout if self.has_header else numbered_layout(separator, rows)
         check_limits(source, rows=lines - layout.end, columns=len(layout.names))
         body = Body(source, opened, layout, column_names(source, layout.names), lines - layout.end)
-        words = [word for word in self.missing or () if fold(word) in codes]
-        table = body.table(self.decimal, words, text)
+        table = body.table(self.decimal, [w for w in self.missing or () if fold(w) in codes], text)
         return replace(table, notes=(*notes, *table.notes))
 
 
