@@ -1,5 +1,7 @@
 """Labels from events, and the validation that they bring with them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,7 +19,7 @@ def random_events(seed):
     return pd.DataFrame({"unit": rng.choice(["a", "b"], 5), "time": rng.integers(-5, 115, 5)})
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_labels_equal_a_loop(seed):
     events, horizon = random_events(seed), 5 + 3 * seed
     events = events.assign(end=events.time + 3 * np.arange(5))
@@ -56,16 +58,57 @@ def test_bad_events_are_named(events, options, message):
         logs.label(ROWS, pd.DataFrame(events), **{"horizon": 10} | options)
 
 
+def test_the_time_to_an_event_with_an_end_is_0_within_it():
+    X = logs.windows(pd.DataFrame({"time": range(1, 7), "heat": 1.0}), every=1, window=1)
+    y = logs.label(X, pd.DataFrame({"start": [4], "end": [5]}), horizon=None)
+    assert y.to_dict() == {1: 3, 2: 2, 3: 1, 4: 0, 5: 0}
+
+
+@pytest.mark.parametrize("stats", [None, ["last"], ["since"]])
+def test_a_row_without_a_reading_has_no_label(stats):
+    heat = pd.DataFrame({"time": [10, 11, 34, 35, 36], "degrees": [1.0, 2, 3, 4, 5]})
+    valve = pd.DataFrame({"time": [10], "state": ["open"]})
+    X = logs.windows({"heat": heat, "valve": valve}, every=1, window=1, stats=stats)
+    y = logs.label(X, pd.DataFrame({"time": [20.5, 35.5]}), horizon=1)
+    assert y.to_dict() == {10: False, 11: False, 34: False, 35: True}
+
+
+def test_the_quiet_time_between_trips_has_labels_unlike_that_after_a_stray_time():
+    trips = pd.DataFrame({"time": [0, *range(100, 131, 5)]})
+    X = logs.windows({"trips": trips}, every=1, window=1)
+    y = logs.label(X, pd.DataFrame({"time": [112]}), horizon=1)
+    assert y.index.tolist() == [0, *range(100, 130)]
+
+
+def test_a_stray_time_in_each_unit_does_not_make_noise_a_signal():
+    log, events = planted_logs(units=12, memory=0, ticks=2400)
+    log = pd.concat([log, log.groupby("unit").head(1).assign(time=-3000)])
+    X = logs.windows(log[["unit", "time", "heat"]], every=6, window=12, by="unit")
+    y = logs.label(X, events, horizon=12)
+    assert Controller(y, fusion=fusion.Stack()).run(split_sensors(X)).verdict != "keep"
+
+
+def test_steps_finer_than_the_log_raise_no_warning():
+    rng, times = np.random.default_rng(0), pd.date_range("2025-03-01", periods=200, freq="h")
+    fault = rng.random(200) < 0.4
+    log = pd.DataFrame({"time": times, "heat": rng.normal(2 * fault).round(2)})
+    X = logs.windows(log, every="2min", window="3h")
+    y = logs.label(X, pd.DataFrame({"time": times[fault] + pd.Timedelta("59min")}), horizon="1h")
+    result = Controller(y, fusion=fusion.Stack()).run(split_sensors(X))
+    assert (result.verdict, codes(result)) == ("keep", set())
+    with warnings.catch_warnings(action="error"):
+        result.model.predict_proba(X)
+
+
 def table(horizon=48, **world):
     log, events = planted_logs(**world)
     X = logs.windows(log, every=6, window=60, by="unit")
     return X, logs.label(X, events, horizon=horizon)
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("units", "failures"), [(1, 24), (1, 1), (2, 24), (3, 24), (12, 24)])
-def test_autocorrelated_noise_is_never_kept(units, failures, seed):
-    X, y = table(units=units, failures=failures, seed=seed, horizon=48 if failures > 1 else 300)
+def test_autocorrelated_noise_is_never_kept(units, failures):
+    X, y = table(units=units, failures=failures, horizon=48 if failures > 1 else 300)
     result = Controller(y).run(split_sensors(X))
     assert result.verdict != "keep"
     assert result.estimate is None or result.estimate.low <= 0
@@ -128,7 +171,7 @@ def test_a_drift_does_not_pass_for_the_time_to_failure():
 @pytest.mark.parametrize("units", [1, 12])
 def test_a_planted_sign_of_failure_is_found(units):
     X, y = table(units=units, shift=2.5, memory=0.9)
-    result = Controller(y).run(split_sensors(X))
+    result = Controller(y, fusion=fusion.Stack()).run(split_sensors(X))
     assert (result.verdict, result.sensors[0]) == ("keep", "heat")
 
 

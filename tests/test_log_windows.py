@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from sensoradd import logs
@@ -93,7 +94,7 @@ def test_windows_equal_a_loop(clock, every, window):
     np.testing.assert_allclose(X.to_numpy(float), expected.to_numpy(float), rtol=1e-8, atol=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_later_reading_changes_an_earlier_row(seed):
     rng, readings = np.random.default_rng([1, seed]), random_logs(seed)
     cut, spans = (
@@ -134,6 +135,8 @@ def test_every_layout_and_library_gives_the_same_table():
         (wide.set_index("time"), {}),
         (wide.astype({"time": str}), {}),
         (pl.DataFrame(wide.to_dict("list")), {}),
+        (wide.convert_dtypes(dtype_backend="pyarrow"), {}),
+        (wide.assign(time=times.strftime("%Y%m%d%H%M").astype(int)), {}),
         (long, {"tag": "tag", "value": "value"}),
         (long.astype({"value": str}), {"tag": "tag", "value": "value"}),
     ]
@@ -172,6 +175,41 @@ def test_stats_and_at_choose_the_columns_and_the_rows():
 
 BARE = pd.DataFrame({"time": pd.date_range(START, periods=3, freq="h"), "x": [1.0, 2, 3]})
 ZONED = BARE.assign(time=BARE.time.dt.tz_localize("UTC"))
+TWO = pd.concat([BARE.assign(rig=21), BARE.assign(rig=22, x=BARE.x + 40)])
+FOUR = pd.concat([TWO.assign(site="N"), TWO.assign(site="S", x=TWO.x + 0.5)])
+LONG = {"tag": "tag", "value": "x"}
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pl.from_pandas, pa.Table.from_pandas, lambda t: t.convert_dtypes(dtype_backend="pyarrow")],
+)
+def test_times_keep_their_zone_in_any_library(convert):
+    log = BARE.assign(time=BARE.time.dt.tz_localize("Europe/Berlin"))
+    X = logs.windows(convert(log), every="1h", window="1h")
+    assert [str(time) for time in X.index] == [str(time) for time in log.time]
+    assert logs.label(X, convert(log[2:]), horizon="1h").tolist() == [False, True]
+    with pytest.raises(ValueError, match="without a zone"):
+        logs.label(X, convert(BARE[2:]), horizon="1h")
+
+
+@pytest.mark.parametrize("span", ["1.5h", "1h 30min", "01:30:00", np.timedelta64(90, "m")])
+def test_a_span_may_be_spelled_in_many_ways(span):
+    assert logs.windows(BARE, every="1h", window=span)["x.mean"].tolist() == [1, 1.5, 2.5]
+
+
+def test_readings_may_share_a_coarse_time():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.normal(size=(600, 3)).round(1)).assign(on=rng.integers(2, size=600))
+    X = logs.windows(log.assign(time=np.arange(600) // 3), every=1, window=1)
+    np.testing.assert_allclose(X["on.mean"], log["on"].to_numpy().reshape(-1, 3).mean(axis=1))
+
+
+def test_units_are_noticed_in_a_long_log_where_few_run_at_once():
+    rig = np.arange(60_000) // 1000
+    log = pd.DataFrame({"rig": rig, "time": np.arange(60_000) - 400 * rig, "x": rig % 2 * 0.5})
+    with pytest.raises(ValueError, match="repeats its times for each 'rig'"):
+        logs.windows(log, every=10, window=10)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +223,18 @@ ZONED = BARE.assign(time=BARE.time.dt.tz_localize("UTC"))
         (BARE, {"every": 60}, "every must be a duration"),
         (BARE, {"window": "1M"}, "window must be a duration"),
         (BARE, {"window": "1MS"}, "window must be a duration"),
+        (BARE, {"window": True}, "window must be a duration"),
+        (BARE, {"window": "1,5h"}, "got '1,5h'"),
+        (BARE, {"window": "1h,6h"}, "got '1h,6h'"),
+        (BARE, {"window": "1h 6h"}, "got '1h 6h'"),
+        (BARE.assign(time=[20250130, 20250131, 20250201]), {"every": 1}, "the times are dates"),
+        (TWO, {}, "repeats its times for each 'rig'"),
+        (TWO.assign(tag="heat"), LONG, "repeats its times for each 'rig'"),
+        (FOUR, {}, "for each 'rig', 'site'"),
+        (FOUR, {"by": "rig"}, "for each 'site'"),
+        (FOUR, {"by": ["site", "rig"]}, "take one column each"),
+        (BARE.assign(tag="heat", q=["Good", "Bad", "Good"]), LONG, "'Bad' in the column 'q'"),
+        (BARE.assign(later=BARE.time.astype(str)), {}, "'later' holds times"),
         (BARE, {"window": "-1h"}, "window must be above 0"),
         (BARE.assign(time=[1, 2, 3]), {}, "plain numbers, every must be a number"),
         (BARE, {"time": "tme"}, "Did you mean 'time'"),

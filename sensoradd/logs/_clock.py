@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sensoradd._data import has_zone
 from sensoradd._utils import brief, check_number
 
 Ticks: TypeAlias = NDArray[np.int64]
@@ -28,28 +28,57 @@ _DIGITS = 6
 _MOST_TICKS = 2**62
 """Half the range of the integers, which leaves room to add a duration to a time."""
 
+_PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+"""ISO 8601 without punctuation, by its number of digits. A file gives it as a whole number."""
+
+_NO_DURATION = re.compile(
+    r"""^[\d\s.e+-]*$                   # pandas would take a bare number for nanoseconds,
+    | (?<![A-Za-z])MS?\b                # a month for a minute or a millisecond,
+    | (?<!day)(?<!days), | \d\s+\d      # 1,5h for 15h,
+    | \d\s*([A-Za-z]+)\b.*\d\s*\1\b     # and 1h 6h for 7h.""",
+    re.VERBOSE,
+)
+
 
 def as_times(owner: str, values: Any) -> pd.Index:
     """Return numbers, durations or timestamps. Text must be in ISO 8601, which is unambiguous."""
     times = pd.Index(values, tupleize_cols=False)
-    if isinstance(times, pd.CategoricalIndex) or times.dtype == object:
-        times = pd.Index(np.asarray(times)).infer_objects()
-    if times.dtype.kind in "iufmM":
+    if isinstance(times.dtype, pd.CategoricalDtype | pd.ArrowDtype) or times.dtype == object:
+        times = pd.Index(times.to_numpy(object, na_value=None)).infer_objects()
+    if times.dtype.kind in "mM":
         return times
-    codes, cells = pd.factorize(times)
-    zoned = has_zone(cells)
-    if zoned.any() and not zoned.all():
+    if times.dtype.kind in "iuf":
+        with suppress(
+            KeyError, TypeError, ValueError
+        ):  # Unless all are dates, they are plain numbers.
+            if re.match("19|20", first := str(times.min()).removesuffix(".0")):
+                form = _PACKED[len(first)]
+                return pd.to_datetime(times.astype("Int64").astype("string"), format=form)
+        return times
+    parsed = parse_times(owner, times, "ISO8601")
+    if len(wrong := times[parsed.isna() & times.notna()]):
         raise ValueError(
-            f"{owner} mixes {_ZONED}, such as {brief(cells[zoned][0])}, and {_NAIVE}, such as "
-            f"{brief(cells[~zoned][0])}. Give them all a zone."
+            f"{owner} has the time {brief(wrong[0])}. Write times as 2024-03-01 14:30, or convert "
+            "them with pandas.to_datetime(..., format=...)."
         )
-    parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=bool(zoned.any()))
-    if parsed.hasnans:
+    return parsed
+
+
+def parse_times(owner: str, cells: Any, form: str) -> pd.DatetimeIndex:
+    """Return bare times, or times in UTC if all have a zone. What does not fit `form` is NaT."""
+    # Where zones differ, pandas 2 warns and pandas 3 raises.
+    with suppress(ValueError, FutureWarning), warnings.catch_warnings(action="error"):
+        times = pd.to_datetime(cells, format=form, errors="coerce")
+        return times if times.tz is None else times.tz_convert(UTC)
+    times = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+    free = cells[times.notna()] if form == "ISO8601" else ()  # Other forms demand their zone.
+    examples = {pd.Timestamp(cell).tz is None: cell for cell in free}
+    if len(examples) > 1:
         raise ValueError(
-            f"{owner} has the time {brief(cells[parsed.isna()][0])}. Write times as 2024-03-01 "
-            "14:30, or convert them with pandas.to_datetime(..., format=...)."
+            f"{owner} mixes {_ZONED}, such as {brief(examples[False])}, and {_NAIVE}, such as "
+            f"{brief(examples[True])}. Give them all a zone."
         )
-    return parsed.take(codes, fill_value=pd.NaT)
+    return times
 
 
 @dataclass(frozen=True)
@@ -104,7 +133,7 @@ class Clock:
         if zero and isinstance(value, Real) and value == 0:
             return 0
         if self.kind == _NUMBERS:
-            check_number(f"Since the times are {_NUMBERS}, {what}", value)
+            check_number(f"Since the times are not dates but {_NUMBERS}, {what}", value)
             ticks = round(float(value) * self.scale)
         else:
             ticks = _nanoseconds(what, value)
@@ -130,16 +159,17 @@ def _kind(times: pd.Index) -> str:
 
 
 def _nanoseconds(what: str, value: Any) -> int:
-    """Read a duration in any letter case. pandas would take a bare number for nanoseconds."""
-    spelled = value
-    if isinstance(value, str):  # "1M" and "1MS" are refused, since either could be a month.
-        spelled = re.sub(r"(?<![a-z])[dw]\b", lambda unit: unit[0].upper(), value.lower())
-        spelled = None if re.search(r"^[\d\s.+-]*$|(?<![A-Za-z])MS?\b", value) else spelled
-    if isinstance(value, np.timedelta64) or not isinstance(value, Real):
-        with suppress(ValueError, TypeError, OverflowError):
-            if (duration := pd.Timedelta(spelled)) is not pd.NaT:
-                return int(duration.value)
+    """Read a duration in any letter case."""
+    with suppress(ValueError, TypeError, OverflowError):
+        spelled = value
+        if isinstance(value, str):
+            spelled = re.sub(r"(?<![a-z])[dw]\b", lambda unit: unit[0].upper(), value.lower())
+        if (
+            not _NO_DURATION.search(str(value))
+            and (duration := pd.Timedelta(spelled)) is not pd.NaT
+        ):
+            return int(duration.value)
     raise ValueError(
-        f"{what} must be a duration with a fixed unit, such as '30s', '10min', '6h' or '7D'; got "
-        f"{brief(value)}."
+        f"Since the times are dates or times of day, {what} must be a duration with a fixed unit, "
+        f"such as '30s', '10min', '1.5h' or '7D'; got {brief(value)}."
     )

@@ -19,26 +19,19 @@ class Stamps(NamedTuple):
         """Return the stamps of these rows."""
         return Stamps(self.units[rows], self.ticks[rows])
 
-    def order(self) -> Rows:
+    def order(self) -> Ints:
         """Return the rows by unit and then by time. Ties keep their order."""
-        units, rises = np.diff(self.units), self.ticks[1:] >= self.ticks[:-1]
-        if ((units > 0) | ((units == 0) & rises)).all():
-            return slice(None)
-        rows = np.argsort(self.ticks, kind="stable")  # It is quick on a log in order of arrival.
-        small = self.units.astype(np.min_scalar_type(-self.units.max() - 1))  # For a radix sort.
-        return rows[np.argsort(small[rows], kind="stable")]
+        return np.lexsort((self.ticks, self.units))
 
     def count_until(self, units: Ints, ticks: Ticks) -> Ints:
-        """Count these stamps up to and including each given one. Both must be in order of unit.
+        """Count these stamps, which must be in order, up to and including each given one.
 
         That is an as-of join that gives positions: the latest row at or before is one less.
         """
-        counts, starts = np.empty(len(units), np.intp), np.flatnonzero(np.diff(units, prepend=-1))
-        firsts, lasts = (np.searchsorted(self.units, units[starts], s) for s in ("left", "right"))
-        ends = [*starts[1:], len(units)]
-        for start, end, first, last in zip(starts, ends, firsts, lasts, strict=False):
-            found = np.searchsorted(self.ticks[first:last], ticks[start:end], "right")
-            counts[start:end] = first + found
+        counts = np.empty(len(units), np.intp)
+        for unit, rows in pd.Series(units).groupby(units).indices.items():
+            first, last = np.searchsorted(self.units, [unit, unit + 1])
+            counts[rows] = first + np.searchsorted(self.ticks[first:last], ticks[rows], "right")
         return counts
 
     def lag(self, rows: Ints, other: "Stamps") -> Floats:
@@ -52,8 +45,3 @@ class Stamps(NamedTuple):
     def extent(self) -> pd.DataFrame:
         """Return the `min` and `max` of each unit's ticks."""
         return pd.Series(self.ticks).groupby(self.units).agg(["min", "max"])
-
-
-def inverse_order(order: Rows) -> Rows:
-    """Return the inverse permutation, which restores the rows that `order` has sorted."""
-    return order if isinstance(order, slice) else np.argsort(order)

@@ -1,9 +1,9 @@
-"""Rolling statistics of one column of a log, computed with pandas' rolling windows.
+"""Rolling statistics of one column of a log.
 
-A running sum that subtracts each reading as it leaves the window keeps that reading's rounding
-error, and running sums of clock times are too imprecise for a slope. So time is cut into panes as
-long as the window. Each window is then the end of one pane and the start of the next. These two
-halves are summed outwards from the cut between them, so nothing is ever subtracted.
+pandas' `rolling` subtracts each reading from a running sum as it leaves the window. A gross reading
+then spoils later windows, and sums of clock times are too imprecise for a slope. So time is cut
+into panes as long as the window. Each window is then the end of one pane and the start of the next.
+These two halves are summed outwards from the cut between them, so nothing is ever subtracted.
 
 References
 ----------
@@ -11,15 +11,14 @@ Chan, Golub and LeVeque (1983). Algorithms for computing the sample variance: an
 recommendations. The American Statistician 37, 242-247.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.indexers import BaseIndexer
+from pandas.api.extensions import take
 
-from sensoradd._utils import Floats, Ints
+from sensoradd._utils import Floats, Ints, fill
 from sensoradd.logs._stamps import Stamps
 
 OF_NUMBERS = ("mean", "std", "min", "max", "last", "slope")
@@ -28,7 +27,7 @@ OF_TIMES = ("count", "since")
 
 
 class RollingStatistics:
-    """The statistics of a signal's readings at some rows. Both must be in order, without gaps.
+    """The statistics of a signal's readings at some rows. The readings must be in order.
 
     `window` is in ticks, of which `scale` make the unit of `slope` and `since`.
     """
@@ -37,7 +36,7 @@ class RollingStatistics:
         self._stamps, self._values, self._rows = stamps, values, rows
         self._window, self._scale = window, scale
         self._start = stamps.count_until(rows.units, rows.ticks - window)
-        self._end = stamps.count_until(rows.units, rows.ticks)
+        self._end = stamps.count_until(*rows)
 
     def count(self) -> Ints:
         """Return the number of readings."""
@@ -51,127 +50,96 @@ class RollingStatistics:
         """Return the latest reading. A state lasts until the next, and a number for one window."""
         is_state = isinstance(self._values, pd.Categorical)
         known = ~np.isnan(self.since()) if is_state else self.count()
-        rows = np.where(known, self._end - 1, -1)
-        return pd.api.extensions.take(self._values, rows, allow_fill=True)
+        return take(self._values, np.where(known, self._end - 1, -1), allow_fill=True)
 
-    def min(self) -> Floats:
+    def min(self) -> Any:
         """Return the least reading."""
-        return _roll(self._values, self._start, self._end, lambda windows: windows.min())
+        return np.fmin(*(half.reduce("cummin", self._values) for half in self._halves))
 
-    def max(self) -> Floats:
+    def max(self) -> Any:
         """Return the greatest reading."""
-        return _roll(self._values, self._start, self._end, lambda windows: windows.max())
+        return np.fmax(*(half.reduce("cummax", self._values) for half in self._halves))
 
     def mean(self) -> Floats:
         """Return the mean."""
-        return np.where(self.count(), self._readings.mean, np.nan)
+        earlier, later = self._readings
+        return earlier.mean + _ratio(later.half.size, self.count()) * (later.mean - earlier.mean)
 
     def std(self) -> Floats:
         """Return the sample standard deviation, which needs two readings."""
-        squares = np.maximum(self._readings.scatter(self._readings), 0)
+        squares = np.maximum(self._scatter(self._readings, self._readings), 0)
         return np.sqrt(_ratio(squares, self.count() - 1))
 
     def slope(self) -> Floats:
         """Return the least-squares slope, which needs readings at two times."""
-        t = _Variable(self._halves, self._stamps.ticks, self._rows.ticks)
-        return _ratio(t.scatter(self._readings), t.scatter(t)) * self._scale
+        t = [half.sums(self._stamps.ticks, self._rows.ticks) for half in self._halves]
+        return _ratio(self._scatter(t, self._readings), self._scatter(t, t)) * self._scale
+
+    def _scatter(self, x: list["_Sums"], y: list["_Sums"]) -> Floats:
+        """Return each window's sum of products about the means, by Chan's formula."""
+        weight = _ratio(x[0].half.size * x[1].half.size, self.count())
+        between = weight * (x[1].mean - x[0].mean) * (y[1].mean - y[0].mean)
+        return between + x[0].scatter(y[0]) + x[1].scatter(y[1])
 
     @cached_property
-    def _readings(self) -> "_Variable":
-        return _Variable(self._halves, self._values, 0.0)
+    def _readings(self) -> list["_Sums"]:
+        return [half.sums(self._values, 0.0) for half in self._halves]
 
     @cached_property
     def _halves(self) -> tuple["_Half", "_Half"]:
-        rows, size = self._rows, len(self._values)
-        cut = self._stamps.count_until(rows.units, rows.ticks // self._window * self._window)
-        mirrored = size - cut[::-1], size - self._start[::-1]
-        return _Half(*mirrored, slice(None, None, -1)), _Half(cut, self._end, slice(None))
+        (units, ticks), rows, window = self._stamps, self._rows, self._window
+        changes = np.diff((ticks - 1) // window, prepend=0) | np.diff(units, prepend=-1)
+        firsts = np.flatnonzero(changes)
+        lengths = np.diff(firsts, append=len(ticks))
+        panes = pd.Categorical(range(len(firsts))).repeat(lengths)
+        cut = self._stamps.count_until(rows.units, rows.ticks // window * window)
+        return (
+            _Half(panes, firsts + lengths - 1, -1, self._start, cut - self._start),
+            _Half(panes, firsts, 1, self._end - 1, self._end - cut),
+        )
 
 
 class _Half(NamedTuple):
-    """The part of each window on one side of its `cut`, with readings and rows in a `direction`."""
+    """The part of each window on one side of the cut: `size` readings, out to the `farthest`.
 
-    cut: Ints
-    end: Ints
-    direction: slice
-
-    @property
-    def size(self) -> Ints:
-        """Each row's number of readings."""
-        return (self.end - self.cut)[self.direction]
-
-    def shifted(self, x: Any) -> tuple[Floats, Any]:
-        """Return the readings less their anchor, and each row's anchor.
-
-        The anchor is the reading next to the cut. Subtracting it keeps the sums small.
-        """
-        x, cuts = x[self.direction], np.where(self.end > self.cut, self.cut, 0)
-        if not len(x):
-            return np.zeros(0), np.zeros(len(cuts))
-        starts = pd.unique(np.append(0, cuts))
-        gaps = x - np.repeat(x[starts], np.diff(starts, append=len(x)))
-        return np.asarray(gaps, dtype=float), x[cuts][self.direction]
-
-    def total(self, terms: Floats) -> Floats:
-        """Sum terms, which are in this half's direction, for each row."""
-        sums = _roll(terms, self.cut, self.end, lambda windows: windows.sum())
-        return np.where(self.end > self.cut, sums, 0)[self.direction]
-
-
-class _Variable:
-    """The values or the times of the readings, measured from each row's `origin`.
-
-    Each half has its `shifted` readings and their `sums`. `step` lies between the halves' means.
+    The readings of each of the `panes` are taken in a `direction`, starting from its anchor.
     """
 
-    def __init__(self, halves: tuple[_Half, _Half], x: Any, origin: Any) -> None:
-        self._halves, self.shifted, self.sums, means = halves, [], [], []
-        for half in halves:
-            (shifted, anchors), size = half.shifted(x), half.size
-            self.shifted.append(shifted)
-            self.sums.append(half.total(shifted))
-            means.append(np.where(size, anchors - origin + self.sums[-1] / np.maximum(size, 1), 0))
-        earlier, later = (half.size for half in halves)
-        share, self.step = later / np.maximum(earlier + later, 1), means[1] - means[0]
-        self.mean, self._weight = means[0] + share * self.step, earlier * share
+    panes: pd.Categorical
+    anchors: Ints
+    direction: int
+    farthest: Ints
+    size: Ints
 
-    def scatter(self, other: "_Variable") -> Floats:
-        """Return each window's sum of products about the means, by Chan's formula."""
-        total = self._weight * self.step * other.step
-        for i, half in enumerate(self._halves):
-            products = half.total(self.shifted[i] * other.shifted[i])
-            total += products - self.sums[i] * other.sums[i] / np.maximum(half.size, 1)
-        return np.asarray(total)
+    def reduce(self, how: str, x: Floats) -> Floats:
+        """Return a cumulative statistic of each row's readings, or NaN if it has none."""
+        way = slice(None, None, self.direction)
+        panes = pd.Series(x[way], copy=False).groupby(self.panes[way], observed=False)
+        running = getattr(panes, how)().to_numpy()[way]
+        return np.asarray(take(running, np.where(self.size, self.farthest, -1), allow_fill=True))
 
-
-class _Bounds(BaseIndexer):
-    """Windows whose `start` and `end` are known."""
-
-    def get_window_bounds(
-        self,
-        num_values: int = 0,
-        min_periods: Any = None,
-        center: Any = None,
-        closed: Any = None,
-        step: Any = None,
-    ) -> tuple[Any, Any]:
-        spare = len(range(0, num_values, step)) - len(self.start)
-        start, end = (
-            np.pad(b, (0, spare), constant_values=num_values) for b in (self.start, self.end)
-        )
-        return start.astype(np.int64), end.astype(np.int64)
+    def sums(self, x: Any, origin: Any) -> "_Sums":
+        """Sum the values or the times. Subtracting the anchor keeps the sums small."""
+        anchors, filled = x[self.anchors][self.panes.codes], self.size > 0
+        gaps, starts = np.asarray(x - anchors, dtype=float), np.zeros(len(filled), x.dtype)
+        starts[filled] = anchors[self.farthest[filled]]
+        total = self.reduce("cumsum", gaps)
+        return _Sums(self, gaps, total, fill(starts - origin + _ratio(total, self.size)))
 
 
-def _roll(values: Floats, start: Ints, end: Ints, statistic: Callable[[Any], Any]) -> Floats:
-    """Apply a rolling statistic. pandas wants a window every `step` values, so both are padded."""
-    if not len(start):
-        return np.zeros(0)
-    if len(values) < len(start):
-        values = np.pad(values, (0, len(start) - len(values)), constant_values=np.nan)
-    bounds, step = _Bounds(start=start, end=end), len(values) // len(start)
-    windows = pd.Series(values, copy=False).rolling(bounds, min_periods=1, step=step)
-    return np.asarray(statistic(windows))[: len(start)]
+class _Sums(NamedTuple):
+    """The readings' `gaps` to their anchors, and each row's `total` of those and `mean` reading."""
+
+    half: _Half
+    gaps: Floats
+    total: Floats
+    mean: Floats
+
+    def scatter(self, other: "_Sums") -> Floats:
+        """Return each row's sum of products about the means of this half."""
+        products = self.half.reduce("cumsum", self.gaps * other.gaps)
+        return fill(products - _ratio(self.total * other.total, self.half.size))
 
 
-def _ratio(above: Floats, below: Any) -> Floats:
+def _ratio(above: Any, below: Any) -> Floats:
     return np.asarray(np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0))

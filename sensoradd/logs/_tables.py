@@ -1,7 +1,8 @@
 """Reads logs in any of the three layouts into a list of checked tables of times and values."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from sensoradd._data import as_pandas
 from sensoradd._utils import MAX_MAGNITUDE, Ints, brief, listing, nearest
 from sensoradd.logs._clock import as_times
+from sensoradd.logs._columns import bad_marks, hidden_keys
 
 
 class Signal(NamedTuple):
@@ -38,22 +40,15 @@ def read_logs(
 ) -> list[Log]:
     """Read a mapping of sensors' tables, one wide table, or with `tag` and `value` a long one."""
     if (tag is None) != (value is None):
-        raise ValueError(
-            "A long table needs both tag and value: the columns of names and readings."
-        )
-    if isinstance(readings, Mapping):
-        if tag is not None:
+        raise ValueError("A long table needs both tag and value, for its names and its readings.")
+    if tag is not None:
+        if isinstance(readings, Mapping):
             raise ValueError("tag and value describe one long table. Join the logs, or omit them.")
-        logs = [_of_sensor(str(name), table, time, by) for name, table in readings.items()]
+        readings = _by_tag(readings, time, by, tag, value)
+    if isinstance(readings, Mapping):
+        logs = [_read(table, time, by, str(name)) for name, table in readings.items()]
     else:
-        owner = "The log"
-        table = as_table(owner, readings, time, by, tag, value)
-        times, units = as_times(owner, table[time]), units_of(owner, table, by)
-        if tag is None:
-            signals = [_of_column(str(c), table[c]) for c in table if c not in (time, by)]
-            logs = [Log(owner, times, units, signals)]
-        else:
-            logs = list(_by_tag(times, units, units_of(owner, table, tag), table[value]))
+        logs = [_read(readings, time, by)]
     prefixes = Counter(signal.prefix[:-1] for log in logs for signal in log.signals)
     if not prefixes:
         raise ValueError("The logs have no column of readings. Pass {'name': table} for events.")
@@ -69,6 +64,8 @@ def as_table(owner: str, data: Any, *needed: Hashable) -> pd.DataFrame:
         table = table.to_frame("value" if table.name in names else table.name)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"{owner} must be a DataFrame, got {type(data).__name__}.")
+    if lists := [name for name in names if isinstance(name, list)]:
+        raise TypeError(f"by, time, tag and value take one column each. Join {lists[0]} into one.")
     if not table.columns.is_unique:
         repeated = listing(table.columns[table.columns.duplicated()])
         raise ValueError(f"{owner} repeats the column {repeated}. Rename one.")
@@ -112,44 +109,44 @@ def unit_codes(units: pd.Categorical, known: pd.Index) -> Ints:
     return np.asarray(known.get_indexer(units.categories)[units.codes])
 
 
-def _of_sensor(name: str, data: Any, time: Hashable, by: Hashable) -> Log:
-    owner, sensor = f"The log {name!r}", _undotted(name)
+def _read(data: Any, time: Hashable, by: Hashable, name: str | None = None) -> Log:
+    """Read the log of the sensor with this `name`, or else a wide one of any number of sensors."""
+    owner = "The log" if name is None else f"The log {name!r}"
     table = as_table(owner, data, time, by)
-    columns = [column for column in table if column not in (time, by)]
-    signals = [
-        Signal(
-            sensor,
-            f"{sensor}.{column}_" if len(columns) > 1 else f"{sensor}.",
-            _typed(f"{owner}, column {column!r}", table[column]),
+    _check_keys(owner, table, time, by)
+    columns, signals = [column for column in table if column not in (time, by)], []
+    # A dot in the name would make one sensor of `U1.heat` and `U1.flow`.
+    own = "" if name is None else name.replace(".", "_") + "."
+    for column in columns:
+        full = own[:-1] if own and len(columns) == 1 else f"{own}{column}"
+        sensor, dot, _ = full.partition(".")
+        values = _typed(f"{owner}, column {column!r}", table[column])
+        signals.append(Signal(sensor, f"{full}_" if dot else f"{full}.", values))
+    signals += [Signal(own[:-1], own, None)] if own and not columns else []
+    return Log(owner, as_times(owner, table[time]), units_of(owner, table, by), signals)
+
+
+def _by_tag(data: Any, time: Any, by: Any, tag: Any, value: Any) -> dict[Any, Any]:
+    """Divide a long table into a log for each sensor."""
+    table = as_table("The log", data, time, by, tag, value)
+    _check_keys("The log", table, time, by, tag)
+    own = [name for name in (time, by, value) if name is not None]
+    for name in table.columns.drop([*own, tag]):
+        if marks := bad_marks(table[name].unique()):
+            raise ValueError(
+                f"The log marks readings as {listing(marks)} in the column {name!r}. Drop those "
+                "rows; or the column, if it means something else."
+            )
+    logs = table[own] if table[value].dtype.kind in "iuf" else table[own].astype({value: object})
+    return dict(list(logs.groupby(units_of("The log", table, tag), observed=False)))
+
+
+def _check_keys(owner: str, table: pd.DataFrame, time: Hashable, *known: Hashable) -> None:
+    if keys := hidden_keys(table, time, [name for name in known if name is not None]):
+        raise ValueError(
+            f"{owner} repeats its times for each {listing(keys)}, so it would be averaged over "
+            "them. Pass a column of units as by, or one of sensors as tag; or else drop it."
         )
-        for column in columns
-    ]
-    times, units = as_times(owner, table[time]), units_of(owner, table, by)
-    return Log(owner, times, units, signals or [Signal(sensor, f"{sensor}.", None)])
-
-
-def _of_column(name: str, cells: pd.Series) -> Signal:
-    """Read one column of a wide table. Columns named `<sensor>.<feature>` form one sensor."""
-    sensor, dot, _ = name.partition(".")
-    return Signal(sensor, f"{name}_" if dot else f"{name}.", _typed(f"The column {name!r}", cells))
-
-
-def _by_tag(
-    times: pd.Index, units: pd.Categorical, tags: pd.Categorical, values: pd.Series
-) -> Iterator[Log]:
-    order, sizes = np.argsort(tags.codes, kind="stable"), tags.value_counts()
-    for tag, rows in zip(tags.categories, np.split(order, sizes.cumsum())[:-1], strict=True):
-        owner, sensor = f"The tag {str(tag)!r}", _undotted(str(tag))
-        cells = values.iloc[rows]
-        cells = cells if cells.dtype.kind in "iuf" else cells.astype(object)
-        yield Log(
-            owner, times[rows], units[rows], [Signal(sensor, f"{sensor}.", _typed(owner, cells))]
-        )
-
-
-def _undotted(name: str) -> str:
-    """Replace the dots in a name, which would make one sensor of `U1.heat` and `U1.flow`."""
-    return name.replace(".", "_")
 
 
 def _typed(owner: str, cells: pd.Series) -> Any:
@@ -158,12 +155,12 @@ def _typed(owner: str, cells: pd.Series) -> Any:
         return pd.Categorical(cells)
     if cells.dtype.kind in "iuf":
         numbers = cells.to_numpy(float, na_value=np.nan)
-    elif cells.dtype.kind in "mM":
-        raise ValueError(f"{owner} holds times, which are no readings. Drop it.")
     else:
         codes, distinct = pd.factorize(cells)
         if not len(distinct):
             return cells.to_numpy() if cells.dtype == object else pd.Categorical(cells)
+        if cells.dtype.kind in "mM" or re.match(r"\d{4}-\d\d-\d\d", str(distinct[0])):
+            raise ValueError(f"{owner} holds times. Give each clock a log of its own, or drop it.")
         parsed = pd.to_numeric(distinct.astype(object).map(str), errors="coerce").to_numpy(float)
         words = np.isnan(parsed)
         if words.all():
