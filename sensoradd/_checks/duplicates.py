@@ -94,14 +94,14 @@ def refine_patterns(patterns: Ints, readings: Readings) -> Ints:
 def find_originals(sensors: Sequence[Readings], patterns: Ints, folds: Folds) -> Ints | None:
     """Return for each row the position of the first of its exact copies, unscored ones first.
 
-    It is None if too few copies cross between groups. `patterns` is what `refine_patterns` gave
+    It is None if too few copies cross between folds. `patterns` is what `refine_patterns` gave
     for `sensors`.
     """
     if patterns.max() == len(patterns) - 1:
         return None
     first, halves = _first_rows(patterns), folds.task.halves(folds.y)
     y, sizes, mixed = halves[first], np.bincount(patterns), _varies(folds.y, patterns, first)
-    repeated = sizes > 1 if folds.groups is None else _varies(folds.groups, patterns, first)
+    repeated = sizes > 1 if folds.groups is None else _divided(patterns, folds)
     surplus = (sizes - 1) * (repeated & ~mixed)
     classes = [rows for rows in (y, ~y) if surplus[rows].sum() > _LEAST_SHARE * sizes[rows].sum()]
     if not classes:
@@ -213,6 +213,15 @@ def _interpolated_share(values: Floats, groups: Ints) -> float:
     directions[alike | (groups[neighbours] == groups[queries, None])] = 0
     cosines = directions @ directions.swapaxes(1, 2)
     return float((cosines.min(axis=(1, 2)) < -_STRAIGHT).mean())
+
+
+def _divided(patterns: Ints, folds: Folds) -> Bools:
+    """Tell for each pattern of readings whether some split both trains and tests on it.
+
+    Equal windows of a slow log may lie in two blocks of time, but the gap keeps those apart.
+    """
+    shared = [np.intersect1d(patterns[train], patterns[test]) for train, test in folds.splits]
+    return np.isin(np.arange(patterns.max() + 1), np.concatenate(shared))
 
 
 def _first_rows(patterns: Ints) -> Ints:

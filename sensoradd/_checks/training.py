@@ -42,6 +42,10 @@ _ROWS_PER_CATEGORY = 5
 _FAMILIAR_CODE = re.compile(r"-?9{2,}(\.9+|\.25)?|-?8{3,}|-?3276[78]|65535|-1|-[12]00")
 """Numbers that loggers and data sets often write for a gap."""
 
+_DERIVED = (".slope", "_slope", ".std", "_std")
+"""Over a unit's first few readings, these statistics often take one far value, such as -1. So only
+a longer and familiar code counts in them."""
+
 _FAMILIAR_GAP, _OTHER_GAP = 0.5, 3.0
 """How far from the other readings a familiar code, or any other, lies, in units of their spread."""
 
@@ -86,7 +90,10 @@ def sensor_warnings(name: str, readings: Readings, target: Response) -> Iterator
             continue
         if all(_is_label(values, side[known], categories is not None) for side in sides):
             leaks.append(column)
-        if categories is None and (found := _missing_codes(values, groups is not None)):
+        found = [] if categories is not None else _missing_codes(values, groups is not None)
+        if column.endswith(_DERIVED):
+            found = [c for c in found if abs(c) > 1 and _FAMILIAR_CODE.fullmatch(f"{c:.6g}")]
+        if found:
             codes[column] = found
     if leaks:
         yield SensorWarning(
