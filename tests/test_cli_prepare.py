@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,6 @@ import pytest
 
 from examples import pump_logs
 from sensoradd import Controller, fusion, load_model, logs, rules, split_sensors
-from sensoradd.cli._tables import Reader, Roles, read_study
 from tests.planted import planted_logs
 from tests.test_cli import fail, invoke, succeed
 
@@ -234,7 +235,7 @@ def test_a_missing_column_of_units_points_to_a_file_for_each_unit():
 
 
 def test_a_log_is_never_overwritten():
-    assert "lies among the logs" in fail("prepare", *by_sensor(), *SPANS, "--out", "logs/hum.csv")
+    assert "which is an input" in fail("prepare", *by_sensor(), *SPANS, "--out", "logs/hum.csv")
     assert list(pd.read_csv("logs/hum.csv")) == ["hum", "time", "unit"]
 
 
@@ -262,12 +263,165 @@ def test_a_fault_is_named_and_nothing_is_written(layout, events, message):
     assert not Path("t.csv").exists()
 
 
+def prepare(log, options="", events=None):
+    """Run the command on texts whose lines end in " / ", and whose hours are of one day."""
+    for name, text in {"log.csv": log, "list.csv": events or ""}.items():
+        dated = re.sub(r"(?<=[,/]) ?(?=\d\d:\d\d)", " 2025-03-01 ", text)
+        Path(name).write_text(dated.replace(" / ", "\n") + "\n")
+    options = shlex.split(options) + ["--events", "list.csv"] * bool(events)
+    return invoke(
+        "prepare", "log.csv", "--every", "1h", "--window", "1h", "--out", "t.csv", *options
+    )
+
+
+def written(pattern="mean"):
+    return pd.read_csv("t.csv").filter(regex=pattern).to_dict("list")
+
+
+def hourly(header, *rows, form="{}:00"):
+    return " / ".join([header, *(f"{form.format(10 + i)},{row}" for i, row in enumerate(rows))])
+
+
+def tagged(first, second, header="time,tag,value"):
+    return f"{header} / 10:00,{first},50 / 10:00,{second},2 / 11:00,{first},52 / 11:00,{second},4"
+
+
+TAGS, FOUR = "--tag tag --value value", hourly("time,heat", 0, 1, 2, 3)
+GMT = hourly("time,heat", 10, 11, 12, 13, 14, form="{}:00:00 GMT+0200")
+DAYS = "day,heat / 20250130,1 / 20250131,2 / 20250201,3 / 20250202,4"
+INFLUX = """,result,table,_time,_value,_field / ,_result,0,10:00:00Z,50,heat\
+ / ,_result,0,11:00:00Z,52,heat / ,_result,1,10:00:00Z,2,flow / ,_result,1,11:00:00Z,4,flow"""
+TURBINES = tagged(21, 22, "time,turbine,heat")
+PUMPS = hourly("time,pump,heat", "P11,1", "P11,2", "P11,3", "P11,4")
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "means"),
+    [
+        (DAYS, "--every 1D --window 2D", {"heat": [1, 1.5, 2.5, 3.5]}),
+        ("time,x / 0103202510,1 / 0103202511,2", "--time-format %d%m%Y%H", {"x": [1, 2]}),
+        ("Date,Time,x / 2025-03-01,0:00 +0100,1 / 2025-03-01,1:00 +0100,2", "", {"x": [1, 2]}),
+        (tagged("T", "t"), TAGS, {"T": [50, 52], "t": [2, 4]}),
+        (hourly("time,T,t", "50,2", "52,4"), "", {"T": [50, 52], "t": [2, 4]}),
+        (tagged("3.1", "3.10"), TAGS, {"3_1": [50, 52], "3_10": [2, 4]}),
+        (tagged("07", "7", "time,rig,heat"), "--by rig", {"heat": [50, 52, 2, 4]}),
+        (tagged("a", "b"), f"{TAGS} --ignore b", {"a": [50, 52]}),
+        ("time,tag,value,q / 09:30,a,50,Good / 09:45,a,0,Bad / 10:00,a,52,Good", TAGS, {"a": [51]}),
+        ("time,value,q / 09:30,50,192 / 09:45,9,0 / 10:00,52,192", "", {"log": [51]}),
+        (hourly("time,value,q", "50,Good"), "", {"log": [50]}),
+    ],
+)
+def test_a_log_gives_its_means(log, options, means):
+    assert prepare(log, options).exit_code == 0
+    assert written() == {f"{name}.mean": values for name, values in means.items()}
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "advice", "means"),
+    [
+        ("time,x / 1740823200,1 / 1740826800,2", "--window 2h", "--time-unit s", [[1, 1.5]]),
+        ("time,x / 1740823200000,1 / 1740826800000,2", "", "--time-unit ms", [[1, 2]]),
+        ("time,x / 45717,1 / 45717.04167,2", "", "--time-unit excel", [[1, 2]]),
+        (INFLUX, "", "--tag '_field' --value '_value'", [[50, 52], [2, 4]]),
+        (tagged(1, 2, "time,TagId,Value"), "", "--tag 'TagId' --value 'Value'", [[50, 52], [2, 4]]),
+        ("Day,Hour,x / 2025-03-01,5,1 / 2025-03-01,6,2", "", "--time 'Day,Hour'", [[1, 2]]),
+    ],
+)
+def test_advice_gives_the_right_table(log, options, advice, means):
+    assert advice in prepare(log, options).stderr
+    assert prepare(log, f"{options} {advice}").exit_code == 0
+    assert list(written().values()) == means
+
+
+def test_times_that_repeat_for_each_value_of_a_column_need_it_as_the_unit():
+    assert "'turbine' tells apart readings that must not be mixed" in prepare(TURBINES).stderr
+    prepare(TURBINES, "--by turbine")
+    assert written("turbine|mean") == {"turbine": [21, 21, 22, 22], "heat.mean": [50, 52, 2, 4]}
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "events", "message"),
+    [
+        (
+            hourly("A time,A,B time,B", "1,10:30,10"),
+            "--time 'A time'",
+            None,
+            "'B time' is a second",
+        ),
+        ("time,A,B time,B / 0,1,5,2", "--every 1 --window 1", None, "'B time' is a second clock"),
+        (GMT, "--horizon 1h", "time / 11:30:00", "with --timezone"),
+        (DAYS, "--every 1 --window 2", None, "the times are dates"),
+        (FOUR, "--window 1,5h", None, "'1,5h'"),
+        ("time,heat / 0,0 / 20,2", "--every 20 --window 15,50", None, "'15,50'"),
+        (FOUR, "--timezone Europe/Berln", None, "Did you mean 'Europe/Berlin'"),
+        ("time,x / 2025-03-30 02:30,1", "--timezone Europe/Berlin", None, "never occurred"),
+        (
+            "time,x,y / 10:00,1, / 10:30,2,worn / 11:00,3,",
+            "--label y --window 9min",
+            None,
+            "No row",
+        ),
+    ],
+)
+def test_a_log_that_would_be_misread_is_refused(log, options, events, message):
+    done = prepare(log, options, events)
+    assert (done.exit_code, Path("t.csv").exists()) == (1, False)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "event", "labels"),
+    [
+        (GMT, "", "11:30:00+02:00", {10: 0, 11: 1, 12: 0, 13: 0}),
+        (GMT, "--timezone Europe/Athens", "11:30:00", {10: 0, 11: 1, 12: 0, 13: 0}),
+        (FOUR, "--timezone Europe/Berlin", "10:30Z", {0: 0, 1: 1, 2: 0}),
+        ("time,heat / 45717,1 / 45717.375,2", "--time-unit excel", "09:30", {1: 0, 2: 1}),
+        ("time,heat / 2020-01-01 00:00,1 / 10:00,3 / 11:00,4", "", "11:30", {1: 0, 3: 0, 4: 1}),
+    ],
+)
+def test_events_label_the_right_rows(log, options, event, labels):
+    assert prepare(log, f"--horizon 1h {options}", f"time / {event}").exit_code == 0
+    assert dict(zip(*written("mean|label").values(), strict=True)) == labels
+
+
+def test_a_zone_tells_apart_the_hour_that_comes_twice():
+    times = pd.date_range("2024-10-27", periods=12, freq="30min", tz="Europe/Berlin")
+    rows = [f"{t:%F %R},{rig},{i}" for i, t in enumerate(times) for rig in "ab"]
+    prepare(" / ".join(["time,rig,x", *rows]), "--by rig --timezone Europe/Berlin")
+    assert written("last") == {"x.last": [0, 2, 4, 6, 8, 10] * 2}
+
+
+def test_whatever_is_left_out_is_named():
+    done = prepare(f"{PUMPS} / 10:10,P77,8 / 10:40,P77,9", "--by pump")
+    assert "a row or a label: 'P77'" in done.stdout
+    short, events = f"{PUMPS} / 10:00,P77,8 / 11:00,P77,9", "pump,time / P11,12:30"
+    assert "a row or a label: 'P77'" in prepare(short, "--by pump --horizon 2h", events).stdout
+    assert "'who' was left out" in prepare(hourly("time,tag,value,who", "a,1,Jo"), TAGS).stdout
+
+
+def test_a_unit_in_two_spellings_is_neither_merged_nor_split():
+    options = by_sensor(LOG[:9])
+    save(LOG[:9].filter(["time", "unit", "hum"]).assign(unit="PUMP 0"), "logs/hum.csv")
+    assert "'PUMP 0', where another log has 'pump 0'" in fail("prepare", *options, *SPANS)
+
+
+@pytest.mark.parametrize("code", [False, True])
+def test_only_a_real_code_for_a_gap_is_reported(code):
+    engine, time = np.divmod(np.arange(1200), 40)
+    heat = np.random.default_rng(0).normal(390 + 0.25 * (engine % 2), 0.4).round()
+    heat[::97] = -999 if code else heat[::97]
+    save(pd.DataFrame({"engine": engine, "time": time + 1, "y": engine % 2, "x": heat}), "log.csv")
+    options = ("--by", "engine", "--label", "y", "--every", 2, "--window", 20, "--out", "t.csv")
+    succeed("prepare", "log.csv", *options)
+    output = succeed("run", "t.csv", "--json", "--fusion", "stack").stdout
+    assert ("missing_code" in output, json.loads(output)["verdict"] == "keep") == (code, not code)
+
+
 def test_a_table_of_version_1_is_understood_and_a_later_or_altered_one_refused():
     path = Path(__file__).parent / "fixtures/formats/prepared-1/table.csv"  # Simulated.
-    study = read_study(path, Roles(), Reader())
-    assert (study.labels.task.name, study.window) == ("regression", 3 * 3600)
-    assert study.groups.tolist() == [0] * 7 + [1] * 6 + [2] * 8
-    assert [str(sensor.data.dtypes.iloc[0]) for sensor in study.sensors] == ["float64", "category"]
+    done = succeed("run", path, "--fusion", "stack", "--rule", "never")
+    assert "a quantity, from" in done.stdout
+    assert "3 groups" in done.stdout
     for old, new, times, message in [
         ("prepared=1", "prepared=2", -1, "Upgrade"),
         ("window=", "width=", -1, "was altered"),

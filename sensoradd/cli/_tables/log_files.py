@@ -1,258 +1,212 @@
 """Files of logs, as the tables that `sensoradd.logs` takes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
+from rich.console import Console
+from rich.progress import track
 
 from sensoradd._archive import same_file
 from sensoradd._utils import listing
-from sensoradd.cli._tables.cells import plain_numbers, read_names, read_words
+from sensoradd.cli._tables import stamps
+from sensoradd.cli._tables.cells import read_categories
 from sensoradd.cli._tables.columns import GROUP, read_signal, reason_by_name
 from sensoradd.cli._tables.files import PARQUET, Reader
-from sensoradd.cli._tables.long import VALUE_NAME, long_by_names
+from sensoradd.cli._tables.long import VALUE_NAMES, long_by_names
 from sensoradd.cli._tables.prepared import Prepared
-from sensoradd.cli._tables.stamps import TIME, UNIT, Spellings, time_columns, times_in
-from sensoradd.cli._tables.table import Table, TableError, name_key, sensor_of
+from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
 from sensoradd.cli._tables.times import TIME_NAMES
+from sensoradd.logs._columns import bad_marks, hidden_keys
 
-LAYOUTS = ("sensors", "units", "parts")
-
-_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".log", ".arff", ".xlsx", ".xlsm", *PARQUET}
-
-
-@dataclass(frozen=True)
-class LogRoles:
-    """What the user said about the logs; each field is the option of its name."""
-
-    files: str | None = None
-    time: str | None = None
-    time_format: str | None = None
-    by: str | None = None
-    tag: str | None = None
-    value: str | None = None
-    label: str | None = None
-    ignore: Sequence[str] = ()
-    use: Sequence[str] = ()
-    categorical: Sequence[str] = ()
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".arff", ".xlsx", ".xlsm", *PARQUET)
 
 
-class LogFile(NamedTuple):
-    """A file, and the unit that its folder is named after, if it is in a folder of folders."""
+class LogOptions(NamedTuple):
+    """The options of these names. `selectors` holds `--ignore`, `--use` and `--categorical`."""
 
-    path: Path
-    unit: str | None
-    in_folder: bool = True
-
-    @property
-    def name(self) -> str:
-        """The file's name without its endings."""
-        return Path(self.path.name.removesuffix(".gz").removesuffix(".GZ")).stem
-
-
-def find_logs(paths: Sequence[Path], others: Iterable[Path | None]) -> list[LogFile]:
-    """Return the files named, and the tables in the folders named, except the `others`."""
-    found, skipped = [], [path for path in others if path is not None]
-    for path in paths:
-        inside = sorted([*path.glob("*"), *path.glob("*/*")]) if path.is_dir() else []
-        tables = [
-            LogFile(file, None if file.parent == path else file.parent.name)
-            for file in inside
-            if _is_table(file.relative_to(path)) and file.is_file()
-        ]
-        found += tables if path.is_dir() else [LogFile(path, None, in_folder=False)]
-    found = [file for file in found if not any(same_file(file.path, other) for other in skipped)]
-    if not found:
-        raise TableError(f"{listing(map(str, paths))} holds no logs. Pass tables, or their folder.")
-    return list({file.path.resolve(): file for file in found}.values())
+    files: str | None
+    time: str | None
+    by: str | None
+    tag: str | None
+    value: str | None
+    label: str | None
+    selectors: dict[str, list[str]]
 
 
-def _is_table(path: Path) -> bool:
-    hidden = any(part.startswith((".", "~$")) for part in path.parts)
-    return not hidden and Path(path.name.lower().removesuffix(".gz")).suffix in _SUFFIXES
-
-
-@dataclass(eq=False)
 class LogFiles:
-    """Gathers files into one table for each sensor, whose first columns are `TIME` and `UNIT`.
+    """Gathers files into a table for each sensor, with the columns `TIME` and any `unit`.
 
-    `labels` are tables of the same kind, from the column that `--label` names. `states` are the
-    sensors that `--categorical` names.
+    `labels` are such tables from `--label`. `states` are the sensors that `--categorical` names.
     """
 
-    roles: LogRoles
-    reader: Reader
-    files: Sequence[LogFile]
-    units: Spellings = field(default_factory=Spellings)
-    notes: list[str] = field(default_factory=list)
-    labels: list[pd.DataFrame] = field(default_factory=list)
-    states: set[str] = field(default_factory=set)
-    _sensors: Spellings = field(default_factory=Spellings)
-    _columns: Spellings = field(default_factory=Spellings)
-    _parts: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
-    _headers: dict[frozenset[str], str] = field(default_factory=dict)
-    _met: set[str] = field(default_factory=set)
+    def __init__(self, options: LogOptions, reader: Reader, clock: stamps.TimeReader) -> None:
+        self._options, self._reader, self._clock = options, reader, clock
+        self.paths, self.notes, self.labels = list[Path](), list[str](), list[pd.DataFrame]()
+        self.units, self.states, self._met = set[str](), set[str](), set[str]()
+        self._parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
+        self._headers: dict[frozenset[str], str] = {}
 
-    @property
-    def has_units(self) -> bool:
-        """Whether a column, or the names of files or folders, tell several units apart."""
-        named = self.roles.files == "units" or any(file.unit for file in self.files)
-        return named or self.roles.by is not None
+    def read(self, paths: Sequence[Path], events: Path | None, out: Path) -> dict[str, Any]:
+        """Return each sensor's log, from these files and the tables in these folders."""
+        o, files = self._options, {each[0].resolve(): each for p in paths for each in _find(p)}
+        found = [each for path, each in files.items() if not (events and same_file(path, events))]
+        depths = [len(inner) for path, inner in found if not same_file(path, out)]
+        self.unit = stamps.UNIT if o.by or o.files == "units" or 2 in depths else None
+        for path, inner in track(found, "Reading", console=Console(stderr=True)):
+            self._add(path, inner, alone=len(depths) == 1)
+        if unmet := set(chain(*o.selectors.values())) - self._met:
+            raise TableError(f"Of the columns named, no log has {listing(unmet)}. Correct it.")
+        if not self._parts:
+            raise TableError(f"{listing(map(str, paths))} holds no readings. Pass the logs.")
+        return {sensor: _joined(parts) for sensor, parts in self._parts.items()}
 
-    def add(self, file: LogFile) -> None:
-        """Read one of the files."""
-        roles = self.roles
-        wanted = [*(roles.time.split(",") if roles.time else TIME_NAMES), roles.by, roles.tag]
-        table = self.reader.read(file.path, list(filter(None, wanted)), empty=True)
+    def _add(self, path: Path, inner: tuple[str, ...], alone: bool) -> None:
+        o, stem = self._options, Path(path.name.removesuffix(".gz").removesuffix(".GZ")).stem
+        keys = list(filter(None, [o.by, o.tag]))
+        wanted = [*(o.time.split(",") if o.time else TIME_NAMES), *keys]
+        table = self._reader.read(path, wanted, empty=True, text=keys)
         if Prepared.of(table) is not None:
             self.notes.append(f"{table.source} was skipped, since it is a prepared table.")
             return
-        clock, unit = time_columns(table, roles.time), self._unit_column(file, table)
-        stamps: dict[str, Any] = {TIME: times_in(table, clock, roles.time_format)}
-        if self.has_units:
-            own = np.full(len(table), file.unit or file.name, dtype=object)
-            stamps[UNIT] = self.units.of(own if unit is None else read_names(table, unit))
-        label = roles.label and table.get(roles.label)
-        free = [name for name in table.columns if name not in (*clock, unit, label)]
-        table = table.decoding(free, self.reader.notation)
+        self.paths.append(path)
         self.notes += [f"{table.source}: {note}" for note in table.notes]
+        clock = stamps.time_columns(table, o.time)
+        unit = inner[0] if len(inner) > 1 else stem if o.files == "units" else None
+        by = None if unit else self.unit and table.find(o.by or "unit", "--by, or --files units")
+        tag, value = (name and table.find(name, "--tag and --value") for name in (o.tag, o.value))
+        label, known = o.label and table.get(o.label), [*clock, *filter(None, [by, tag])]
+        free = [name for name in table.columns if name not in (*known, label)]
+        table = table.decoding(free, self._reader.notation)
+        table, names = self._readings(table, known, free, value)
+        series = [_names(table, by, self.units)] if by else []
+        series += [pd.Categorical([unit]).repeat(len(table))] if unit else []
+        self.units.update(*(units.categories for units in series))
+        tags = [_names(table, tag, self._parts)] if tag else []
+        times = self._clock.read(table, clock, series + tags)
+        log = pd.DataFrame({stamps.TIME: times} | ({self.unit: series[0]} if series else {}))
         if label:
-            self.labels.append(
-                pd.DataFrame(stamps | {"label": read_words(table, label, exact=True)})
-            )
-        if roles.tag and roles.value:
-            self._add_long(table, stamps, free, roles.tag, roles.value)
+            self.labels.append(log.assign(y=read_categories(table, label, exact=True)))
+        if value:
+            table = replace(table, frame=table.frame[[value]])  # This frees the times' text.
+            for name in tags[0].unique():
+                frame = table.frame[value][rows := tags[0] == name].to_frame(name)
+                own = replace(table, frame=frame, written=lambda _: table.written(value))
+                own = own.decoding([name], self._reader.notation)
+                self._keep(name, own, log[rows].reset_index(drop=True), [name])
         elif free or not label:
-            self._add_wide(file, table, stamps, self._readings(table, free))
+            for sensor, columns in self._sensors(table, names, stem, inner, alone).items():
+                self._keep(sensor, table, log, columns)
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Return each sensor's log."""
-        if self.roles.label is not None and not self.labels:
-            raise TableError(f"--label: no log has a column {self.roles.label!r}. Correct it.")
-        for role in ("ignore", "use", "categorical"):
-            if unmet := [each for each in getattr(self.roles, role) if each not in self._met]:
-                raise TableError(f"--{role}: no log has {listing(unmet)}. Correct it.")
-        if not self._parts:
-            raise TableError("The logs have no readings. Check --ignore, --label and the files.")
-        return {name: joined(parts) for name, parts in self._parts.items()}
-
-    def _unit_column(self, file: LogFile, table: Table) -> str | None:
-        if file.unit is not None or self.roles.files == "units":
-            return None
-        if self.roles.by is None and self.has_units:
-            raise TableError(
-                f"{table.source} lies beside the units' folders, so it is of no unit. Move it, or "
-                "name its column of units with --by."
-            )
-        if self.roles.by is None:
-            return None
-        try:
-            return table.find(self.roles.by, "--by")
-        except TableError as error:
-            advice = "If each file is named after its unit, pass --files units instead."
-            raise TableError(f"{error} {advice}") from None
-
-    def _named(self, role: str, table: Table, sensor: str | None = None) -> set[str]:
+    def _named(self, option: str, table: Table, sensor: str = "") -> set[str]:
         """Return the columns that an option names: itself, or all if it names their `sensor`."""
         names: set[str] = set()
-        for selector in getattr(self.roles, role):
-            for part in [selector, *selector.split(",")]:
-                whole = sensor is not None and name_key(part) == name_key(sensor)
+        for selector in self._options.selectors[option]:
+            for part in filter(None, [selector, *selector.split(",")]):
+                whole = name_key(part) == name_key(sensor)
                 if found := list(table.columns) if whole else table.match(part):
                     names.update(found)
                     self._met.add(selector)
         return names
 
-    def _readings(self, table: Table, free: Sequence[str]) -> list[str]:
-        """Return the `free` columns, but not those whose names say that they are no readings."""
-        ignored, used = self._named("ignore", table), self._named("use", table)
-        names = []
-        for name in (name for name in free if name not in ignored):
-            reason = name not in used and reason_by_name(table, name, plain_numbers(table, name))
-            if reason == GROUP and not self.has_units:
-                raise TableError(
-                    f"{table.source}, column {name!r} seems to tell several units apart, whose "
-                    "readings must not be mixed. Pass it as --by, or else as --use or --ignore."
-                )
-            if reason:
-                self.notes.append(f"{table.source}: {name!r} was left out; --use keeps it.")
-            else:
-                names.append(name)
-        return names
-
-    def _add_long(
-        self, table: Table, stamps: dict[str, Any], free: list[str], tag: str, value: str
-    ) -> None:
-        tag, value = table.find(tag, "--tag"), table.find(value, "--value")
-        self._readings(table, [name for name in free if name not in (tag, value)])
-        tags, values = read_names(table, tag), table.frame[value]
-        for name, rows in pd.Series(tags).groupby(tags, sort=False).indices.items():
-            frame = values.iloc[rows].to_frame(name)
-            own = replace(table, frame=frame, written=lambda _: table.written(value))
-            own = own.decoding([name], self.reader.notation)
-            if not self._named("ignore", own):
-                self._keep(name, own, {key: cells[rows] for key, cells in stamps.items()}, [name])
-
-    def _add_wide(
-        self, file: LogFile, table: Table, stamps: dict[str, Any], names: list[str]
-    ) -> None:
-        if (long := long_by_names(names)) and not self._named("use", table) >= {long[1]}:
+    def _readings(self, table: Table, known: list[str], free: list[str], value: Any) -> Any:
+        """Return the sound rows, and the `free` columns that hold readings. Note the others."""
+        ignored, used = self._named("ignore", table), {value, *self._named("use", table)}
+        names = [name for name in free if name not in ignored]
+        if not value and (long := long_by_names(names)) and long[1] not in used:
             raise TableError(
                 f"{table.source} seems to have a row for each reading. Pass --tag {long[0]!r} "
                 f"--value {long[1]!r}; or, if those are two sensors, name the second in --use."
             )
-        if self._is_one_sensor(file, names):
-            self._check_distinct(file, names)
-            if not self._named("ignore", table, file.name) >= set(table.columns):
-                self._keep(file.name, table, stamps, names)
-            return
-        sensors = defaultdict(list)
+        keys = hidden_keys(table.frame[known + names], known[0], known[1:])
+        lone = value or (len(names) == 2 and not {*map(name_key, names)}.isdisjoint(VALUE_NAMES))
+        for name in [name for name in names if name not in used]:
+            owner, reason = f"{table.source}, column {name!r}", reason_by_name(table, name)
+            if name in keys or (reason == GROUP and not self.unit):
+                raise TableError(
+                    f"{owner} tells apart readings that must not be mixed. Pass it as --by if it "
+                    "names units (joined to any other such column), or as --tag, with --value, if "
+                    "it names sensors. Otherwise name it in --use or --ignore."
+                )
+            if not value and len(free) > 2 and _is_clock(table, name, known[0]):
+                raise TableError(
+                    f"{owner} is a second clock. Save each clock with its own readings as a file; "
+                    "or, if no reading was taken by this one, name it in --ignore."
+                )
+            marks = bad_marks(table.frame[name].unique()) if lone else None
+            if value or reason or marks is not None:
+                names.remove(name)
+                self.notes.append(f"{owner} was left out.")
+            if marks:
+                self.notes.append(f"So were the readings that it marks as {listing(marks)}.")
+                table = table.take(~table.frame[name].isin(marks).to_numpy())
+        return table, names
+
+    def _sensors(self, table: Table, names: list[str], stem: str, inner: Any, alone: bool) -> Any:
+        """Return the columns of each sensor. Of many files, each is named after its own."""
+        kind, sensors = self._options.files, defaultdict(list)
+        twin = self._headers.setdefault(frozenset(map(name_key, names)), stem) != stem
+        if not kind and len(names) > 1 and (twin or (alone and len(inner) == 1)):
+            raise TableError(
+                f"{table.source} is alone in its folder, or other logs have the same columns. Pass "
+                "--files parts if each column is a sensor, or --files sensors or --files units."
+            )
+        own = inner or not alone or (len(names) == 1 and name_key(*names) in VALUE_NAMES)
+        if (own and not kind) or kind == "sensors" or (kind == "units" and len(inner) > 1):
+            _check_spelling(table, [stem], self._parts)
+            return {stem: names}
         for name in names:
             sensors[sensor_of(name, table.dots)].append(name)
-        for sensor, own in sensors.items():
-            self._keep(sensor, table, stamps, own)
+        return {usual: sensors[n] for n, usual in stamps.respelled(sensors, self._parts).items()}
 
-    def _is_one_sensor(self, file: LogFile, names: list[str]) -> bool:
-        """Tell whether a file is named after its sensor. In service it may be the only one left."""
-        if self.roles.files is not None:
-            return self.roles.files == "sensors" or bool(file.unit and self.roles.files == "units")
-        if len(self.files) > 1 or file.unit:
-            return True
-        if file.in_folder and len(names) > 1:
-            raise TableError(
-                f"The only log is {file.path.name}. Say what it holds: --files parts if each "
-                "column is a sensor, or --files sensors if they are all of one."
-            )
-        return len(names) == 1 and (file.in_folder or bool(VALUE_NAME.fullmatch(name_key(*names))))
-
-    def _check_distinct(self, file: LogFile, names: list[str]) -> None:
-        """Refuse files with the same several columns: they are likely of two units or periods."""
-        other = self._headers.setdefault(frozenset(map(name_key, names)), file.name)
-        if self.roles.files is None and len(names) > 1 and name_key(other) != name_key(file.name):
-            raise TableError(
-                f"The logs {other!r} and {file.name!r} have the same columns. Say what each file "
-                "holds: --files sensors, --files units for machines, or --files parts for periods."
-            )
-
-    def _keep(self, sensor: str, table: Table, stamps: dict[str, Any], names: list[str]) -> None:
-        states, name = self._named("categorical", table, sensor), self._sensors.one(sensor)
-        columns = {}
-        for column in names:
-            feature = self._columns.one(column.removeprefix(f"{sensor}."))
-            columns[feature] = read_signal(table, column, exact=column in states)
-        self.states.update([name] if states.intersection(names) else [])
-        self._parts[name].append(pd.DataFrame(stamps | columns, copy=False))
+    def _keep(self, sensor: str, table: Table, log: pd.DataFrame, names: list[str]) -> None:
+        if self._named("ignore", table, sensor) >= set(table.columns):
+            return
+        states = self._named("categorical", table, sensor)
+        self.states.update([sensor] if states.intersection(names) else [])
+        own = {n.removeprefix(f"{sensor}."): read_signal(table, n, n in states) for n in names}
+        usual = stamps.respelled(own, set(chain(*self._parts[sensor])))
+        self._parts[sensor].append(log.assign(**own).rename(columns=usual))
 
 
-def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+def _find(path: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield a file itself, or the tables in a folder, each with its path inside that."""
+    for file in sorted([*path.glob("*"), *path.glob("*/*")]) if path.is_dir() else [path]:
+        inner = file.relative_to(path).parts
+        hidden = any(part.startswith((".", "~$")) for part in inner)
+        if not inner or (file.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and not hidden):
+            yield file, inner
+
+
+def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """Put the parts of one log together. A part without readings does not decide their type."""
-    if len(parts) == 1:
-        return parts[0]
     filled = [part.dropna(axis="columns", how="all") for part in parts if len(part)]
-    table = pd.concat(filled or parts, ignore_index=True)
-    absent = dict.fromkeys(name for part in parts for name in part if name not in table)
-    return table.assign(**absent)
+    states = {name: "category" for part in filled for name in part.select_dtypes("category")}
+    table = pd.concat(filled or parts, ignore_index=True).astype(states)
+    return table.assign(**dict.fromkeys(n for part in parts for n in part if n not in table))
+
+
+def _is_clock(table: Table, name: str, clock: str) -> bool:
+    """Tell whether a column holds other times than the `clock`: dates, or numbers as it does."""
+    cells, own = table.frame[name].dropna(), table.frame[clock]
+    counts = own.dtype.kind in "iuf" and "time" in fold(name) and cells.is_monotonic_increasing
+    return (counts or stamps.holds_times(table, name)) and not cells.equals(own)
+
+
+def _names(table: Table, column: str, earlier: Collection[str]) -> pd.Categorical:
+    if (names := read_categories(table, column, exact=True)).isna().any():
+        table.refuse(column, names.isna(), "counts as a gap. Fill it in, or remove the row.")
+    _check_spelling(table, names.categories, earlier)
+    return names
+
+
+def _check_spelling(table: Table, names: Collection[str], earlier: Collection[str]) -> None:
+    """Units and tags are never merged, so refuse one that may be another file's."""
+    for name, usual in stamps.respelled(names, earlier).items():
+        if name != usual:
+            both = f"{name!r}, where another log has {usual!r}"
+            raise TableError(f"{table.source} has {both}. Spell them alike, or rename one.")

@@ -2,47 +2,31 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
-import pandas as pd
-
-from sensoradd.cli._tables.cells import Column
 from sensoradd.cli._tables.columns import TIME
 from sensoradd.cli._tables.table import Table, name_key
+from sensoradd.logs._columns import hidden_keys
 
 _TAG_NAME = re.compile(
     r"(tag|sensor|variable|param|parameter|channel|signal|metric|analyte|field)( ?(name|id))?"
 )
-VALUE_NAME = re.compile(r"value|val|reading|measurement|result")
+VALUE_NAMES = ("value", "val", "reading", "measurement", "result")
+"""The likeliest come first, since an export may use the others for its own bookkeeping."""
 
 
 def long_by_names(columns: Collection[str]) -> tuple[str, str] | None:
     """Return the columns of tags and of values, if there are two that are named so."""
-    tag, value = (
-        next((name for name in columns if pattern.fullmatch(name_key(name))), None)
-        for pattern in (_TAG_NAME, VALUE_NAME)
-    )
-    return None if tag is None or value is None else (tag, value)
+    tags = [name for name in columns if _TAG_NAME.fullmatch(name_key(name))]
+    values = [name for key in VALUE_NAMES for name in columns if name_key(name) == key]
+    return (tags[0], values[0]) if tags and values else None
 
 
-def long_by_rows(
-    table: Table, label: str, readings: dict[str, Column], others: dict[str, str]
-) -> tuple[str, str] | None:
-    """Return the columns of tags and values, if each time has one label and a row for each tag.
-
-    `others` are the columns that are no readings, each with the reason.
-    """
+def long_by_rows(table: Table, label: str, readings: dict[str, Any], others: dict[str, str]) -> Any:
+    """Return the same if each time has one label and a row for each tag. `others` has reasons."""
     numeric = [name for name, values in readings.items() if values.dtype != object]
     time = next((name for name, reason in others.items() if reason == TIME), None)
-    if len(numeric) != 1 or time is None:
+    if time is None or len(numeric) != 1 or table.frame.groupby(time)[label].nunique().max() > 1:
         return None
-
-    def distinct(*names: str) -> int:
-        return len(pd.DataFrame({n: table.distinct(n)[0] for n in names}).drop_duplicates())
-
-    if distinct(time) != distinct(time, label) or 2 * distinct(time) > len(table):
-        return None
-    tags = (name for name in [*readings, *others] if name not in (time, *numeric))
-    return next(
-        ((tag, numeric[0]) for tag in tags if distinct(tag) < distinct(time, tag) == len(table)),
-        None,
-    )
+    tags = hidden_keys(table.frame[[*readings, *others]], time, [])
+    return (tags[0], numeric[0]) if tags else None

@@ -1,156 +1,141 @@
 """The columns of a log, or of a list of events, that say when and where each row is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
-import numpy as np
 import pandas as pd
 
-from sensoradd._utils import listing
-from sensoradd.cli._tables import columns
-from sensoradd.cli._tables.cells import Column, are_gaps, read_names, word_key
+from sensoradd._utils import listing, nearest
+from sensoradd.cli._tables.cells import are_gaps, read_names
+from sensoradd.cli._tables.columns import is_id_or_group_name
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.header import HEAD_ROWS
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES, read_times
+from sensoradd.logs._clock import as_times
 
 TIME, END, UNIT = " time", " end", " unit"
 """Names for these columns once they are read. No file's own has padding, so none can clash."""
 
-_MIDNIGHT = re.compile(r"[ T]00:00(:00(\.0+)?)?$")
-_OF_THE_DAY = re.compile(r"(local |utc )?(time|hours?|hr|hh|clock)\b.*")
-_SPANS = [("start", "end"), ("start time", "end time"), ("start date", "end date"), ("from", "to")]
+TIME_UNITS = {"s": "Unix times", "ms": "Unix times", "excel": "Excel's serial days"}
+_SPANS = ("start:end", "start time:end time", "start date:end date", "from:to")
+
+_TIME_NAME = re.compile(r"(unix |utc )?(time ?(stamp|s|ms)?|date(time)?|epoch|day|hours?|hr|hh)")
 
 
-class Spellings:
-    """The first spelling met of each name, so that `Pump 1` and `pump 1` in two files are one."""
+class TimeReader:
+    """Puts all the files of one command on one clock. It is `dated` if the spans are durations."""
 
-    def __init__(self) -> None:
-        self._usual: dict[str, str] = {}
+    def __init__(self, dated: bool, form: str | None, unit: str | None, zone: str | None) -> None:
+        if zone is not None and zone not in (zones := available_timezones()):
+            raise TableError(f"--timezone {zone!r} is not a zone's name.{nearest(zone, zones)}")
+        self._dated, self._form, self._unit, self._zone = dated, form, unit, zone
+        self._zoned: dict[bool, str] = {}
 
-    def one(self, name: str) -> str:
-        """Return a name's usual spelling."""
-        return self._usual.setdefault(word_key(name), name)
+    def read(self, table: Table, names: Sequence[str], series: Sequence[Any] = ()) -> pd.Index:
+        """Read the times of one column or several. `series` tell the rows' units and tags apart."""
+        name, *rest = names
+        if rest:  # A workbook's dates come with a midnight, and an hour may lack its minutes.
+            cells = table.text(name).str.cat([table.text(other) for other in rest], " ")
+            cells = cells.str.replace(r"[ T]00:00(?::00)? (\d)", r" \1", regex=True)
+            cells = cells.str.replace(r"^(.*[^\d ].* \d\d?)$", r"\1:00", regex=True)
+            table = replace(table, frame=cells.to_frame(name))
+        times = as_times(table.source, read_times(table, name, self._form))
+        if len(times) and times.dtype.kind != "M" and (self._unit or self._dated):
+            times = self._of_numbers(f"{table.source}, column {name!r}", times)
+        if times.dtype.kind != "M":
+            return times
+        undated = CLOCK.fullmatch(fold(str(table.frame[name].iloc[0])))
+        if undated and (back := times.diff() < pd.Timedelta(hours=-12)).any():
+            table.refuse(name, back, "seems to be of the next day. Give each time its date.")
+        if self._zone:
+            times = times.tz_convert(self._zone) if times.tz else self._local(times, series)
+        if times.hasnans:
+            table.refuse(name, times.isna(), "never occurred. Check --timezone and --time-unit.")
+        self._zoned[times.tz is not None] = table.source
+        if len(self._zoned) > 1:
+            raise TableError(
+                f"The times of {self._zoned[True]} have a zone, but those of {self._zoned[False]} "
+                "have none. Give them all a zone, with --timezone."
+            )
+        return times
 
-    def of(self, names: Column) -> pd.Categorical:
-        """Return a column of names in their usual spellings."""
-        codes, distinct = pd.factorize(names)
-        return pd.Categorical(list(map(self.one, distinct)))[codes]
+    def _of_numbers(self, owner: str, numbers: pd.Index) -> pd.Index:
+        if self._unit is None:  # Only one unit makes a number of each size a date of our age.
+            unit = "ms" if numbers[0] > 1e11 else "excel" if 1e4 < numbers[0] < 1e5 else "s"
+            raise TableError(
+                f"{owner} holds numbers. If they are {TIME_UNITS[unit]}, pass --time-unit {unit} "
+                "to read them. Otherwise give each span as a plain number."
+            )
+        if self._unit != "excel":
+            return pd.to_datetime(numbers, unit=self._unit, utc=True, errors="coerce").round("us")
+        times = pd.to_datetime(numbers, unit="D", origin="1899-12-30", errors="coerce").round("ms")
+        # A spreadsheet shows five decimals of a day, which only just give the second.
+        return times.round("s") if times.round("s").nunique() == times.nunique() else times
+
+    def _local(self, times: pd.Index, series: Sequence[Any]) -> pd.Index:
+        """Give bare times the zone. In an hour that comes twice, each series steps back once.
+
+        If one does not, it gets the later times, so that no reading is known too soon.
+        """
+        summer = times.tz_localize(self._zone, ambiguous="NaT", nonexistent="NaT").isna()
+        keys = [times[summer].date, *(each[summer] for each in series)]
+        back = pd.Series(times[summer]).groupby(keys, observed=True).diff() <= pd.Timedelta(0)
+        steps = back.groupby(keys, observed=True)
+        summer[summer] = steps.cumsum().eq(0) & steps.transform("sum").eq(1)
+        return times.tz_localize(self._zone, ambiguous=summer, nonexistent="NaT")
+
+
+def respelled(names: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """Map each name to itself, or to the `known` one in another letter case that it stands for."""
+    usual = {fold(name): name for name in known if name not in names}
+    return {name: name if name in known else usual.get(fold(name), name) for name in names}
+
+
+def holds_times(table: Table, name: str) -> bool:
+    """Tell whether a column's first cell is a date or a time of day."""
+    cells = (fold(str(cell)) for cell in table.frame[name] if pd.notna(cell))
+    return bool(MOMENT.fullmatch(next(filter(None, cells), "")))
 
 
 def time_columns(table: Table, named: str | None, option: str = "--time") -> list[str]:
     """Return the column of times, or those of the date and of the time of day."""
     if named is not None:
-        whole = table.get(named)
-        return [whole] if whole else [table.find(part, option) for part in named.split(",")]
-    found = [name for name in table.columns if name_key(name) in TIME_NAMES]
-    found = found or [name for name in table.columns if _holds_times(table, name)]
-    if sorted(map(name_key, found)) == ["date", "time"]:
+        return [table.find(n, option) for n in ([named] if table.get(named) else named.split(","))]
+    found = [n for n in table.columns if _TIME_NAME.fullmatch(name_key(n)) or holds_times(table, n)]
+    if len(found) == 1 or sorted(map(name_key, found)) == ["date", "time"]:
         return sorted(found, key=name_key)
-    if len(found) != 1:
-        names = listing(found or table.columns, 12)
-        raise TableError(f"{table.source}: which of {names} holds the time? Pass it as {option}.")
-    if (clock := _time_of_day(table, found[0])) is not None:
-        raise TableError(
-            f"{table.source}: {found[0]!r} holds dates, and {clock!r} may hold the time of day. "
-            f"Pass {option} {f'{found[0]},{clock}'!r}, or {option} {found[0]!r} if it does not."
-        )
-    return found
-
-
-def times_in(table: Table, names: Sequence[str], time_format: str | None) -> pd.Index:
-    """Read the times that one column gives, or several together."""
-    name, *others = names
-    if others:
-        days = [_MIDNIGHT.sub("", cell) for cell in table.text(name)]  # A workbook's dates have it.
-        rest: list[Any] = [table.text(other) for other in others]
-        if len(rest) == 1 and MOMENT.fullmatch(fold("".join(days[:1]))):
-            rest = [[_clock(cell) for cell in rest[0]]]
-        cells = [" ".join(parts) for parts in zip(days, *rest, strict=True)]
-        table = replace(table, frame=pd.DataFrame({name: cells}, table.lines, dtype=str))
-    return read_times(table, name, time_format)
+    pair = f", or a date and its time of day as {option} {','.join(found[:2])!r}" if found else ""
+    names = listing(found or table.columns, 12)
+    raise TableError(f"{table.source}: which of {names} holds the time? Pass it as {option}{pair}.")
 
 
 def read_events(
-    path: Path,
-    reader: Reader,
-    time: str | None,
-    named: str | None,
-    time_format: str | None,
-    by: str | None,
-    units: Spellings | None,
+    path: Path, reader: Reader, clock: TimeReader, shared: Any, time: Any, by: Any, units: set[str]
 ) -> pd.DataFrame:
-    """Return a list of events with the column `TIME`, and perhaps `END` and `UNIT`.
-
-    `time` names the logs' column of times, and `named` the events' own, if the user gave them. If
-    the logs have `units`, so must the events.
-    """
-    wanted = [*(named or time or "").split(","), by, *TIME_NAMES, *(start for start, _ in _SPANS)]
-    table = reader.read_list(path, list(filter(None, wanted)))
-    start, end = _start_and_end(table, time, named)
-    events: dict[str, Any] = {TIME: times_in(table, start, time_format)}
-    if end:
-        ended = np.flatnonzero(~are_gaps(table, end[0]))
-        ends = times_in(table.take(ended), end, time_format) if len(ended) else events[TIME][:0]
-        events[END] = pd.Series(ends, ended).reindex(range(len(table)))
-    others = [name for name in table.columns if name not in (*start, *end)]
-    if units is not None:
-        events[UNIT] = units.of(read_names(table, _unit_column(table, others, by)))
-    elif groups := [n for n in others if columns.reason_by_name(table, n) == columns.GROUP]:
-        raise TableError(
-            f"{table.source}, column {groups[0]!r} seems to name several units, but the logs have "
-            "none. Pass --by or --files units, or keep only this machine's events."
-        )
-    return pd.DataFrame(events)
-
-
-def _start_and_end(
-    table: Table, time: str | None, named: str | None
-) -> tuple[list[str], list[str]]:
-    """Return the columns of an event's start, and those of its end if it has one."""
-    for pair in _SPANS if named is None else [named.split(":")]:
-        if len(pair) == 2 and (named or all(map(table.get, pair))) and not table.get(named or ":"):
-            start, end = (time_columns(table, name, "--event-time") for name in pair)
-            return start, end
-    shared = time if time is not None and all(map(table.get, time.split(","))) else None
-    return time_columns(table, named or shared, "--event-time"), []
-
-
-def _unit_column(table: Table, others: list[str], by: str | None) -> str:
-    if by is None and (named := table.get("unit") or (len(others) == 1 and others[0])):
-        return named
-    if by is None:
-        raise TableError(f"{table.source}: which of {listing(others)} holds the unit? Pass --by.")
-    return table.find(by, "--by")
-
-
-def _clock(cell: str) -> str:
-    """Spell a whole hour as a time of day."""
-    return f"{int(cell):02}:00" if cell.isdecimal() and len(cell) <= 2 else cell
-
-
-def _time_of_day(table: Table, name: str) -> str | None:
-    """Return a column that may complete bare dates, which alone would pass for midnight."""
-    head = table.take(slice(HEAD_ROWS))
-    days = [fold(_MIDNIGHT.sub("", cell)) for cell in head.text(name)]
-    if not days or not all(MOMENT.fullmatch(day) and not re.search(r":|\dt", day) for day in days):
-        return None
-    others = (other for other in table.columns if other != name)
-    return next(
-        (
-            other
-            for other in others
-            if _OF_THE_DAY.fullmatch(name_key(other))
-            or CLOCK.fullmatch(fold(head.text(other).iloc[0]))
-        ),
-        None,
-    )
-
-
-def _holds_times(table: Table, name: str) -> bool:
-    first = table.take(slice(1))
-    by_name = columns.reason_by_name(first, name) == columns.TIME
-    return by_name or any(MOMENT.fullmatch(fold(cell)) for cell in first.text(name))
+    """Return the events' `TIME`, and any `END` and `UNIT`. `shared` names the logs' own times."""
+    wanted = re.split("[,:]", ",".join(filter(None, [time, shared, by, *TIME_NAMES, *_SPANS])))
+    table = reader.read_list(path, wanted)
+    usual = filter(None, [*_SPANS, shared])
+    time = time or next((n for n in usual if all(map(table.get, re.split("[,:]", n)))), None)
+    spanned = time.split(":", 1) if time and not table.get(time) else [time]
+    start, *ends = (time_columns(table, name, "--event-time") for name in spanned)
+    events = pd.DataFrame({TIME: clock.read(table, start)}, table.lines)
+    for end in ends:
+        ended = table.take(~are_gaps(table, end[0]))
+        events[END] = pd.Series(clock.read(ended, end), ended.lines)
+    others = table.columns.difference(sum(ends, start))
+    if units:
+        column = table.find(by or (others[0] if len(others) == 1 else "unit"), "--by")
+        typed = read_names(table, column)  # By hand, and so in any letter case.
+        return events.assign(**{UNIT: list(map(respelled(set(typed), units).get, typed))})
+    for name in filter(is_id_or_group_name, others):
+        if 1 < table.frame[name].nunique() < len(table):
+            raise TableError(
+                f"{table.source}, column {name!r} seems to name several units, but the logs have "
+                "none. Pass --by or --files units, or keep only this machine's events."
+            )
+    return events
