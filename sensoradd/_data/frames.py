@@ -180,6 +180,8 @@ def _column(series: Any) -> pd.Series:
         return native.cast(signed).to_pandas()
     if dtype == nw.Categorical:
         return pd.Series(series.to_list(), dtype="category")
+    if zone := getattr(dtype, "time_zone", None):  # numpy gives the times in UTC, and no zone.
+        return pd.Series(series.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(zone)
     numeric = dtype.is_numeric() and dtype not in (nw.Decimal, nw.Int128, nw.UInt128)
     if numeric or dtype in (nw.Date, nw.Datetime, nw.Duration):
         return pd.Series(series.to_numpy())

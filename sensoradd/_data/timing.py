@@ -5,7 +5,6 @@ References
 López de Prado (2018). Advances in Financial Machine Learning, chapter 7. Wiley.
 """
 
-import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
@@ -35,13 +34,6 @@ _MOMENTS_IN_A_GAP, _NEARLY_ALL = 8, 0.9
 
 _MEMORIES_IN_A_GAP = 2
 """The labels' memory is about the horizon. If the window is unknown, it is taken to be as long."""
-
-_ZONE = re.compile(
-    r"\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)$"
-    r"|t\d+(?:z|[+-][\d:]+)$",
-    re.IGNORECASE,
-)
-"""Matches a time of day that ends in a zone or an offset, with or without colons."""
 
 Periods = Callable[[int], list[Split]]
 """Gives purged splits of blocks of time, for a number of folds."""
@@ -145,12 +137,6 @@ def window_of(*parts: Any) -> float | None:
     """
     notes = (part.attrs.get(_KEY) for part in parts if isinstance(part, pd.Series | pd.DataFrame))
     return next((Timing(**note).gap for note in notes if note), None)
-
-
-def has_zone(times: Any) -> Bools:
-    """Mark the times, as text or as objects, that end in a zone."""
-    found = (_ZONE.search(str(time).strip()) is not None for time in times)
-    return np.fromiter(found, bool, len(times))
 
 
 def _as_dates(level: pd.Index) -> pd.Index:
