@@ -21,6 +21,10 @@ _SHARE_OF_HEADROOM, _LEAST_TOLERANCE = 0.2, 0.0005
 """Near a perfect score, `TOLERANCE` could double the model's errors. There the tolerance is a share
 of the headroom instead, but at least this share of the range, and at least one standard error."""
 
+_SHARE_OF_LEAD = 0.05
+"""Near chance, `TOLERANCE` could be all that a real sensor adds, such as the only one that tells a
+rare class. The tolerance is at most this share of the lead over chance."""
+
 
 def resolve(tolerance: float | None, score: float, trace: Trace) -> float:
     """Return how far a set may fall short of `score`, with slack for rounding."""
@@ -28,7 +32,8 @@ def resolve(tolerance: float | None, score: float, trace: Trace) -> float:
         return tolerance + EPSILON
     span, headroom = trace.span, trace.ceiling - score
     least = max(_LEAST_TOLERANCE * span, trace.stderr(trace.best()))
-    return min(TOLERANCE * span, max(_SHARE_OF_HEADROOM * headroom, least)) + EPSILON
+    most = min(TOLERANCE * span, _SHARE_OF_LEAD * max(score - trace.chance, 0))
+    return min(most, max(_SHARE_OF_HEADROOM * headroom, least)) + EPSILON
 
 
 class Costs:
