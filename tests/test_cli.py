@@ -146,6 +146,23 @@ def test_a_column_of_groups_is_used_unless_it_is_ignored():
     assert "'machine' seems to put the rows in groups" in succeed(*RUN, *QUICK).stdout
 
 
+def test_one_record_is_found_behind_its_batches_or_in_shuffled_times():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(600, 3)).cumsum(axis=0).round(3)).add_prefix("s")
+    frame["faulty"] = np.arange(600) // 75 % 2
+    hours = pd.date_range("2025-03-01", periods=600, freq="h")
+    results = []
+    for table in (
+        frame,
+        frame.assign(batch=np.arange(600) // 10),
+        frame.assign(taken=hours).sample(frac=1, random_state=0),
+    ):
+        table.to_csv("pumps.csv", index=False)
+        results.append(json.loads(succeed(*RUN, "--json", "--fusion", "stack").stdout))
+    assert results[0]["estimate"] == results[1]["estimate"] == results[2]["estimate"]
+    assert "in order of time" in results[0]["validation"]
+
+
 def test_of_two_columns_of_groups_the_user_is_asked_unless_they_agree():
     frame = machines()
     frame.assign(unit=frame["machine"] + 100).to_csv("pumps.csv", index=False)

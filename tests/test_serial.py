@@ -52,6 +52,14 @@ def test_signal_in_a_short_record_is_at_best_checked():
     assert (result.verdict, codes(result)) == ("check", {"short_record"})
 
 
+def test_a_quantity_that_rests_on_a_drifting_sensor_is_checked():
+    frame, y = record(0, 0.7, 0.7, 1, "regression")
+    season = np.linspace(-2, 2, 1000)
+    beside = run_all(frame.assign(season=season), y, fusion=STACK)
+    within = run_all(frame.assign(s0=frame["s0"] + season), y, fusion=STACK)
+    assert (beside.verdict, within.verdict, codes(within)) == ("keep", "check", {"short_record"})
+
+
 def test_no_model_trains_within_the_gap_of_a_row_that_it_scores():
     distances = []
 
@@ -298,17 +306,17 @@ def test_four_classes_of_sixteen_machines_are_kept():
         assert (result.verdict, result.estimate.low > 0) == ("keep", True)
 
 
-def test_rare_classes_are_not_denied():
-    verdicts = []
-    for seed in range(6):
+def test_rare_classes_keep_the_sensors_that_tell_them():
+    results = []
+    for seed in range(5):
         rng = np.random.default_rng(seed)
         y = rng.choice(4, 1200, p=[0.85, 0.05, 0.05, 0.05])
         frame = pd.DataFrame(rng.normal(0.8 * (y[:, None] == [1, 2, 3])))
-        result = run_all(frame, y, task="multiclass", fusion=STACK)
-        assert result.verdict == ("keep" if result.estimate.low > 0 else "undecided")
-        assert ("Undecided" in str(result)) == (result.verdict == "undecided")
-        verdicts.append(result.verdict)
-    assert verdicts.count("keep") >= 5
+        results.append(run_all(frame, y, task="multiclass"))
+    assert not any(result.warnings for result in results)
+    # The skill is only about 0.025, so any one run may be unlucky.
+    assert sum(result.verdict == "keep" for result in results) >= 4
+    assert sum(len(result.sensors) == 3 for result in results) >= 4
 
 
 def test_one_large_group_cannot_outvote_many_small_ones():
@@ -316,7 +324,9 @@ def test_one_large_group_cannot_outvote_many_small_ones():
     y = groups % 2 == 0
     readings = np.random.default_rng(0).normal(3 * (y & (groups < 80)))
     result = Controller(y, groups=groups, fusion=STACK).run([Sensor("heat", readings)])
-    assert "no_signal" not in codes(result)
+    assert (result.verdict, result.warnings) == ("undecided", ())
+    assert result.estimate.low < 0
+    assert "Undecided: the interval reaches chance" in str(result)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -22,6 +22,16 @@ _MOST_UNLEARNED = 0.5
 """Folds fail if over this share of a class is scored by models that had under two rows of it."""
 
 
+def short_record() -> SensorWarning:
+    """Return the warning that the record is short for its memory."""
+    return SensorWarning(
+        "short_record",
+        "The record is short for how slowly it changes: it holds too few separate episodes to tell "
+        "a sensor that follows the label from one that drifted along with it. Later rows may score "
+        "far below the estimate. Record for longer, or on more machines.",
+    )
+
+
 def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
     """Yield the warnings about too few rows or groups, and about rows that are not independent."""
     labels, groups, task, weights = target = folds.target.take(folds.target.counted)
@@ -84,12 +94,7 @@ def serial_warnings(memory: Memory, folds: Folds, gap: int) -> Iterator[SensorWa
             "a gap.",
         )
     if memory.span > gap:
-        yield SensorWarning(
-            "short_record",
-            "The record is short for how slowly it changes: it holds too few separate episodes to "
-            "tell a sensor that follows the label from one that drifted along with it. Later rows "
-            "may score far below the estimate. Record for longer, or on more machines.",
-        )
+        yield short_record()
 
 
 def divides(folds: Folds, alike: Ints) -> bool:

@@ -106,7 +106,7 @@ class Labels:
         if not (memory := timeline.memory(target)):
             return self
         units, order = timeline.units, timeline.order
-        if units.any() and not is_one_record(units[order], self.task.halves(self.y)[order]):
+        if units.any() and not is_one_record(units[order], self.y[order]):
             groups, periods = timeline.plan(target, timeline.gap(memory))
             return replace(self, groups=groups, periods=periods)
         return replace(self, order=order) if as_given.sorted or memory > as_given.labels else self

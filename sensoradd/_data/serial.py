@@ -18,7 +18,7 @@ import scipy
 
 from sensoradd._data.folds import Folds, Split
 from sensoradd._data.task import Response
-from sensoradd._utils import Bools, Floats, Ints, rarer_count
+from sensoradd._utils import Bools, Encoded, Floats, Ints, rarer_count
 
 _FORGOTTEN, _SERIAL_Z = 0.1, 4
 """An autocorrelation counts if it is over the first, and this many standard errors above 0."""
@@ -90,6 +90,10 @@ class Memory:
         """Whether readings can give a label away by telling the time."""
         return bool(self.labels and self.readings)
 
+    def outlasts_blocks(self, target: Response) -> bool:
+        """Tell whether some reading drifts for longer than even the longest blocks."""
+        return self.leaks and self.readings * _FEWEST_BLOCKS > len(target.counted)
+
     def plan(self, target: Response) -> tuple[int, int]:
         """Return the gap between training and test, and the number of blocks. Either may be 0."""
         rows = len(target.counted)
@@ -105,11 +109,12 @@ def is_serial(y: Bools) -> bool:
     return Memory.of(Response(y)).labels > 0
 
 
-def is_one_record(groups: Ints, y: Bools) -> bool:
+def is_one_record(groups: Ints, labels: Encoded) -> bool:
     """Tell whether groups are only stretches of one record, such as days.
 
     Each then lies in one piece, and begins with the label with which the last one ended.
     """
+    y = _ranks(labels) > 0.5
     ends = np.flatnonzero(np.diff(groups))
     last, first = y[ends], y[ends + 1]
     in_pieces, is_sorted = len(ends) >= len(np.unique(groups)), np.count_nonzero(np.diff(y)) < 2
@@ -188,7 +193,7 @@ def _column_memory(column: Floats, ranges: Ints, levels: Floats) -> int:
     return _lags_to_forget(residuals[None]) * int(np.median(np.diff(np.flatnonzero(read))))
 
 
-def _ranks(values: Floats) -> Floats:
+def _ranks(values: Encoded) -> Floats:
     """Return mid-ranks between 0 and 1."""
     return np.asarray((pd.Series(values).rank().to_numpy() - 0.5) / max(len(values), 1))
 

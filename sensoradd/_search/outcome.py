@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._checks.diagnostics import divides_groups, is_untestable, starves_a_class
-from sensoradd._data import Prices
+from sensoradd._checks.diagnostics import (
+    divides_groups,
+    is_untestable,
+    short_record,
+    starves_a_class,
+)
+from sensoradd._data import Memory, Prices
 from sensoradd._deploy import Predictor
 from sensoradd._search.nested import Nested, cross_validate, cross_validate_choice
 from sensoradd._search.order import GivenOrder
@@ -130,7 +135,7 @@ class Outcome:
         return frontier_of(rows)
 
     def warnings(self) -> Iterator[SensorWarning]:
-        """Yield the warnings about the kept set, and then what screening has found."""
+        """Yield the warnings about the kept set, and what screening has found."""
         if shortfall := self._shortfall:
             yield SensorWarning("unmet_constraint", shortfall)
         if not self.run.sources:
@@ -145,6 +150,8 @@ class Outcome:
             )
         if self.run.screening is not None:
             yield from self.run.screening.warnings
+        if self._will_drift():
+            yield short_record()
 
     @property
     def _shortfall(self) -> str | None:
@@ -162,6 +169,18 @@ class Outcome:
                 sets.append(sensors)
                 best = max(best, scores[sensors])
         return sets
+
+    def _will_drift(self) -> bool:
+        """Tell whether a quantity rests on a sensor that has yet to show its whole range.
+
+        A ranking survives such a drift, but predicted values do not.
+        """
+        folds = self.run.folds
+        if folds.task.classes or folds.blocks is None:
+            return False
+        kept = (self.run.sources[i].readings.values for i in self.subsets.kept)
+        memory = Memory.of(folds.target).with_readings(kept, folds.target)
+        return memory.outlasts_blocks(folds.target)
 
     def _has_signal(self) -> bool:
         """Tell whether the kept set beats chance by more than choosing among noise could.

@@ -69,13 +69,12 @@ Text = str | None
 Texts = list[str] | None
 Number = float | None
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-Jobs = Annotated[int, option("N", "Worker processes; -1 for all cores.", "--jobs", "--n-jobs")]
+Jobs = Annotated[int, option("N", "Worker processes; -1 for all cores.", "--jobs")]
 Fusion = Annotated[str, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.")]
 Encoding = Annotated[str, option("NAME", "The encoding of a text file, such as cp1252 or utf-16.")]
 Decimal = Annotated[Text, option("MARK", "The decimal mark, '.' or ',', if in doubt.")]
 Sheet = Annotated[Text, option("NAME", "The sheet of a workbook.")]
 _NO_HEADER: Any = {"help": "The columns have no names; call them c1, c2...", "show_default": False}
-NoHeader = Annotated[bool, typer.Option("--no-header", **_NO_HEADER)]
 HasHeader = Annotated[bool, typer.Option("--no-header", callback=_is_absent, **_NO_HEADER)]
 Missing = Annotated[Texts, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")]
 BelowLimit = Annotated[Text, option("AS", f"What <0.5 counts as: {', '.join(SHARES_OF_LIMIT)}.")]

@@ -16,7 +16,7 @@ from sensoradd._data import window_of
 from sensoradd._utils import count, listing
 from sensoradd.cli import _options
 from sensoradd.cli._errors import check_outputs
-from sensoradd.cli._options import choice, option
+from sensoradd.cli._options import Text, choice, option
 from sensoradd.cli._output import as_csv, console, csv_bytes, print_data, show_facts
 from sensoradd.cli._tables import Reader, stamps
 from sensoradd.cli._tables.files import PARQUET
@@ -24,8 +24,6 @@ from sensoradd.cli._tables.formats import import_extra
 from sensoradd.cli._tables.log_files import LogFiles, LogOptions
 from sensoradd.cli._tables.prepared import MARKER, Prepared
 from sensoradd.logs._labels import is_silent
-
-Text = str | None
 
 
 def prepare(
@@ -49,13 +47,8 @@ def prepare(
     ignore: _options.Ignore = None,
     use: _options.Use = None,
     categorical: _options.Categorical = None,
-    missing: _options.Missing = None,
-    below_limit: _options.BelowLimit = None,
-    dots: _options.Dots = "first",
-    no_header: _options.NoHeader = False,
-    encoding: _options.Encoding = "utf-8",
-    decimal: _options.Decimal = None,
-    sheet: _options.Sheet = None,
+    *,
+    reader: Reader,
     as_json: _options.JsonFlag = False,
 ) -> None:
     """Turn time-stamped logs, and a list of failures, into a table for run or predict.
@@ -77,7 +70,6 @@ def prepare(
         import_extra("pyarrow", "parquet", out)
     elif not out.name.lower().endswith((".csv", ".csv.gz")):
         raise ValueError(f"--out must end in .csv, .csv.gz or .parquet, unlike {out.name}.")
-    reader = Reader(encoding, decimal, sheet, not no_header, missing, below_limit, dots)
     time_unit = time_unit and choice("--time-unit", time_unit, stamps.TIME_UNITS)
     clock = stamps.TimeReader(every[-1:].isalpha(), time_format, time_unit, timezone)
     files = files and choice("--files", files, ["sensors", "units", "parts"])

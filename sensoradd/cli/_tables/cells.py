@@ -98,9 +98,6 @@ def read_categories(table: Table, name: str, exact: bool = False) -> pd.Categori
     return pd.Categorical(list(map(usual.get, keys)))[codes]
 
 
-read_words = read_categories
-
-
 def read_names(table: Table, name: str, advice: str = "Fill it in, or remove the row.") -> Column:
     """Return a column that says whose each row is, exactly as written. It may have no gap."""
     if (gaps := (words := read_categories(table, name, exact=True)).isna()).any():

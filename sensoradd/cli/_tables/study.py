@@ -1,6 +1,7 @@
 """A labelled table as the labels, groups and sensors of a run, with an account of the reading."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import typer
 
-from sensoradd._data import TASKS, Labels, Notation
+from sensoradd._data import TASKS, Labels, Notation, is_one_record
 from sensoradd._utils import count, listing
 from sensoradd.cli import _options
 from sensoradd.cli._options import Text, Texts, choice, option
@@ -21,7 +22,7 @@ from sensoradd.cli._tables.long import long_by_names, long_by_rows
 from sensoradd.cli._tables.prepared import MARKER, Prepared, read_prepared
 from sensoradd.cli._tables.sensors import Catalogue
 from sensoradd.cli._tables.table import Table, TableError
-from sensoradd.cli._tables.times import time_order
+from sensoradd.cli._tables.times import read_times, time_order
 from sensoradd.sensor import Sensor
 
 _TITLES = {"group": "Groups", "weight": "Weights", "id": "Ids", "time": "Sorted by"}
@@ -84,7 +85,8 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
         table = table.take(y.index).noting(f"{note} (in the file: {listing(skipped)}).")
     catalogue = Catalogue.read(roles.sensors, reader, table, special)
     readings, left_out = _sort_columns(table, free, roles, catalogue, special)
-    if not prepared and "group" not in special and (found := _found_group(table, left_out)):
+    found = None if prepared or "group" in special else _found_group(table, left_out)
+    if found and not is_one_record(table.distinct(found)[0], y.to_numpy()):
         special["group"] = found
         del left_out[found]
         table = table.noting(
@@ -102,6 +104,10 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
         labels = Labels.read(timed, groups=groups, task=task, weights=weights)
     except ValueError as error:
         raise TableError(f"{table.source}, column {label!r}: {error}") from error
+    clocks = [name for name, reason in left_out.items() if reason == TIME]
+    if len(clocks) == 1 and not roles.time:
+        with suppress(TableError):  # Unless it is named, a column of times need not be readable.
+            labels = labels.timed_by(read_times(table, clocks[0], None).rename("time"))
     sensors = catalogue.sensors(frame)
     account = [
         ("Read", f"{table.source}: {count(len(table), 'row')}"),
