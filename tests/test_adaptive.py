@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from river import checks, evaluate
+from river import checks, evaluate, preprocessing
 from sklearn.metrics import roc_auc_score
 
 from sensoradd import AdaptiveController, SensorWarning, load_model, measures, report
@@ -95,6 +95,39 @@ def test_a_row_without_an_id_is_charged_once_when_it_is_predicted(readings):
         if not 200 < row < 500:
             controller.learn_one(x, label)
     assert (controller.result().usage.rows, controller.result().spent) == (700, paid)
+
+
+@pytest.mark.parametrize("way", ["behind a scaler", "with an id at first", "with a look between"])
+def test_a_row_is_charged_once_and_learned_however_it_is_asked_about(way):
+    X, y = fleet(800, [0, 0, 2], sensors=6)
+    controller, paid = AdaptiveController({n: n for n in X}, budget=0.3), 0
+    model = preprocessing.StandardScaler() | controller if "scaler" in way else controller
+    for row, (truth, label) in enumerate(zip(X.to_dict("records"), y, strict=True)):
+        x = {name: truth[name] for name in controller.wanted}
+        paid += len(x)
+        model.predict_proba_one(x, **({"id": row} if "an id" in way else {}))
+        if "look" in way:
+            assert set(controller.wanted) <= set(X)
+            model.predict_one(x)
+        model.learn_one(x, label)
+    result = controller.result()
+    assert (result.usage.rows, result.spent) == (800, paid)
+    assert paid <= 0.3 * X.size
+    assert "s2" in result.sensors
+
+
+def test_behind_a_scaler_a_late_label_is_learned_with_its_own_readings():
+    X, y = fleet(800, [2], sensors=2)
+    model = preprocessing.StandardScaler() | AdaptiveController({n: n for n in X}, budget=1)
+    rows = zip(X.to_dict("records"), y.tolist(), strict=True)
+    assert evaluate.progressive_val_score(rows, model, measures.PEM(), delay=20).get() > 0.6
+
+
+def test_a_frozen_reading_without_labels_is_not_taken_for_one_row_for_ever():
+    controller = AdaptiveController({"a": "a"}, budget=1)
+    for _ in range(100):
+        controller.predict_proba_one(dict.fromkeys(controller.wanted, 21.5))
+    assert controller.result().usage.rows >= 97
 
 
 def test_late_labels_teach_the_same_without_ids_across_a_restart(tmp_path):

@@ -99,7 +99,7 @@ class LabelBuffer(Generic[_Row]):
         self.rows += not earlier
         if id is not None:
             self.pending[id] = row
-        if isinstance(id, Unnamed):
+        if isinstance(id, Unnamed) and not earlier:
             insort(self._unnamed, id)
         if len(self.pending) > self.max_pending:
             self.take(next(iter(self.pending)))

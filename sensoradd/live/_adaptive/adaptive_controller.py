@@ -17,7 +17,7 @@ from sensoradd.live._adaptive.adaptive_result import (
 )
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState
 from sensoradd.live._adaptive.budget import ReadingBudget
-from sensoradd.live._adaptive.experts import WindowLearner
+from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
 from sensoradd.live._adaptive.installed import ColumnLayout, InstalledColumns
 from sensoradd.live._adaptive.liveness import HealthMonitor
 from sensoradd.live._buffer import LabelBuffer, Unnamed
@@ -38,8 +38,8 @@ class AdaptiveController(StreamController[AdaptiveState]):
     decide which sensors the other rows read.
 
     A row is paid for when it is predicted. Its label is matched to it by the `id` of both calls, or
-    else by its readings. To predict rows that cost nothing, use `result().model`. Calls from
-    several threads take turns.
+    else by its readings, or else by coming straight after it. To predict rows that cost nothing,
+    use `result().model`. Calls from several threads take turns.
 
     Parameters
     ----------
@@ -109,14 +109,17 @@ class AdaptiveController(StreamController[AdaptiveState]):
             monitor=DriftMonitor(default_detector()),
             pos_label=pos_label,
         )
-        self._latest: tuple[str, Hashable] | None = None
+        # The fingerprint and the id of the row that was predicted last, whether the caller has
+        # looked at `wanted` since, and the number of the last row to be repeated after a look.
+        self._latest: tuple[str, Hashable] = ("", None)
+        self._looked, self._repeated = False, -1
         emit(unaffordable_warnings(self._state))
 
     @property
     @synchronized
     def wanted(self) -> tuple[str, ...]:
         """The sensors to read for the next row. It changes only when a row is counted."""
-        self._latest = None  # The caller is about to pay for a new row.
+        self._looked = True
         return self._state.layout.plan(self._state.wanted).names
 
     @property
@@ -147,27 +150,49 @@ class AdaptiveController(StreamController[AdaptiveState]):
         return controller
 
     def _predict(self, x: Mapping[Any, Any], id: Hashable) -> float:
-        """Pay for the row and hold it, with an id or without, unless it was just predicted.
-
-        `_latest` is the fingerprint and the id of the row that was predicted last. It is None once
-        the caller may have paid for another row, which could have the same readings.
-        """
+        """Pay for the row and hold it, with an id or without, unless it was just predicted."""
         buffer, fingerprint = self._state.buffer, self._state.layout.fingerprint(x)
-        if self._latest and self._latest[0] == fingerprint:
-            row = buffer.pending.get(self._latest[1])
-            if row and (id is None or (isinstance(row.id, Unnamed) and id not in buffer.pending)):
-                if id is not None:  # The row takes the caller's id.
-                    buffer.pending[id] = buffer.take(row.id)
-                    row.id, self._latest = id, (fingerprint, id)
-                return self._state.probability(row)
+        row = buffer.pending.get(self._latest[1]) if self._latest[0] == fingerprint else None
+        if row and self._is_repeat(row, id):
+            if id is not None:  # The row takes the caller's id.
+                buffer.pending[id] = buffer.take(row.id)
+                row.id, self._latest = id, (fingerprint, id)
+            if self._looked:
+                self._looked, self._repeated = False, row.number
+            return self._state.probability(row)
         id = Unnamed(fingerprint, buffer.rows) if id is None else id
         p = super()._predict(x, id)
-        self._latest = fingerprint, id
+        self._latest, self._looked = (fingerprint, id), False
         return p
 
-    def _id_of(self, x: Mapping[Any, Any]) -> Hashable | None:
+    def _is_repeat(self, row: BlendedRow, id: Hashable) -> bool:
+        """Tell whether a call with the readings of the latest `row` is about that row again.
+
+        After a look at `wanted`, the caller may have paid for a new row that reads the same. That
+        is likely if labels are late, or if it happens again. It is also likely if the readings are
+        whole numbers, unless the caller asked twice about the row before.
+        """
         state = self._state
-        return state.buffer.match(state.layout.fingerprint(x), state.last_number)
+        if id is not None and (id in state.buffer.pending or not isinstance(row.id, Unnamed)):
+            return False
+        if not self._looked:
+            return True
+        prompt = state.last_number >= row.number - 2  # One row without a label is no delay.
+        likely = self._repeated == row.number - 1 or bool((row.values % 1 > 0).any())
+        return prompt and likely and self._repeated != row.number
+
+    def _id_of(self, x: Mapping[Any, Any]) -> Hashable | None:
+        state, (latest, id) = self._state, self._latest
+        fingerprint = state.layout.fingerprint(x)
+        match = state.buffer.match(fingerprint, state.last_number)
+        if match or id not in state.buffer.pending:
+            return match
+        if fingerprint != latest:  # They have changed on the way, as behind a scaler.
+            if self._looked:
+                return None
+            if x:  # The row takes them, so that even a late label meets its own readings.
+                super()._predict(x, id)
+        return id
 
     def _describe(self) -> Result:
         return describe_state(self._state)
