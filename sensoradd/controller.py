@@ -157,10 +157,12 @@ class Controller:
         threads take turns.
 
         A sensor that a `rules.Budget` refuses is not acquired, and its function is not called. The
-        step is then a stop, with the score unchanged.
+        step is then a stop, with the score unchanged. The budget also counts the sensors that were
+        bought for a step that failed.
         """
         self._check_new(new_sensor)
-        if reason := self._run.refusal(new_sensor.cost):
+        wasted = self._purchases.wasted(besides=new_sensor.name)
+        if reason := self._run.refusal(new_sensor.cost, wasted):
             return self._report(self._run.refusing(new_sensor.name, reason))
         with self._readings_of(new_sensor) as source:
             run = self._run.checked(source)
@@ -171,8 +173,9 @@ class Controller:
 
         `sensors` may be any iterable, and nothing is taken from it after the stop. If it is a list,
         its required sensors come first, and the report shows what was saved by not trying it all.
+        Sensors that are already acquired are skipped, so after an error you can call it again.
         """
-        required = 0
+        required, earlier = 0, self.acquired
         if isinstance(sensors, list | tuple):
             prices = {
                 s.name: replace(s, data=None, model=None) for s in sensors if isinstance(s, Sensor)
@@ -182,7 +185,9 @@ class Controller:
             sensors = sorted(sensors, key=lambda sensor: not getattr(sensor, "required", False))
             required = sum(sensor.required for sensor in prices.values())
         for number, sensor in enumerate(sensors, 1):
-            if self.step(sensor).stop and number >= required:
+            skipped = isinstance(sensor, Sensor) and sensor.name in earlier
+            step = self._run.steps[-1] if skipped else self.step(sensor)
+            if step.stop and number >= required:
                 break
         with self._lock.held:
             self._run = self._run.ended()
@@ -219,7 +224,10 @@ class Controller:
         if not isinstance(sensor, Sensor):
             raise TypeError(f"Expected a Sensor, got {brief(sensor)}. Use Sensor(name, readings).")
         if sensor.name in self.acquired:
-            raise ValueError(f"Sensor {sensor.name!r} was already acquired. Use another name.")
+            raise ValueError(
+                f"Sensor {sensor.name!r} was already acquired. Go on to the next sensor or, if "
+                "this is a different one, give it another name."
+            )
 
     @contextmanager
     def _readings_of(self, sensor: Sensor) -> Iterator[Source]:

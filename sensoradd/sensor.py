@@ -36,8 +36,8 @@ class Sensor:
         once, however many of its sensors list it. For a test that is calculated from other tests,
         list the names and prices of its inputs.
     required
-        Whether the sensor must be kept once it is acquired. Offer such a sensor first, because the
-        run may stop before reaching it.
+        Whether the sensor must be kept once it is acquired. `Controller.run` tries the required
+        sensors of a list first. If you step yourself or pass an iterator, offer them first.
     model
         A river or scikit-learn model for this sensor, in place of the controller's.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sensoradd import Controller, Sensor, fusion, load_model
+from sensoradd import Controller, Sensor, fusion, load_model, rules
 from sensoradd.storage import read_journal
 from tests.fixtures.formats.make import ENTRY, HERE, MODEL, VERSION, predictions_of, stored_fields
 
@@ -98,6 +98,15 @@ def test_a_stored_journal_remembers_a_delivery_of_which_it_has_no_exact_copy(tmp
     controller = Controller(pd.Series([0, 0, 1, 1], list("wxyz")), journal=path)
     with controller, pytest.raises(ValueError, match="'complex' has been paid for"):
         controller.step(Sensor("complex", pytest.fail))
+
+
+@pytest.mark.parametrize(("version", "acquired"), [(2, ("new",)), (3, ())])
+def test_a_stored_journal_knows_what_was_refused_from_version_3(version, acquired, tmp_path):
+    path = shutil.copy(HERE / f"journal-{version}" / "run.journal", tmp_path)
+    y, rule = pd.Series([0, 0, 1, 1], list("wxyz")), rules.Budget(cost=2)
+    with Controller(y, fusion=fusion.Mean(), rule=rule, journal=path) as controller:
+        controller.step(Sensor("new", [1, 2, 3, 4]))
+        assert controller.acquired == acquired
 
 
 def test_a_model_that_lacks_one_of_its_labels_fails_at_load(tmp_path):

@@ -6,13 +6,14 @@ import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
-from sensoradd import Controller, Sensor, fusion
+from sensoradd import Controller, Sensor, fusion, rules
 from sensoradd.storage import read_journal
 from tests.planted import codes
 
@@ -216,3 +217,51 @@ def test_chunks_with_ids_may_far_outnumber_the_labels():
     table = pd.DataFrame({"x": np.arange(30_000.0)})
     sensor = Sensor("a", lambda: (table[i : i + 5000] for i in range(0, 30_000, 5000)))
     assert Controller(pd.Series(Y, [0, 1, 29_998, 29_999])).step(sensor).coverage == 1
+
+
+class Shop:
+    """Sells sensors at 400 each, and notes which were paid for."""
+
+    def __init__(self):
+        self.paid = []
+
+    def sensor(self, name, rows=ROWS, **options):
+        return Sensor(name, lambda: self.paid.append(name) or rows, cost=400, **options)
+
+
+@pytest.mark.parametrize("rule", [rules.Budget(cost=1000), rules.Budget(sensors=2)], ids=repr)
+def test_a_budget_counts_what_was_paid_for_steps_that_failed(rule):
+    shop, controller = Shop(), Controller(Y, fusion=fusion.Mean(), rule=rule)
+    failing = SimpleNamespace(fit=lambda X, y: int("x"), predict_proba=pytest.fail)
+    for sensor in shop.sensor("short", [1, 2]), shop.sensor("unfit", model=failing):
+        with pytest.raises(ValueError, match=sensor.name):
+            controller.step(sensor)
+    assert controller.step(shop.sensor("third")).reason == "budget"
+    controller.run([shop.sensor("unfit"), Sensor("short", ROWS, cost=400)])
+    assert (shop.paid, controller.acquired) == (["short", "unfit"], ("unfit", "short"))
+
+
+@pytest.mark.parametrize("bad", [[1, 2], [1j] * 4], ids=["stored", "unstorable"])
+def test_a_budget_counts_the_refused_readings_of_an_earlier_run(bad, tmp_path, caplog):
+    shop, path = Shop(), tmp_path / "journal"
+    options = {"fusion": fusion.Mean(), "rule": rules.Budget(cost=1000), "journal": path}
+    with Controller(Y, **options) as controller, pytest.raises((TypeError, ValueError)):
+        controller.step(shop.sensor("bad", bad))
+    with Controller(Y, **options) as controller:
+        assert controller.run(map(shop.sensor, "ab")).reason == "budget"
+    assert shop.paid == ["bad", "a"]
+    path.write_bytes(bytes(16) + path.read_bytes()[16:])
+    assert list(read_journal(path, salvage=True)) == ["bad", "a"]
+    assert "Skipped" not in caplog.text  # A cost is no damaged entry.
+
+
+def test_running_again_goes_on_after_a_failure_but_not_after_a_stop():
+    def enough(trace):
+        return "enough" if len(trace) == 2 else None
+
+    shop, controller = Shop(), Controller(Y, fusion=fusion.Mean(), rule=enough)
+    with pytest.raises(ZeroDivisionError):
+        controller.run([shop.sensor("a"), Sensor("b", lambda: 1 / 0)])
+    for _ in range(2):
+        assert controller.run([*map(shop.sensor, "abc")]).acquired == ("a", "b")
+    assert shop.paid == ["a", "b"]

@@ -48,10 +48,10 @@ def salvage_entries(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _read_root(path: Path) -> Iterator[tuple[int, int, str, bytes]]:
-    """Yield the entry, rowid, time and content of the root page's row, if it has content."""
+    """Yield the entry, rowid, time and content of the root page's row, if it has an archive."""
     query = (
-        "SELECT entry, rowid, time FROM entries WHERE kind != 'spacer' AND length(content) AND "
-        "typeof(entry) || typeof(time) || typeof(content) = 'integertextblob'"
+        "SELECT entry, rowid, time FROM entries WHERE kind NOT IN ('spacer', 'called') AND "
+        "length(content) AND typeof(entry) || typeof(time) || typeof(content) = 'integertextblob'"
     )
     with closing(sqlite3.connect(path)) as db, suppress(sqlite3.Error):
         for entry, rowid, time in db.execute(query).fetchall():

@@ -4,6 +4,7 @@ A run never changes: each step returns the next one. So a step that fails leaves
 result stays as it was, and the simulator and the estimate can run the controller's own code.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -116,9 +117,15 @@ class Run:
         affordable = Affordable(evaluator.chance)
         return cls(config, folds, evaluator, tally, trace, fused, origin, affordable, screening)
 
-    def refusal(self, cost: float) -> str | None:
-        """Return the rule's reason not to buy a sensor at `cost`, if it has one."""
-        return refusal(self.config.rule, self.trace, cost)
+    def refusal(self, cost: float, wasted: Iterable[float] = ()) -> str | None:
+        """Return the rule's reason not to buy a sensor at `cost`, if it has one.
+
+        `wasted` are the costs of sensors that were bought in vain. Each is a step without a score.
+        """
+        trace = self.trace
+        for paid in wasted:
+            trace = trace.extend(np.nan, paid, np.nan, np.zeros(1))
+        return refusal(self.config.rule, trace, cost)
 
     def refusing(self, name: str, reason: str) -> "Run":
         """Return the run that has stopped rather than buy a sensor."""

@@ -33,7 +33,7 @@ from sensoradd.storage._entries import (
 logger = logging.getLogger(__name__)
 
 _ARCHIVES = "labels", "accepted", "rejected"
-"""The kinds of entry that have content. The others record a function's call, or its return."""
+"""The kinds of entry that hold an archive. The others record a function's call, or its return."""
 _KEY_BYTES = 8
 """Entries name their labels by this much of a checksum; a journal has few sets of labels."""
 _ROW_BYTES = 200
@@ -84,6 +84,13 @@ class Journal:
         y, ids = self._history[entry.get("labels")]
         return entry["value"], Labels(y, None if self._labels.index is None else ids)
 
+    def rejected_costs(self) -> dict[str, float]:
+        """Return what was paid for each sensor that has delivered, but nothing acceptable."""
+        names = {record.sensor for record in self._log.records("rejected", "returned")}
+        names -= {record.sensor for record in self._log.records("accepted")}
+        calls = (call for call in self._log.records("called") if call.sensor in names)
+        return {call.sensor: float(self._log.read(call)) for call in calls if call.size}
+
     def rejoin(self, accepted: Accepted, labels: Labels) -> Accepted:
         """Match readings that were accepted under earlier `labels` to today's."""
         if accepted.ids is not None and accepted.places is None:
@@ -93,7 +100,7 @@ class Journal:
         return accepted.rejoin(labels.ids, self._history[self._key][1])
 
     @contextmanager
-    def expecting(self, name: str) -> Iterator[None]:
+    def expecting(self, name: str, cost: float) -> Iterator[None]:
         """Reserve room for a sensor's readings, and record that its function is to be called."""
         sizes = [record.size for record in self._log.records(*_ARCHIVES)]
         size = max(_ROW_BYTES * len(self._labels.y), *sizes) + _SPARE_BYTES
@@ -101,7 +108,7 @@ class Journal:
             self._room.enter_context(reserved_room(self.path, size))
             if self._latest(name, "called"):
                 logger.warning("Calling sensor %r again: an earlier call never delivered.", name)
-            self._log.append(name, "called", b"")
+            self._log.append(name, "called", repr(float(cost)).encode())
             yield
 
     def keep(self, name: str, entry: Entry) -> None:

@@ -30,11 +30,16 @@ class Purchases:
         self._labels = labels
         self._journal = None if path is None else Journal(path, labels)
         self._held: dict[str, Entry] = {}
+        self._wasted = self._journal.rejected_costs() if self._journal else {}
 
     @property
     def names(self) -> list[str]:
         """The sensors whose readings are held or are in the journal."""
         return list(dict.fromkeys([*(self._journal.names if self._journal else ()), *self._held]))
+
+    def wasted(self, besides: str) -> list[float]:
+        """Return the costs of the other sensors that were bought, and then refused or not added."""
+        return [cost for name, cost in self._wasted.items() if name != besides]
 
     def get(self, sensor: Sensor) -> Accepted:
         """Return the sensor's checked readings. Those that it was given replace any bought."""
@@ -49,6 +54,7 @@ class Purchases:
     def release(self, name: str) -> None:
         """Let go of readings that the run now has."""
         self._held.pop(name, None)
+        self._wasted.pop(name, None)
 
     def close(self) -> None:
         """Let go of the journal. Each call makes another try at storing readings that wait."""
@@ -123,7 +129,7 @@ class Purchases:
         delivery = Delivery(f"Sensor {sensor.name!r}", len(self._labels.y))
         with ExitStack() as stack:
             if self._journal is not None:
-                stack.enter_context(self._journal.expecting(sensor.name))
+                stack.enter_context(self._journal.expecting(sensor.name, sensor.cost))
                 if bought := self._recall(sensor):  # By a writer that slipped past the lock.
                     return bought
                 stack.enter_context(delivery.before_termination())
@@ -137,6 +143,9 @@ class Purchases:
                     finally:
                         _hand_back(error, sensor.name, delivery.data)
                 raise
+            finally:
+                if delivery.arrived:  # Until it is released.
+                    self._wasted[sensor.name] = float(sensor.cost)
 
     def _receive(
         self, sensor: Sensor, delivery: Delivery, rejecting: type[BaseException]
