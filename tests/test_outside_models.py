@@ -7,11 +7,18 @@ from numpy.testing import assert_allclose
 from river import compose, ensemble, forest, linear_model, naive_bayes, preprocessing, tree
 from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    StratifiedKFold,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+)
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -19,7 +26,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from sensoradd import Controller, Sensor, fusion
+from sensoradd import Controller, Sensor, fusion, scorer
 from sensoradd.measures import pem
 from sensoradd.validation import CrossFit, Holdout, Prequential
 from tests.planted import messy, own_scores, planted, planted_target
@@ -268,6 +275,9 @@ class KeepsNamesUnchecked(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X):
         return self.model_.predict_proba(np.asarray(X))
 
+    def predict(self, X):
+        return self.model_.predict(np.asarray(X))
+
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("library", ["lightgbm", "own", "own in a pipeline"])
@@ -296,8 +306,42 @@ def test_scores_of_pairs_are_not_taken_for_scores_of_classes():
         for shape in ("ovo", "ovr")
     )
     assert by_pairs.step(Sensor("pump", frame)) == by_classes.step(Sensor("pump", frame))
-    with pytest.raises(ValueError, match="decision_function_shape"):
-        Controller(y, model=FrozenEstimator(SVC(decision_function_shape="ovo").fit(frame, y)))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_scores_of_pairs_are_noticed_in_what_a_search_chose(frozen):
+    frame, y = planted_target("multiclass")
+    steps = []
+    for shape in ("ovo", "ovr"):
+        search = GridSearchCV(SVC(), {"decision_function_shape": [shape]}, cv=2).fit(frame, y)
+        model = FrozenEstimator(search) if frozen else search
+        steps.append(Controller(y, model=model, validation=CrossFit(2)).step(Sensor("s", frame)))
+        assert search.best_estimator_.decision_function_shape == shape
+    assert steps[0] == steps[1]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda frozen: frozen,
+        FixedThresholdClassifier,
+        lambda frozen: CalibratedClassifierCV(frozen, cv=2),
+        lambda frozen: StackingClassifier([("a", frozen), ("b", GaussianNB())], cv=2),
+    ],
+    ids=["alone", "threshold", "calibrated", "stacked"],
+)
+def test_a_frozen_model_finds_its_columns_in_a_wrapper_and_behind_the_sensors_name(wrap):
+    frame, y = planted()
+    model = wrap(FrozenEstimator(KeepsNamesUnchecked().fit(frame, y)))
+    expected = own_scores(frame, y, model=model, validation=CrossFit(2))
+    for table in frame.iloc[:, ::-1], frame.iloc[:, ::-1].add_prefix("pump."):
+        assert_allclose(own_scores(table, y, model=model, validation=CrossFit(2)), expected)
+
+
+def test_a_threshold_tuned_on_a_ranking_is_refused_before_the_sensor_is_bought():
+    model = TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer())
+    with pytest.raises(TypeError, match="scoring='f1'"):
+        Controller([0, 1] * 10).step(Sensor("pump", pytest.fail, model=model))
 
 
 def test_a_frozen_model_must_know_the_positive_class():

@@ -109,6 +109,8 @@ WRAPPERS = {
         scoring="roc_auc",
         cv=GroupKFold(2),
     ),
+    "no routing, by groups": CalibratedClassifierCV(BOOSTED, cv=GroupKFold(2)),
+    "stacking by groups": StackingClassifier([("a", LINEAR)], cv=GroupKFold(2)),
     "no routing in the model": scaled(BOOSTED),
     "no routing in a step": make_pipeline(RFECV(LINEAR, min_features_to_select=2, cv=2), LINEAR),
 }
@@ -132,6 +134,8 @@ def test_weights_reach_the_model_inside_a_wrapper(model):
         CalibratedClassifierCV(KNeighborsClassifier()),
         CalibratedClassifierCV(scaled(BOOSTED)),
         OneVsRestClassifier(BOOSTED),
+        GridSearchCV(scaled(BOOSTED), {}, scoring="roc_auc"),
+        GridSearchCV(LINEAR, {}, scoring=lambda model, X, y: model.score(X, y)),
     ],
     ids=lambda model: type(model).__name__,
 )

@@ -149,8 +149,8 @@ class ReadyMade(Pretrained):
 def refuse_weights(model: Any) -> NoReturn:
     """Raise, for a model that cannot learn from weighted rows."""
     raise TypeError(
-        f"The model {type(model).__name__} takes no weights, or cannot pass them to all its parts. "
-        "Use one that does, such as the default, or leave the weights out."
+        f"The model {type(model).__name__} takes no weights, or cannot pass them to all its parts "
+        "and scorers. Use one that does, such as the default, or leave the weights out."
     )
 
 

@@ -6,6 +6,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import calibration, clone, compose, config_context, feature_selection, model_selection
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
@@ -36,7 +37,7 @@ def _parts(value: Any) -> Iterator[Any]:
 
 
 def prepared(model: Any, seed: int) -> Any:
-    """Return an unfitted copy, with a seed wherever there was none, and a score for each class."""
+    """Return an unfitted copy, with a seed wherever there was none."""
     model = clone(model, safe=False)
     for part in _parts(model):
         settings = part.get_params(deep=False) if hasattr(part, "get_params") else {}
@@ -44,23 +45,20 @@ def prepared(model: Any, seed: int) -> Any:
             part.set_params(random_state=seed)
         elif hasattr(part, "get_n_splits") and getattr(part, "random_state", 0) is None:
             part.random_state = seed
-        # Scores of three pairs would pass for those of three classes. The fit is the same.
-        if getattr(part, "decision_function_shape", None) == "ovo":
-            part.decision_function_shape = "ovr"
+        tunes = isinstance(part, model_selection.TunedThresholdClassifierCV)
+        if tunes and callable(part.scoring) and not hasattr(part.scoring, "set_score_request"):
+            raise TypeError(
+                "TunedThresholdClassifierCV needs a score of yes-or-no predictions, by name or "
+                "from make_scorer. Pass one such as scoring='f1', or drop the wrapper: no "
+                "threshold changes a measure of the ranking."
+            )
     return model
-
-
-def is_frozen(model: Any) -> bool:
-    """Tell whether a model is a `FrozenEstimator`, or a pipeline of nothing else."""
-    if isinstance(model, Pipeline):
-        return all(step in (None, "passthrough") or is_frozen(step) for _, step in model.steps)
-    return isinstance(model, FrozenEstimator)
 
 
 def requesting_weights(model: Any) -> Any:
     """Return a copy of a wrapper, in which each predictor and scorer asks for the weights.
 
-    Return None if metadata routing cannot take them to every predictor.
+    Return None if metadata routing cannot take them to every predictor and scorer.
     """
     with config_context(enable_metadata_routing=True), suppress(*_NOT_ROUTED):
         if not _is_router(model := clone(model, safe=False)):
@@ -99,10 +97,11 @@ def weight_key(model: Any) -> str:
     parameters = signature(model.fit).parameters
     if WEIGHT in parameters:
         return WEIGHT
+    if type(model) in (model_selection.GridSearchCV, model_selection.RandomizedSearchCV):
+        return key if key == WEIGHT and _scores_with_weights(model) else ""
     if type(model).__module__.startswith("sklearn."):
-        searches = model_selection.GridSearchCV, model_selection.RandomizedSearchCV
         others = compose.TransformedTargetRegressor, feature_selection.RFE
-        return key if type(model) in (*searches, *others) else ""
+        return key if type(model) in others else ""
     return key if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else ""
 
 
@@ -112,10 +111,11 @@ def fitted(model: Any, table: Any, y: Any, target: Response, routed: bool) -> An
     groups, weights, options = target.groups, target.weights, {}
     if weights is not None:
         options[WEIGHT if routed else weight_key(estimator)] = weights / weights.mean()
+    last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
+    if groups is not None and _asks_for("groups", getattr(last, "cv", None), "split"):
+        last.cv = list(last.cv.split(table, y, groups))  # Not every wrapper would hand them on.
     if groups is not None and _asks_for("groups", estimator, "fit"):
         options["groups"], routed = groups, routed or weights is None
-    elif groups is not None and _asks_for("groups", getattr(estimator, "cv", None), "split"):
-        options["groups"] = groups  # Without routing, a search still hands them to its splitter.
     with config_context(enable_metadata_routing=routed if options else None):
         estimator.fit(table, y, **options)
     return estimator
@@ -139,15 +139,32 @@ def _asks_for(name: str, part: Any, method: str) -> bool:
     return False
 
 
-def _weighted(scoring: Any) -> Any:
-    """Return a `scoring` argument whose scorers ask for the weights, if they take any."""
+def _scorers(scoring: Any) -> dict[Any, Any]:
+    """Return the scorers of a `scoring` argument by name. A lone one has the name None."""
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
-    if isinstance(scoring, Mapping):
-        return {name: _weighted(own) for name, own in scoring.items()}
-    scorer = get_scorer(scoring)
-    routing = scorer.get_metadata_routing() if hasattr(scorer, "set_score_request") else None
-    if routing is not None and WEIGHT in routing.score.requests:
-        asked = {name: alias for name, alias in routing.score.requests.items() if alias is not None}
-        scorer.set_score_request(**asked | {WEIGHT: True})
-    return scorer
+    named = scoring if isinstance(scoring, Mapping) else {None: scoring}
+    return {name: get_scorer(own) for name, own in named.items()}
+
+
+def _weighted(scoring: Any) -> Any:
+    """Return a `scoring` argument whose scorers ask for the weights. Raise if one cannot."""
+    scorers = _scorers(scoring)
+    for scorer in scorers.values():
+        if WEIGHT not in (requests := get_routing_for_object(scorer).score.requests):
+            raise TypeError("Routing cannot take weights to this scorer.")
+        if hasattr(scorer, "set_score_request"):
+            asked = {name: alias for name, alias in requests.items() if alias is not None}
+            scorer.set_score_request(**asked | {WEIGHT: True})
+    return scorers.get(None, scorers)
+
+
+def _scores_with_weights(search: Any) -> bool:
+    """Tell whether a search without routing hands its `sample_weight` to every scorer."""
+    since_1_7 = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 7)
+    return since_1_7 and all(
+        WEIGHT in get_routing_for_object(scorer).score.requests
+        if hasattr(scorer, "set_score_request")
+        else WEIGHT in signature(scorer or search.estimator.score).parameters
+        for scorer in _scorers(search.scoring).values()
+    )

@@ -1,7 +1,6 @@
 """scikit-learn's classifiers and regressors as per-sensor models."""
 
 import copy
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -21,18 +20,13 @@ _ZERO_ONE = (0, 1)
 
 def sklearn_learner(model: Any, task: Task, seed: int, weighted: bool) -> Learner:
     """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
-    from sensoradd.models import _routing
+    from sensoradd.models import _frozen, _routing
 
+    if _frozen.is_frozen(model):
+        frozen = _scoring_classes(copy.deepcopy(model))
+        return Pretrained(FittedFrozen(frozen, task, _frozen_classes(model, task)))
     template = _routing.prepared(model, seed)
-    last = getattr(template, "steps", [(None, template)])[-1][1]
-    pairs = getattr(last, "decision_function_shape", None) == "ovo"
-    if pairs and task.shape and not hasattr(last, "predict_proba"):
-        raise ValueError(
-            "The frozen model scores pairs of classes, and a score for each class is needed. "
-            "Set its decision_function_shape to 'ovr' before you freeze it."
-        )
-    if _routing.is_frozen(model):
-        return Pretrained(FittedFrozen(copy.deepcopy(model), task, _frozen_classes(model, task)))
+    _frozen.match_by_name(template)
     if weighted and (requesting := _routing.requesting_weights(template)) is not None:
         return SklearnLearner(requesting, routed=True)
     if weighted and not _routing.weight_key(template):
@@ -110,12 +104,14 @@ class FittedFrozen(_Fitted):
 
     def predictions(self, readings: Readings) -> Floats:
         """Return each row's prediction, from the first kind of table that it takes."""
+        from sensoradd.models._frozen import as_fitted
+
         p, errors = np.full((len(readings), *self.task.shape), np.nan), []
         complete = np.asarray(~np.isnan(readings.values).any(axis=0))
         for rows, write in product([readings.present, complete], [typed_frame, Readings.to_frame]):
             try:
                 if rows.any():
-                    p[rows] = self._predict(_as_fitted(self.estimator, write(readings.take(rows))))
+                    p[rows] = self._predict(as_fitted(self.estimator, write(readings.take(rows))))
                 return p
             except (TypeError, ValueError) as error:
                 errors.append(error)
@@ -161,7 +157,7 @@ class SklearnLearner(OutsideLearner):
             for coding, table in Coding.options(readings, self.template):
                 X, y = as_input(self.template, table), task.decode(target.y)
                 try:
-                    estimator = fitted(self.template, X, y, target, self.routed)
+                    estimator = _scoring_classes(fitted(self.template, X, y, target, self.routed))
                     classes = _fitted_classes(estimator, task)
                     return FittedSklearn(estimator, task, classes, target.baseline, coding=coding)
                 except MemoryError:
@@ -177,6 +173,27 @@ class SklearnLearner(OutsideLearner):
 def as_input(estimator: Any, table: pd.DataFrame) -> Any:
     """Return the table for a scikit-learn estimator, and an array for any other object."""
     return table if hasattr(estimator, "get_params") else table.to_numpy()
+
+
+def _scoring_classes(estimator: Any) -> Any:
+    """Return a fitted model, or a copy that scores classes if it scores pairs of them.
+
+    Scores of three pairs would pass for those of three classes. The fit is the same for both.
+    """
+    if getattr(_last_predictor(estimator), "decision_function_shape", None) == "ovo":
+        estimator = copy.deepcopy(estimator)  # A frozen part is shared with the caller.
+        _last_predictor(estimator).decision_function_shape = "ovr"
+    return estimator
+
+
+def _last_predictor(model: Any) -> Any:
+    """Return the part of a fitted model whose scores it passes on."""
+    if isinstance(steps := getattr(model, "steps", None), list):
+        return _last_predictor(steps[-1][1])
+    for name in ("best_estimator_", "final_estimator_", "estimator_", "estimator"):
+        if hasattr(inner := getattr(model, name, None), "fit"):
+            return _last_predictor(inner)
+    return model
 
 
 def _from_margins(margins: Floats) -> Floats:
@@ -213,36 +230,6 @@ def _frozen_classes(frozen: Any, task: Task) -> list[int]:
             "positive one spelled as in y, or as 1."
         )
     return [int(label == wanted[0]) for label in known]
-
-
-def _as_fitted(frozen: Any, table: pd.DataFrame) -> Any:
-    """Return the columns that a frozen model was fitted on, in its order.
-
-    LightGBM and CatBoost do not check the order themselves. A model that knows none of the table's
-    names, as after a fit on an array, gets the columns as they are.
-    """
-    names = _fitted_names(frozen)
-    # LightGBM stores a name with underscores for its spaces.
-    columns = {re.sub(r"\s", "_", name): name for name in table} | {name: name for name in table}
-    absent = [name for name in names if name not in columns]
-    if len(absent) == len(names):
-        return table if hasattr(frozen, "feature_names_in_") else table.to_numpy()
-    if absent:
-        raise ValueError(
-            f"The frozen model needs the column {listing(absent)}, but the readings have "
-            f"{listing(table)}. Name the columns as they were when it was fitted."
-        )
-    return table[[columns[name] for name in names]]
-
-
-def _fitted_names(model: Any) -> list[str]:
-    """Return the names of the columns that a model was fitted on, if it has kept them."""
-    for attribute in ("feature_names_in_", "feature_names_"):
-        if (names := getattr(model, attribute, None)) is not None:
-            return list(names)
-    steps = getattr(model, "steps", None)
-    inner = steps[0][1] if steps else getattr(model, "best_estimator_", None)
-    return [] if inner is None else _fitted_names(inner)
 
 
 def _is_from_library(model: Any) -> bool:
