@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from river import drift, evaluate, linear_model, optim
 
-from sensoradd import LiveController, SensorWarning, measures, models, rules
+from sensoradd import AdaptiveController, LiveController, SensorWarning, measures, models, rules
 from tests.test_live import feed, make
 
 
@@ -70,6 +70,45 @@ def test_a_silence_costs_nothing_unless_allowed_and_nothing_once_it_is_over(auto
     assert (result.sensors, result.spent) == (("a",), 4 + auto_reopen)
     assert result.reason == ("recovered" if auto_reopen else "plateau")
     assert "dead_sensor" not in {warning.code for warning in result.warnings}
+
+
+def test_a_spare_is_switched_off_as_soon_as_the_dead_sensor_is_back():
+    controller, lifts = stopped_on_one_sensor(auto_reopen=True)
+    assert len(feed(controller, lifts | {"a": np.nan}, rows=75, seed=1).wanted) == 2
+    assert feed(controller, lifts, rows=25, seed=2).wanted == ("a",)
+    last = controller.history.iloc[-1]
+    assert (last["verdict"], last["reason"]) == ("inconclusive", "recovered")
+
+
+STREAMS = {
+    "live": lambda: make("ab", required=["a", "b"]),
+    "adaptive": lambda: AdaptiveController({"a": "a", "b": "b"}, budget=1),
+}
+
+
+@pytest.mark.parametrize("code", [-999, -99, 32767])
+@pytest.mark.parametrize("stream", STREAMS)
+def test_a_code_in_a_stream_is_a_gap_in_predicting_and_in_learning(stream, code):
+    def predictions(gap):
+        controller, rng = STREAMS[stream](), np.random.default_rng(0)
+        for row in range(300):
+            y = rng.random() < 0.4
+            x = {"a": gap if row % 5 == 4 else rng.normal(5 + y), "b": rng.normal(y)}
+            yield controller.predict_proba_one(x)[True]
+            controller.learn_one(x, y)
+
+    with pytest.warns(SensorWarning, match=f"out_of_range.*'a' reads {code}"):
+        assert list(predictions(code)) == list(predictions(None))
+
+
+@pytest.mark.parametrize("levels", [(0, 65535), (-1, 1), (90, 95, 99)], ids=str)
+@pytest.mark.parametrize("stream", STREAMS)
+def test_a_code_that_is_an_ordinary_reading_of_a_stream_is_believed(stream, levels, recwarn):
+    controller, rng = STREAMS[stream](), np.random.default_rng(0)
+    for a in [levels[0], *rng.choice(levels, 300)]:
+        controller.learn_one({"a": a, "b": rng.normal()}, a == levels[-1])
+    assert controller.predict_proba_one({"a": levels[-1], "b": 0})[True] > 0.8
+    assert not recwarn.list
 
 
 def test_a_search_also_ends_on_recovery_if_the_silence_first_passed_for_a_drift():

@@ -103,7 +103,7 @@ def test_a_single_row_is_enough_where_it_shows_the_fault(model, change, words):
     assert words in warning.message
 
 
-@pytest.mark.parametrize("code", [-999, 65535, np.float32(-999.9)])
+@pytest.mark.parametrize("code", [-999, -99, 999, 32767, 65535, np.float32(-999.9)])
 def test_a_code_counts_as_missing_in_a_table_and_in_a_single_row(model, code):
     coded, gappy = (NEW.assign(heat=NEW["heat"].mask(NEW_Y, cell)) for cell in (code, np.nan))
     with pytest.warns(SensorWarning, match="out_of_range.*'heat'.*as missing"):
@@ -131,6 +131,13 @@ def test_a_code_that_may_be_an_ordinary_reading_is_believed(top):
     model = Controller(level > top / 4, fusion=fusion.Stack()).run([Sensor("level", level)]).model
     assert not caught(model.predict_proba_one, {"level": 9999})
     assert model.predict_proba_one({"level": 9999})[True] > 0.95
+
+
+@pytest.mark.parametrize("reading", [-1, 99])
+def test_a_short_code_near_the_range_is_a_reading(reading):
+    heat = np.random.default_rng(0).uniform(5, 60, 200)
+    model = Controller(heat > 30, fusion=fusion.Stack()).run([Sensor("heat", heat)]).model
+    assert model.predict_proba_one({"heat": reading})[reading > 30] > 0.95
 
 
 def test_a_code_does_not_hide_a_change_of_units(model):

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sensoradd._checks.codes import NEAR
 from sensoradd._checks.idle import RunCounter, run_limit
-from sensoradd._checks.profile import NEAR, Profile
+from sensoradd._checks.profile import Profile
 from sensoradd._data import Categories, Readings
 from sensoradd._utils import Bools, Floats, Ints, listing, nearest
 
@@ -86,7 +87,7 @@ class Batch(NamedTuple):
         schema, values = readings.schema, readings.values
         marked, unseen = values.copy(), {}
         for i, column in enumerate(schema.columns):
-            if profiles:
+            if profiles and schema.categories[i] is None:
                 values[i, profiles[i].are_codes(values[i])] = np.nan
             if schema.categories[i] and column in found and (gaps := np.isnan(values[i])).any():
                 cells = np.asarray(found[column], dtype=object)

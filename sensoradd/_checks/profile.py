@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sensoradd._checks.codes import codes_beyond
 from sensoradd._checks.idle import runs
 from sensoradd._data import Readings
 from sensoradd._utils import Bools, Floats, Ints, check_count, check_flag, check_number
@@ -14,12 +15,6 @@ _SAMPLE_ROWS = 4_000
 
 _SMALL_ONE_IN = 20
 """A reading is small if only one in this many is nearer to 0, so a few strays do not set it."""
-
-NEAR = 0.1
-"""A reading within this share of the training range's width beyond it is still ordinary."""
-
-_MISSING_CODES = (-999, -999.25, -999.9, -9999, -99999, -999999, -32768, 9999, 99999, 65535)
-"""What loggers commonly write for a gap."""
 
 
 @dataclass(frozen=True)
@@ -101,15 +96,7 @@ class Profile:
 
     @cached_property
     def _codes(self) -> Floats:
-        """The codes that cannot be ordinary readings, in double and in single precision.
-
-        One just past the range may be a sensor at the end of its scale, and so is believed. But no
-        negative reading is ordinary if training had none.
-        """
-        codes = np.union1d(_MISSING_CODES, np.array(_MISSING_CODES, dtype=np.float32))
-        margin = NEAR * (self.high - self.low)
-        low = 0 if self.low >= 0 else self.low - margin
-        return codes[(codes < low) | (codes > self.high + margin)]
+        return codes_beyond(self.low, self.high)
 
     def check(self) -> None:
         """Raise unless some readings could have given this summary."""

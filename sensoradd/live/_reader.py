@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sensoradd._checks import CODES, is_gap
 from sensoradd._data import Categories, Cells, Readings, Schema, column_name, is_blank
-from sensoradd._utils import MAX_MAGNITUDE, Floats
+from sensoradd._utils import MAX_MAGNITUDE, Floats, Ints, SensorWarning, emit
 
 
 @dataclass(eq=False)
@@ -68,8 +69,29 @@ class RowReader:
         self._sensors = tuple(sensors)
         self._arrange()
 
-    def read(self, x: Mapping[Any, Any], row: Any, remember: bool) -> Floats:
-        """Return a row's cells side by side. New categories are kept only if `remember`."""
+    def read(
+        self,
+        x: Mapping[Any, Any],
+        row: Any,
+        remember: bool,
+        learned: Floats,
+        columns: Ints | slice = slice(None),
+    ) -> Floats:
+        """Return a row's cells side by side. New categories are kept only if `remember`.
+
+        A code for a gap is missing, unless it is ordinary in these `columns` of the `learned` rows.
+        """
+        values = self._convert(x, row, remember)
+        if CODES.isdisjoint(cells := values.tolist()):
+            return values
+        own = np.arange(learned.shape[1])[columns]
+        for place, (key, cell) in enumerate(zip(self._numeric_keys, cells, strict=True)):
+            if cell in CODES and key is not None and is_gap(cell, learned[:, own[place]]):
+                cells[place] = np.nan
+                emit([_code_warning(key, cell)])
+        return np.array(cells)
+
+    def _convert(self, x: Mapping[Any, Any], row: Any, remember: bool) -> Floats:
         values = self._read_fast(x)
         if values is None:
             cells = ((key, x.get(key)) for key in self._keys)
@@ -114,3 +136,11 @@ class RowReader:
             if kind is not None
         ]
         self._pick = None if self._coded or len(columns) < 2 else itemgetter(*self._keys)
+
+
+def _code_warning(key: Hashable, code: float) -> SensorWarning:
+    return SensorWarning(
+        "out_of_range",
+        f"Column {key!r} reads {code:.6g}. That is a code for a gap, so the controller took it as "
+        "missing. Check the sensor.",
+    )

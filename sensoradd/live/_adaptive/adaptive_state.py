@@ -114,7 +114,8 @@ class AdaptiveState(StreamState):
         held = self.buffer.pending.get(id)
         sensors = held.serials if held else self.wanted
         name = self.buffer.rows if id is None or isinstance(id, Unnamed) else id
-        values = self.layout.plan(sensors).reader.read(x, name, remember)
+        plan = self.layout.plan(sensors)
+        values = plan.reader.read(x, name, remember, self.learner.window.values, plan.columns)
         score, forecasts = self._forecast(values, sensors)
         return BlendedRow(sensors, values, score, self.last, forecasts)
 

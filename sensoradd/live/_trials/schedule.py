@@ -113,7 +113,7 @@ class Search:
             score=mean_pem(candidate.with_it if verdict == "keep" else candidate.without),
             gain=gain,
             stderr=stderr,
-            coverage=candidate.covered / candidate.rows,
+            coverage=candidate.covered / max(candidate.rows, 1),
             spent=math.fsum([*self.costs(), self.offers[name].cost]),
             stop=False,
             reason=None,

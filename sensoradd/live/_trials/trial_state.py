@@ -125,7 +125,8 @@ class TrialState(StreamState):
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> ActiveRow:
         """Read and score a row. Unless `remember`, nothing changes."""
-        values = self.active.reader.read(x, self.buffer.rows if id is None else id, remember)
+        name = self.buffer.rows if id is None else id
+        values = self.active.reader.read(x, name, remember, self.active.values)
         log_ratios, share = self.active.log_ratios(values), self.fusion.share
         candidate, pair = self.candidate, None
         if remember and candidate and candidate.rows >= self.config.warmup:
@@ -171,8 +172,8 @@ class TrialState(StreamState):
             self._respond_to_fall(level)
             yield self.buffer.rows
 
-    def _check_health(self) -> Iterator[SensorWarning]:
-        """Warn of each sensor in use that has died, and note those that have recovered."""
+    def _check_health(self) -> Iterator[Trial | SensorWarning]:
+        """Warn of each sensor in use that has died. Once all are back, end the trial of a spare."""
         latest = self.active.values[self.active.latest()]
         spans = dict(zip(self.kept, self.active.spans, strict=False))
         dead = [n for n in self.dead if not is_alive(latest[-CHECK_EVERY - 1 :, spans[n]])]
@@ -186,6 +187,8 @@ class TrialState(StreamState):
             if (trial := self.candidate) and trial.start in self.drifts[-1:]:
                 self.search.replacing |= trial.rows < ROWS_TO_NOTICE
             self._respond_to_fall(self.monitor.level)
+        elif self.candidate and self.search.replacing and not dead:
+            yield self._conclude(self.candidate, "inconclusive")
         yield from (replacement_warning(name, self.config.auto_reopen) for name in died)
 
     def _respond_to_fall(self, level: float) -> None:
