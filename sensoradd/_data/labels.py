@@ -29,7 +29,8 @@ class Labels:
     `group_ids` holds the row ids that the groups came with. `given` holds classes or numbers as
     they came. Labels from logs get their groups from their units and times, unless the caller gave
     any; if those are blocks of time, `periods` keep a gap between training and test. `order` puts
-    the rows of a single record back in order of time, if they are not.
+    the rows of a single record back in order of time, if they are not. `window` is that of the rows
+    that labels from logs were made for.
     """
 
     y: Encoded
@@ -41,6 +42,7 @@ class Labels:
     given: Encoded | None = None
     periods: Periods | None = None
     order: Ints | None = None
+    window: float | None = None
 
     @classmethod
     def read(
@@ -65,11 +67,12 @@ class Labels:
             encoded = encode(task, y)
         else:
             task, encoded = read_target(y, task, pos_label)
-        rows, target = cls(encoded, index_of(y)), Response(encoded, task=task)
+        timing, target = Timing.of(y), Response(encoded, task=task)
+        rows = cls(encoded, index_of(y), window=timing.window if timing else None)
         if groups is not None:
             numbers = _aligned(rows, "groups", groups, "Give every labelled row a group.")
             target = target._replace(groups=np.asarray(pd.factorize(numbers)[0], dtype=np.intp))
-        elif (timing := Timing.of(y)) is not None:
+        elif timing is not None:
             blocks, periods = timing.timeline(y.index).plan(target, timing.gap)
             rows, target = replace(rows, periods=periods), target._replace(groups=blocks)
         if weights is not None:

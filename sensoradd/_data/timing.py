@@ -45,12 +45,13 @@ class Timing(NamedTuple):
     """The index levels of the time and of any unit, and the `gap` within which rows are alike.
 
     It travels in the `attrs` of a table or of its labels. The gap is in seconds, or in the times'
-    own numbers.
+    own numbers. Labels also note the `window` of the rows that they were made for.
     """
 
     time: Hashable
     by: Hashable
     gap: float
+    window: float | None = None
 
     @classmethod
     def of(cls, data: Any) -> "Timing | None":

@@ -103,6 +103,7 @@ def check_readings(
     among them, as `Readings.align` takes it.
     """
     cells = Cells.of(sensor.name, data)
+    cells = replace(cells, window=cells.window or labels.window)  # A join drops a table's own.
     places = labels.match(cells.owner, cells.rows, cells.index)
     if not cells.columns:
         raise ValueError(f"{cells.owner} has no columns. Pass at least one.")
