@@ -81,6 +81,15 @@ def test_a_resumed_run_knows_the_window_of_what_it_bought(tmp_path):
             model.predict(OTHER)
 
 
+def test_a_joined_table_takes_its_window_from_the_labels():
+    y = logs.label(OWN, pd.DataFrame({"time": TIMES[10::20]}), horizon="4h")
+    joined = OWN.join(pd.Series(np.arange(300.0), OWN.index, name="age"))
+    model = Controller(y, **PARTS).run(split_sensors(joined)).model
+    assert len(model.predict(OWN.assign(age=1.0))) == 300
+    with pytest.raises(ValueError, match=REFUSAL):
+        model.predict(OTHER.assign(age=1.0))
+
+
 def test_rows_of_an_unknown_window_are_taken(result):
     rows = OWN.to_dict("records")
     np.testing.assert_array_equal(result.model.predict(rows), result.model.predict(OWN))

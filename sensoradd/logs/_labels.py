@@ -89,6 +89,7 @@ def label(
     order = now.order()
     known[order] &= ~is_silent(X.iloc[order])
     timing = Timing(time_level, next(iter(unit_level), None), window + reach / clock.scale)
+    timing = timing._replace(window=window or None)
     return timing.attached(pd.Series(y, rows, name="label")[known])
 
 
