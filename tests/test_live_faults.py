@@ -101,7 +101,7 @@ def test_a_code_in_a_stream_is_a_gap_in_predicting_and_in_learning(stream, code)
         assert list(predictions(code)) == list(predictions(None))
 
 
-@pytest.mark.parametrize("levels", [(0, 65535), (-1, 1), (90, 95, 99)], ids=str)
+@pytest.mark.parametrize("levels", [(0, 65535), (-1, 1), (990, 995, 999)], ids=str)
 @pytest.mark.parametrize("stream", STREAMS)
 def test_a_code_that_is_an_ordinary_reading_of_a_stream_is_believed(stream, levels, recwarn):
     controller, rng = STREAMS[stream](), np.random.default_rng(0)

@@ -133,10 +133,10 @@ def test_a_code_that_may_be_an_ordinary_reading_is_believed(top):
     assert model.predict_proba_one({"level": 9999})[True] > 0.95
 
 
-@pytest.mark.parametrize("reading", [-1, 99])
-def test_a_short_code_near_the_range_is_a_reading(reading):
-    heat = np.random.default_rng(0).uniform(5, 60, 200)
-    model = Controller(heat > 30, fusion=fusion.Stack()).run([Sensor("heat", heat)]).model
+@pytest.mark.parametrize("reading", [-1, 99, 888])
+def test_a_short_code_that_could_be_true_is_believed(reading):
+    heat = np.random.default_rng(0).uniform(5, 400 if reading > 100 else 20, 200)
+    model = Controller(heat > heat.mean(), fusion=fusion.Stack()).run([Sensor("heat", heat)]).model
     assert model.predict_proba_one({"heat": reading})[reading > 30] > 0.95
 
 

@@ -8,16 +8,20 @@ NEAR = 0.1
 """A reading within this share of the training range's width beyond it is still ordinary."""
 
 _LONG, _SHORT_NEAR = 999, 3.0
-"""A shorter code, such as 99, is often a true reading. So it is believed within this many widths
+"""A shorter code, such as -99, is often a true reading. So it is believed within this many widths
 of the range, as is a positive code of three digits."""
 
 _NINES = 99, 99.9, 99.99, 999, 999.25, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999
 _SIGNED = np.array([*_NINES, 888, 8888, 88888, 32767, 32768])
-_WRITTEN = np.concatenate([_SIGNED, -_SIGNED, [-100, -200, 65535]])
-_CODES = np.union1d(_WRITTEN, _WRITTEN.astype(np.float32))
+_WRITTEN = np.concatenate([_SIGNED, -_SIGNED, [-1, -100, -200, 65535]])
 
-CODES = frozenset(_CODES.tolist())
+FAMILIAR = frozenset([*_WRITTEN.tolist(), *_WRITTEN.astype(np.float32).tolist()])
 """What loggers and data sets commonly write for a gap, in double and in single precision."""
+
+CODES = frozenset(code for code in FAMILIAR if not -1 <= code < 100)
+"""Those that may be taken for a gap. -1 and 99 could be the very reading that needs an alarm."""
+
+_CODES = np.array(sorted(CODES))
 
 
 def codes_beyond(low: float, high: float) -> Floats:

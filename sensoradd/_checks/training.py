@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 import scipy
 
-from sensoradd._checks.codes import CODES
+from sensoradd._checks.codes import FAMILIAR
 from sensoradd._data import Contrast, Readings, Response, Schema, looks_numeric
 from sensoradd._utils import (
     EPSILON,
@@ -38,9 +38,6 @@ _FEWEST_FOR_LEAK = 10
 
 _ROWS_PER_CATEGORY = 5
 """With fewer, the categories are like ids: each holds one class by itself, and that is no leak."""
-
-_FAMILIAR_CODES = CODES | {-1}
-"""-1 is too common a reading ever to be taken for a gap, but it is worth a warning."""
 
 _DERIVED = (".slope", "_slope", ".std", "_std")
 """Over a unit's first few readings, these statistics often take one far value, such as -1. So only
@@ -223,7 +220,7 @@ def _missing_codes(values: Floats, grouped: bool) -> list[float]:
     many, found = len(distinct) >= _FEWEST_VALUES, list[float]()
     for ends, times in ((distinct, counts), (distinct[::-1], counts[::-1])):
         for i in range(min(_MOST_CODES, len(ends) - 2)):
-            familiar = ends[i] in _FAMILIAR_CODES and times[i] >= _FAMILIAR_TIMES
+            familiar = ends[i] in FAMILIAR and times[i] >= _FAMILIAR_TIMES
             other = many and ends[i] and recurs(ends[i])  # An idle machine reads 0.
             if not (familiar or other):
                 break
