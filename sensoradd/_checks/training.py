@@ -89,7 +89,7 @@ def sensor_warnings(name: str, readings: Readings, target: Response) -> Iterator
             leaks.append(column)
         found = [] if categories is not None else _missing_codes(values, groups is not None)
         if column.endswith(_DERIVED):
-            found = [c for c in found if abs(c) > 1 and _FAMILIAR_CODE.fullmatch(f"{c:.6g}")]
+            found = [code for code in found if abs(code) > 1 and code in FAMILIAR]
         if found:
             codes[column] = found
     if leaks:
