@@ -1,6 +1,6 @@
 """Bias and coverage of `result.estimate` against the score on fresh rows, and the verdicts.
 
-The parts "shuffled", "unseen" and "later" need DATA. All others are simulated.
+The part "later" needs DATA. All others are simulated.
 
 Usage: python examples/benchmarks/estimate.py [DATA] [--parts serial groups] [--runs 100]
 """
@@ -118,10 +118,11 @@ def serial(
     return case_of(X, y, 1000, task)
 
 
-def public(seed: int, folder: Path, split, tables: list[tuple[str, str]]) -> suite.Case:
-    """The tables in turn."""
+def later(seed: int, folder: Path) -> suite.Case:
+    """The public tables that are in order of time, in turn."""
+    tables = [(name, task) for task, names in IN_ORDER.items() for name in names]
     name, task = tables[seed % len(tables)]
-    return split(suite.load(folder, name), seed, **({} if task == "binary" else {"task": task}))
+    return suite.later_rows(suite.load(folder, name), seed, task)
 
 
 def each_task(title: str, make, **settings) -> dict:
@@ -159,11 +160,6 @@ PARTS = {
             serial, task="binary", labels=0.98, readings=1, shift=0, cut=1.8
         ),
     },
-}
-PUBLIC = {
-    "shuffled": (suite.shuffled, [(name, "binary") for name in suite.TABLES]),
-    "unseen": (suite.unseen_groups, [(name, "binary") for name in suite.GROUPED]),
-    "later": (suite.later_rows, [(name, task) for task in IN_ORDER for name in IN_ORDER[task]]),
 }
 
 
@@ -205,7 +201,7 @@ def summarise(title: str, runs: pd.DataFrame) -> dict:
 
 
 def main() -> None:
-    parser = harness.parser(__doc__, [*PARTS, *PUBLIC], data=True)
+    parser = harness.parser(__doc__, [*PARTS, "later"], data=True)
     parser.add_argument("--runs", type=int, default=40, help="of each case")
     parser.add_argument("--first-seed", type=int, default=harness.FIRST_SEED)
     parser.add_argument("--jobs", type=int, default=1)
@@ -220,9 +216,8 @@ def main() -> None:
         if part in PARTS:
             cases = {title: run(make) for title, make in PARTS[part].items()}
         elif args.folder:
-            split, tables = PUBLIC[part]
-            runs = run(partial(public, folder=args.folder, split=split, tables=tables))
-            titles = runs["short"].map({False: "Public tables", True: "With `short_record`"})
+            runs = run(partial(later, folder=args.folder))
+            titles = runs["short"].map({False: "Long records", True: "With `short_record`"})
             cases = dict(list(runs.groupby(titles)))
         else:
             continue

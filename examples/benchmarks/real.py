@@ -38,7 +38,7 @@ BUNDLED = {
 SUITES = BUNDLED | {
     "real": (suite.shuffled, suite.TABLES),
     "learned": (suite.shuffled, suite.TABLES),
-    "groups": (suite.unseen_groups, suite.GROUPED),
+    "groups": (suite.unseen_groups, ["hydraulic", "ozone", "daily_sports", "turbofan"]),
     "few": (suite.few_rows, ["screening", "slow_gain", "copies", "duplicates_first"]),
     "wide": (suite.shuffled, ["uji_wifi"]),
     "later": (suite.held_out, suite.TABLES),

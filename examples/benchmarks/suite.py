@@ -17,7 +17,6 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, tra
 from sensoradd import Controller, Result, Sensor, prior_order, split_sensors, worlds
 
 TABLES = ["hydraulic", "room_occupancy", "ozone", "wall_robot", "sonar", "tennessee"]
-GROUPED = ["hydraulic", "ozone", "daily_sports", "turbofan"]
 
 
 @dataclass(frozen=True)
@@ -129,7 +128,6 @@ def _case(
         test["label"],
         order,
         task,
-        test.get("group"),
     )
 
 
