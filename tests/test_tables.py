@@ -491,3 +491,8 @@ def test_sensors_file():
 )
 def test_a_fault_in_the_sensors_file_is_named(text, message):
     assert message in refusal(FRAME, sensors=text)
+
+
+def test_a_huge_cell_does_not_hide_the_header(clean):
+    table = with_cell(FRAME.assign(remark="none"), "remark", "x" * 200_000)
+    assert result(table, "--ignore", "remark")["score"] == clean["score"]

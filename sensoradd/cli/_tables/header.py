@@ -6,7 +6,6 @@ header, or a title or a row of units beside it.
 
 import csv
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import cached_property
 from itertools import dropwhile, pairwise, zip_longest
 from statistics import mode
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 
 from sensoradd._utils import listing
 from sensoradd.cli._tables.cells import NUMBER_GAPS, TRUTHS, is_below_limit, parse
-from sensoradd.cli._tables.table import fold, name_key, tidy
+from sensoradd.cli._tables.table import LIMITS, fold, name_key, tidy
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES
 
 HEAD_ROWS = 100
@@ -52,6 +51,7 @@ class Layout(NamedTuple):
 
 def split(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     """Return a reader of the lines' cells. A space as the `separator` stands for any blanks."""
+    csv.field_size_limit(LIMITS["bytes"])
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -64,9 +64,8 @@ def find_header(
 
     The best reveals a `wanted` name, and cuts the most rows to the header's length.
     """
-    reader, keys, rows = split(lines, separator), set(map(name_key, wanted)), []
-    with suppress(csv.Error):  # Under the wrong mark, a wide row is one cell that is too long.
-        rows = [Row(reader.line_num, cells) for cells in reader if tidy("".join(cells))]
+    reader, keys = split(lines, separator), set(map(name_key, wanted))
+    rows = [Row(reader.line_num, cells) for cells in reader if tidy("".join(cells))]
     if not rows:
         return (), separator, [], Row(0, [])
     data = rows[len(rows) // 2 :]
