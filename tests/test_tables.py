@@ -496,3 +496,15 @@ def test_a_fault_in_the_sensors_file_is_named(text, message):
 def test_a_huge_cell_does_not_hide_the_header(clean):
     table = with_cell(FRAME.assign(remark="none"), "remark", "x" * 200_000)
     assert result(table, "--ignore", "remark")["score"] == clean["score"]
+
+
+def test_the_last_rows_are_checked_below_a_cell_that_spans_lines(clean):
+    remarks = FRAME.assign(remark="none")
+    assert result(with_cell(remarks, "remark", "a\nb", ROWS - 1))["score"] == clean["score"]
+    short = csv(with_cell(remarks, "remark", "a\nb")) + "1300,open,1,none\n"
+    assert "has 4 cells, but the header has 5" in refusal(short)
+
+
+def test_empty_cells_may_follow_a_row_far_down(clean):
+    *first, last = csv().splitlines()
+    assert result("\n".join([*first, *[""] * 100, f"{last},,,"])) == clean

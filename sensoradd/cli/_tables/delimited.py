@@ -3,10 +3,10 @@
 import csv
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable
-from functools import cache
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from inspect import signature
-from itertools import compress, count, islice, repeat, zip_longest
+from itertools import compress, count, islice, zip_longest
 from typing import IO, Any, NamedTuple
 
 import pandas as pd
@@ -54,17 +54,23 @@ class Body(NamedTuple):
         # Between semicolons "1.234" may be a thousand, so it stays text until the mark is known.
         mark = decimal or ("," if layout.separator == ";" else ".")
         as_text = dict.fromkeys(dtypes, "str")  # Asked for categories, pandas may read "01" as 1.
-        frame = self._parse(dict.fromkeys(numeric, spelled), dtype=as_text, decimal=mark)
+        read = partial(self._parse, dict.fromkeys(numeric, spelled), dtype=as_text, decimal=mark)
+        try:
+            frame = read()
+        except pd.errors.ParserError:
+            self._check([True] * self.rows)  # This names the row, unless its extra cells are empty.
+            frame = read(names)
         # Only rows that end early or late need a second look, unless some cell spans lines.
         last, beyond = frame[names[layout.fewest - 1]], frame.iloc[:, len(names) :].notna()
-        doubtful = last.isna() | (last == "") | beyond.any(axis=1) | (len(frame) != self.rows)
-        blank = self._check(doubtful.tolist()) if doubtful.any() else []
+        doubtful = last.isna() | (last == "") | beyond.any(axis=1)
+        chosen = doubtful.tolist() if len(frame) == self.rows else [True] * self.rows
+        blank = frame.index.intersection(self._check(chosen) if any(chosen) else [])
         # A word far down a column of numbers leaves pandas with a mixture.
         plain = [name for name in numeric if frame[name].dtype.kind in "iuf"]
         plain += [name for name in set(names) - set(numeric) if is_string_dtype(frame[name])]
         if mixed := list(set(names) - {*plain, *dtypes}):
             frame[mixed] = self._parse({}, mixed, dtype="str")[mixed]
-        frame = (frame[names].drop(index=blank) if blank else frame[names]).astype(dtypes)
+        frame = (frame[names].drop(index=blank) if len(blank) else frame[names]).astype(dtypes)
         written = cache(lambda name: self._parse({}, [name], dtype="str")[name])
         table = Table(self.source, frame, written, layout.notes, layout.separator, decimal)
         return _without_totals(table)
@@ -78,14 +84,10 @@ class Body(NamedTuple):
         options |= {"sep": separator, "names": names, "usecols": only, "na_values": gaps | spare}
         with self.opened() as file, warnings.catch_warnings(action="ignore"):
             list(islice(file, self.layout.end))
-            try:
-                frame = pd.read_csv(file, **_OPTIONS, **options)
-            except pd.errors.ParserError:
-                self._check(repeat(True))  # This names the row.
-                raise
+            frame = pd.read_csv(file, **_OPTIONS, **options)
         return frame.set_axis(frame.index + self.layout.end + 1)
 
-    def _check(self, chosen: Iterable[bool]) -> list[int]:
+    def _check(self, chosen: list[bool]) -> list[int]:
         """Refuse a `chosen` row of odd length, since it may be shifted. Return the empty ones."""
         layout, size, blank = self.layout, len(self.names), []
         with self.opened() as file:
@@ -93,9 +95,7 @@ class Body(NamedTuple):
             for line in compress(count(layout.end + 1), chosen):
                 where = f"{self.source}, row {line}"
                 try:
-                    row = Row(line, next(rows))
-                except StopIteration:
-                    break
+                    row = Row(line, next(rows, []))
                 except csv.Error as error:
                     advice = "Look for a quotation mark without its pair."
                     raise TableError(f"{where} cannot be split ({error}). {advice}") from error
