@@ -508,3 +508,9 @@ def test_the_last_rows_are_checked_below_a_cell_that_spans_lines(clean):
 def test_empty_cells_may_follow_a_row_far_down(clean):
     *first, last = csv().splitlines()
     assert result("\n".join([*first, *[""] * 100, f"{last},,,"])) == clean
+
+
+def test_a_decimal_comma_far_down_settles_the_other_columns():
+    rows = [f"{1 + i % 2}.{100 + i * 37 % 900}\t{i % 5}\t{i % 2}" for i in range(ROWS)]
+    lines = ["rpm\tflow\tlabel", *rows, *[""] * 100, "950\t2,5\t0"]
+    assert result("\n".join(lines)) == result("\n".join(lines).replace(".", ""))

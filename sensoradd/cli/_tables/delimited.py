@@ -70,6 +70,9 @@ class Body(NamedTuple):
         plain += [name for name in set(names) - set(numeric) if is_string_dtype(frame[name])]
         if mixed := list(set(names) - {*plain, *dtypes}):
             frame[mixed] = self._parse({}, mixed, dtype="str")[mixed]
+            late = [] if decimal else self._parse({}, [*{*numeric, *mixed}], dtype="str").stack()
+            if shown := decimal_mark(map(fold, map(str, set(late)))):  # It holds for every column.
+                return self.table(shown, missing, text)
         frame = (frame[names].drop(index=blank) if len(blank) else frame[names]).astype(dtypes)
         written = cache(lambda name: self._parse({}, [name], dtype="str")[name])
         table = Table(self.source, frame, written, layout.notes, layout.separator, decimal)
