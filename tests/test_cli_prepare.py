@@ -429,3 +429,14 @@ def test_a_table_of_version_1_is_understood_and_a_later_or_altered_one_refused()
     ]:
         Path("t.csv").write_text(path.read_text().replace(old, new, times))
         assert message in fail("run", "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("log", "events"),
+    [
+        ("2025-03-01 09:00,7 / 10:00,1 / 11:00,2", "time / 10:30"),
+        (FOUR, "2025-03-01 10:30,seal / 11:30,leak"),
+    ],
+)
+def test_a_first_row_of_data_is_not_taken_for_the_header(log, events):
+    assert "Put a row of column names above it" in prepare(log, "--horizon 1h", events).stderr

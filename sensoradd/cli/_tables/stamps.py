@@ -106,6 +106,8 @@ def time_columns(table: Table, named: str | None, option: str = "--time") -> lis
     if named is not None:
         return [table.find(n, option) for n in ([named] if table.get(named) else named.split(","))]
     found = [n for n in table.columns if _TIME_NAME.fullmatch(name_key(n)) or holds_times(table, n)]
+    if any(MOMENT.fullmatch(fold(name)) for name in table.columns[:1].union(found)):
+        raise TableError(f"{table.source} begins with a time. Put a row of column names above it.")
     if len(found) == 1 or sorted(map(name_key, found)) == ["date", "time"]:
         return sorted(found, key=name_key)
     pair = f", or a date and its time of day as {option} {','.join(found[:2])!r}" if found else ""
