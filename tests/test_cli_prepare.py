@@ -440,3 +440,9 @@ def test_a_table_of_version_1_is_understood_and_a_later_or_altered_one_refused()
 )
 def test_a_first_row_of_data_is_not_taken_for_the_header(log, events):
     assert "Put a row of column names above it" in prepare(log, "--horizon 1h", events).stderr
+
+
+def test_a_log_with_the_newest_row_first_sees_no_future_when_summer_time_ends():
+    rows = [f"2025-10-26 0{hour}:00,{x}" for hour, x in [(3, 3), (2, 2), (2, 1), (1, 0)]]
+    prepare(" / ".join(["time,x", *rows]), "--timezone Europe/Berlin")
+    assert not (np.array(written("max")["x.max"]) > [0, 1, 2, 3]).any()

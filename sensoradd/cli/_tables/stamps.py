@@ -85,7 +85,8 @@ class TimeReader:
         keys = [times[summer].date, *(each[summer] for each in series)]
         back = pd.Series(times[summer]).groupby(keys, observed=True).diff() <= pd.Timedelta(0)
         steps = back.groupby(keys, observed=True)
-        summer[summer] = steps.cumsum().eq(0) & steps.transform("sum").eq(1)
+        oldest_first = (times[1:] > times[:-1]).sum() >= (times[1:] < times[:-1]).sum()
+        summer[summer] = steps.cumsum().eq(0) & steps.transform("sum").eq(1) & oldest_first
         return times.tz_localize(self._zone, ambiguous=summer, nonexistent="NaT")
 
 
