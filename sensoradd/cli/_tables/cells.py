@@ -98,11 +98,11 @@ def read_categories(table: Table, name: str, exact: bool = False) -> pd.Categori
     return pd.Categorical(list(map(usual.get, keys)))[codes]
 
 
-def read_names(table: Table, name: str, advice: str = "Fill it in, or remove the row.") -> Column:
-    """Return a column that says whose each row is, exactly as written. It may have no gap."""
+def read_names(table: Table, name: str, advice: str = "Fill it in, or remove the row.") -> Any:
+    """Return the categories that say whose each row is, exactly as written. None may be a gap."""
     if (gaps := (words := read_categories(table, name, exact=True)).isna()).any():
         table.refuse(name, gaps, f"counts as a gap. {advice}")
-    return np.asarray(words, dtype=object)
+    return words
 
 
 def is_code(table: Table, name: str, cell: str) -> bool:

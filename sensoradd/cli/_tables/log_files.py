@@ -14,7 +14,7 @@ from rich.progress import track
 from sensoradd._archive import same_file
 from sensoradd._utils import listing
 from sensoradd.cli._tables import stamps
-from sensoradd.cli._tables.cells import read_categories
+from sensoradd.cli._tables.cells import read_categories, read_names
 from sensoradd.cli._tables.columns import GROUP, read_signal, reason_by_name
 from sensoradd.cli._tables.files import PARQUET, Reader
 from sensoradd.cli._tables.long import VALUE_NAMES, long_by_names
@@ -198,8 +198,7 @@ def _is_clock(table: Table, name: str, clock: str) -> bool:
 
 
 def _names(table: Table, column: str, earlier: Collection[str]) -> pd.Categorical:
-    if (names := read_categories(table, column, exact=True)).isna().any():
-        table.refuse(column, names.isna(), "counts as a gap. Fill it in, or remove the row.")
+    names = read_names(table, column)
     _check_spelling(table, names.categories, earlier)
     return names
 

@@ -24,7 +24,7 @@ def long_by_names(columns: Collection[str]) -> tuple[str, str] | None:
 
 def long_by_rows(table: Table, label: str, readings: dict[str, Any], others: dict[str, str]) -> Any:
     """Return the same if each time has one label and a row for each tag. `others` has reasons."""
-    numeric = [name for name, values in readings.items() if values.dtype != object]
+    numeric = [name for name, values in readings.items() if values.dtype.kind == "f"]
     time = next((name for name, reason in others.items() if reason == TIME), None)
     if time is None or len(numeric) != 1 or table.frame.groupby(time)[label].nunique().max() > 1:
         return None

@@ -70,7 +70,7 @@ class Prepared(NamedTuple):
     def timed(self, table: Table, y: pd.Series, order: Any, form: str | None) -> pd.Series:
         """Return labels, which are of the table's rows in this `order`, as `logs.label` would."""
         *by, time = self.stamps(table)
-        levels = [read_names(table, name) for name in by] + [read_times(table, time, form)]
+        levels = [read_names(table, n).astype(object) for n in by] + [read_times(table, time, form)]
         index = pd.MultiIndex.from_arrays(levels, names=[*by, time])[order]
         return Timing(time, next(iter(by), None), self.gap).attached(y.set_axis(index))
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import typer
 
@@ -174,8 +173,7 @@ def _sort_columns(
     left_out = {name: reason for name, reason in outcomes.items() if name not in readings}
     others = left_out | ({special["time"]: TIME} if "time" in special else {})
     long = long_by_names([*readings, *others])
-    kinds = {name: np.asarray(values[:0]) for name, values in readings.items()}
-    tag, value = long or long_by_rows(table, special["label"], kinds, others) or ("", "")
+    tag, value = long or long_by_rows(table, special["label"], readings, others) or ("", "")
     if value in readings and value not in trusted:
         raise TableError(
             f"{table.source} seems to have a row for each {tag!r} and time, where run needs a "
@@ -205,7 +203,7 @@ def _found_group(table: Table, left_out: dict[str, str]) -> str | None:
 def _groups(table: Table, name: str, roles: Roles) -> Any:
     """Read groups as written. One group under two spellings would leak, so that is asked about."""
     groups = read_names(table, name, "Fill it in or, if these are no groups, use --ignore.")
-    names = pd.Index(pd.unique(groups)).sort_values()
+    names = groups.categories
     alike = names[names.str.casefold().duplicated(keep=False)]
     if len(alike) and name not in table.select(roles.categorical, "--categorical"):
         raise TableError(
@@ -213,7 +211,7 @@ def _groups(table: Table, name: str, roles: Roles) -> Any:
             f"case. Spell each group one way or, if they differ, pass {name!r} to both --group and "
             "--categorical."
         )
-    return groups
+    return groups.astype(object)
 
 
 def _ids(table: Table, name: str) -> pd.Index:
