@@ -12,6 +12,7 @@ import harness
 import numpy as np
 import pandas as pd
 import suite
+from scipy.signal import lfilter
 
 from sensoradd import Controller, Sensor, measures, rules, selection, split_sensors
 
@@ -21,14 +22,20 @@ DESIGNS = {
     "100 groups of 6 rows": {"units": 100, "size": 6},
     "150 groups of 4 rows with one label": {"units": 150, "size": 4, "one_label": True},
     "400 rows of yes-or-no readings": {"units": 400, "size": 1, "coarse": True},
+    "1,500 rows in order of time": {"units": 1500, "size": 1, "memory": 0.8},
 }
 
 
-def study(rng, units: int, size: int, one_label: bool = False, coarse: bool = False):
-    """Simulate 8 sensors of falling quality. Half of their noise is shared within a group."""
+def study(rng, units: int, size: int, one_label: bool = False, coarse: bool = False, memory=0.0):
+    """Simulate 8 sensors of falling quality. Half of their noise is shared within a group.
+
+    With a `memory`, that is the autocorrelation of the noise, and labels come in runs of five.
+    """
     groups = np.repeat(np.arange(units), size)
     y = (rng.random(units)[groups] if one_label else rng.random(len(groups))) < 0.3
     noise = rng.normal(size=(units, len(SHIFTS)))[groups] + rng.normal(size=(len(y), len(SHIFTS)))
+    if memory:
+        y, noise = y[groups // 5], lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)
     X = pd.DataFrame(SHIFTS * y[:, None] + noise / np.sqrt(2)).add_prefix("s")
     return (X > 0.5) * 1.0 if coarse else X, y, groups if size > 1 else None
 

@@ -16,10 +16,10 @@ from sensoradd._utils import check_count, count, listing
 from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import JsonFlag, Text, option
 from sensoradd.cli._output import as_csv, console, csv_bytes, print_data, show_facts
-from sensoradd.cli._tables.cells import are_gaps, read_categories, read_numbers, word_key
 from sensoradd.cli._tables.columns import CONSTANT, ID, reason_by_name
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.prepared import read_prepared
+from sensoradd.cli._tables.spellings import are_gaps, read_categories, read_numbers, word_key
 
 _NOTED = {"unseen_categories", "low_coverage"}
 """These warnings take the place of the reader's note on the same column."""

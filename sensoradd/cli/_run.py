@@ -21,7 +21,7 @@ from sensoradd.cli._errors import check_outputs, write_each
 from sensoradd.cli._options import FUSIONS, RULES, Number, Text, Texts, choice, option
 from sensoradd.cli._output import console, print_data, show_facts, showing_folds, step_printer
 from sensoradd.cli._tables import Reader, Roles, Study, read_study
-from sensoradd.cli._tables.cells import parse
+from sensoradd.cli._tables.spellings import parse
 from sensoradd.measures._tasks import MEASURE_NAMES
 from sensoradd.result import Result, result_of, summarise
 from sensoradd.selection import Prune

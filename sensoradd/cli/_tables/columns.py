@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import MAX_CATEGORIES, Floats
-from sensoradd.cli._tables import cells
-from sensoradd.cli._tables.cells import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, Column
+from sensoradd.cli._tables import spellings
+from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, Column
 from sensoradd.cli._tables.table import Table, fold
 from sensoradd.cli._tables.times import MOMENT
 
@@ -47,13 +47,13 @@ _ADVICE = "Write the number bare, or use --missing for a gap, or --categorical o
 
 def read_column(table: Table, name: str, trusted: bool) -> Column | pd.Categorical | str:
     """Return a column's numbers or categories, or else, unless `trusted`, why it is no sensor."""
-    numbers = cells.plain_numbers(table, name)
+    numbers = spellings.plain_numbers(table, name)
     if not trusted and (reason := reason_by_name(table, name, numbers)):
         return reason
     if numbers is not None or _are_numbers(_commonest(table, name)):
-        numbers = cells.read_numbers(table, name, _ADVICE)
+        numbers = spellings.read_numbers(table, name, _ADVICE)
         return (not trusted and _reason_by_numbers(numbers)) or numbers
-    words = cells.read_categories(table, name)
+    words = spellings.read_categories(table, name)
     codes, distinct = words.codes[words.codes >= 0], len(words.categories)
     if not trusted and distinct > min(MAX_CATEGORIES, max(len(codes) / 2, 2)):
         return PROSE
@@ -69,14 +69,14 @@ def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical
     worded = exact or table.frame[name].dtype.kind == "O"
     words = set(map(fold, table.distinct(name)[1])) - NUMBER_GAPS if worded else set()
     if exact or (words and words <= set(TRUTHS)):
-        return cells.read_categories(table, name, exact)
+        return spellings.read_categories(table, name, exact)
     values = read_column(table, name, trusted=True)
     return np.full(len(table), None) if np.all(pd.isna(values)) else values
 
 
 def reason_by_name(table: Table, name: str, numbers: Floats | None = None) -> str | None:
     """Tell whether a column holds times, or the ids, groups or comments that its name suggests."""
-    numbers = cells.plain_numbers(table, name) if numbers is None else numbers
+    numbers = spellings.plain_numbers(table, name) if numbers is None else numbers
     words, named = _words_of(name), is_id_or_group_name(name)
     if name.startswith("Unnamed: "):
         return "no name"
@@ -121,7 +121,9 @@ def _commonest(table: Table, name: str) -> dict[str, int]:
     """Count a column's commonest cells, folded, but not its gaps and codes."""
     counts = table.frame[name].head(100 * _FIRST_ROWS).value_counts().head(_FIRST_ROWS)
     folded = counts[counts > 0].groupby(lambda cell: fold(str(cell))).sum().items()
-    return {c: n for c, n in folded if c not in NUMBER_GAPS and not cells.is_code(table, name, c)}
+    return {
+        c: n for c, n in folded if c not in NUMBER_GAPS and not spellings.is_code(table, name, c)
+    }
 
 
 def _mostly(counts: dict[str, int], test: Callable[[str], object]) -> bool:
@@ -136,7 +138,7 @@ def _are_numbers(counts: dict[str, int]) -> bool:
     if not counts or (truths and {0, 1} <= set(map(TRUTHS.get, counts))):
         return True
     units = len(counts) > _MOST_LABELS and _mostly(counts, _NUMBER_WITH_UNIT.fullmatch)
-    return units or _mostly(counts, lambda cell: cells.parse(cell) is not None)
+    return units or _mostly(counts, lambda cell: spellings.parse(cell) is not None)
 
 
 def _reason_by_numbers(numbers: Floats) -> str | None:

@@ -13,9 +13,9 @@ import pandas as pd
 from pandas.api.types import is_string_dtype
 
 from sensoradd._utils import listing
-from sensoradd.cli._tables.cells import NUMBER_GAPS, TRUTHS, decimal_mark, parse
 from sensoradd.cli._tables.columns import is_id_or_group_name
-from sensoradd.cli._tables.header import Layout, Row, split
+from sensoradd.cli._tables.header import Row, TextLayout, split
+from sensoradd.cli._tables.spellings import NUMBER_GAPS, TRUTHS, decimal_mark, parse
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?")
@@ -30,7 +30,7 @@ class Body(NamedTuple):
 
     source: str
     opened: Callable[[], IO[str]]
-    layout: Layout
+    layout: TextLayout
     names: list[str]
     rows: int
 

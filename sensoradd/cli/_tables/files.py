@@ -12,10 +12,10 @@ from typing import Any
 from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice
 from sensoradd.cli import _options
-from sensoradd.cli._tables.cells import parse
 from sensoradd.cli._tables.delimited import Body
 from sensoradd.cli._tables.formats import arff_as_csv, read_parquet, sheet_as_csv
 from sensoradd.cli._tables.header import HEAD_ROWS, find_header, named_layout, numbered_layout
+from sensoradd.cli._tables.spellings import parse
 from sensoradd.cli._tables.table import Table, TableError, check_limits, column_names, fold
 
 PARQUET = {".parquet", ".pq"}

@@ -16,8 +16,8 @@ import arff
 import pandas as pd
 
 from sensoradd._utils import listing, nearest
-from sensoradd.cli._tables.cells import AMBIGUOUS
 from sensoradd.cli._tables.header import HEAD_ROWS, find_header
+from sensoradd.cli._tables.spellings import AMBIGUOUS
 from sensoradd.cli._tables.table import UNSAVED, Table, TableError, check_limits, column_names, fold
 
 _ARFF_COMMENT = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|%.*""")

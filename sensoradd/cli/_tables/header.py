@@ -12,7 +12,7 @@ from statistics import mode
 from typing import Any, NamedTuple
 
 from sensoradd._utils import listing
-from sensoradd.cli._tables.cells import NUMBER_GAPS, TRUTHS, is_below_limit, parse
+from sensoradd.cli._tables.spellings import NUMBER_GAPS, TRUTHS, is_below_limit, parse
 from sensoradd.cli._tables.table import LIMITS, fold, name_key, tidy
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES
 
@@ -38,7 +38,7 @@ class Row:
         return ["" if c in NUMBER_GAPS else c for c in map(fold, self.cells[:_JUDGED_COLUMNS])]
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     """The `names`, of which a row fills the `fewest`, and the first `data` below the line `end`."""
 
     separator: str
@@ -89,7 +89,7 @@ def find_header(
 
 def named_layout(
     separator: str, rows: list[Row], header: Row, codes: Collection[Any], aligned: bool
-) -> Layout:
+) -> TextLayout:
     """Return the layout under a header. Unless `aligned`, all rows may be one cell off."""
     below = [row for row in rows if row.line > header.line]
     starts = range(min(len(below), _MOST_DESCRIPTIONS + 1))
@@ -111,16 +111,16 @@ def named_layout(
             names = names[1:]
         else:
             notes.append(f"Each row has a cell less than the header; {names[-1]!r} was left empty.")
-    return Layout(separator, names, fewest, end, data, tuple(notes))
+    return TextLayout(separator, names, fewest, end, data, tuple(notes))
 
 
-def numbered_layout(separator: str, rows: list[Row]) -> Layout:
+def numbered_layout(separator: str, rows: list[Row]) -> TextLayout:
     """Return the layout of a file without a header, whose columns are `c1`, `c2` and so on."""
     size = max(row.width for row in rows)
     data = list(dropwhile(lambda row: 2 * len(row.cells) <= size, rows))
     end = data[0].line - 1
     notes = (f"The data begins in row {end + 1}; what is above it was skipped.",) if end else ()
-    return Layout(separator, [f"c{i + 1}" for i in range(size)], size, end, data, notes)
+    return TextLayout(separator, [f"c{i + 1}" for i in range(size)], size, end, data, notes)
 
 
 def _has_row_names(names: list[str], data: list[Row]) -> bool:

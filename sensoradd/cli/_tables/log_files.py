@@ -14,11 +14,11 @@ from rich.progress import track
 from sensoradd._archive import same_file
 from sensoradd._utils import listing
 from sensoradd.cli._tables import stamps
-from sensoradd.cli._tables.cells import read_categories, read_names
 from sensoradd.cli._tables.columns import GROUP, read_signal, reason_by_name
 from sensoradd.cli._tables.files import PARQUET, Reader
 from sensoradd.cli._tables.long import VALUE_NAMES, long_by_names
 from sensoradd.cli._tables.prepared import Prepared
+from sensoradd.cli._tables.spellings import read_categories, read_names
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
 from sensoradd.cli._tables.times import TIME_NAMES
 from sensoradd.logs._columns import bad_marks, hidden_keys

@@ -10,8 +10,8 @@ import pandas as pd
 
 from sensoradd._data import Timing
 from sensoradd.cli._output import TEXT_MARK
-from sensoradd.cli._tables.cells import read_names
 from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.spellings import read_names
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import read_times
 

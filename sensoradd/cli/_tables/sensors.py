@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import Floats, listing, nearest
-from sensoradd.cli._tables.cells import GAPS, parse, read_numbers
 from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.spellings import GAPS, parse, read_numbers
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
 from sensoradd.sensor import Sensor
 

@@ -10,9 +10,9 @@ from zoneinfo import available_timezones
 import pandas as pd
 
 from sensoradd._utils import listing, nearest
-from sensoradd.cli._tables.cells import are_gaps, read_names
 from sensoradd.cli._tables.columns import is_id_or_group_name
 from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.spellings import are_gaps, read_names
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES, read_times
 from sensoradd.logs._clock import as_times

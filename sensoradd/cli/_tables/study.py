@@ -13,13 +13,13 @@ from sensoradd._data import TASKS, Labels, Notation, is_one_record
 from sensoradd._utils import count, listing
 from sensoradd.cli import _options
 from sensoradd.cli._options import Text, Texts, choice, option
-from sensoradd.cli._tables.cells import read_categories, read_names, read_numbers
 from sensoradd.cli._tables.columns import GROUP, TIME, read_column, reason_by_name
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.labels import read_labels
+from sensoradd.cli._tables.label_column import read_labels
 from sensoradd.cli._tables.long import long_by_names, long_by_rows
 from sensoradd.cli._tables.prepared import MARKER, Prepared, read_prepared
 from sensoradd.cli._tables.sensors import Catalogue
+from sensoradd.cli._tables.spellings import read_categories, read_names, read_numbers
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import read_times, time_order
 from sensoradd.sensor import Sensor

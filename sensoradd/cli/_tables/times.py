@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from sensoradd._utils import Ints
-from sensoradd.cli._tables.cells import parse, read_numbers
+from sensoradd.cli._tables.spellings import parse, read_numbers
 from sensoradd.cli._tables.table import Table, TableError, fold
 from sensoradd.logs._clock import parse_times
 

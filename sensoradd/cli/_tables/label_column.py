@@ -7,8 +7,8 @@ import pandas as pd
 
 from sensoradd._data import FEWEST_OF_A_CLASS, Notation
 from sensoradd._utils import listing, nearest
-from sensoradd.cli._tables import cells
-from sensoradd.cli._tables.cells import CLEAR_MAJORITY, NUMBER_GAPS, parse, word_key
+from sensoradd.cli._tables import spellings
+from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, parse, word_key
 from sensoradd.cli._tables.table import Table, TableError, fold
 
 _PAIRS = [("1", "0"), ("1", "-1"), ("y", "n"), ("t", "f")]
@@ -40,10 +40,10 @@ def read_labels(table: Table, name: str, positives: Sequence[str], task: str | N
     numeric = numbers > 2 and numbers >= CLEAR_MAJORITY * len(keys - NUMBER_GAPS)
     if task == "regression" or (numeric and not task and not positives):
         advice = "Correct or empty the cell, or pass --task multiclass if the labels are classes."
-        y = pd.Series(cells.read_numbers(table, name, advice)).dropna()
+        y = pd.Series(spellings.read_numbers(table, name, advice)).dropna()
         if len(y) and (task or (y % 1).any()):
             return LabelColumn("regression", y, f"a quantity, from {y.min():.6g} to {y.max():.6g}")
-    y = pd.Series(cells.read_categories(table, name))
+    y = pd.Series(spellings.read_categories(table, name))
     gaps = [word for word in y.cat.categories if fold(word) in NUMBER_GAPS]
     y = y.cat.remove_categories(gaps if numeric or keys >= {"0", "1"} else []).dropna()
     listed = listing((counts := y.value_counts()).index)

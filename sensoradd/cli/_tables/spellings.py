@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
@@ -63,10 +63,10 @@ def word_key(cell: str) -> str:
     return word if number is None else str(number).removesuffix(".0")
 
 
-def are_gaps(table: Table, name: str, gaps: Collection[str] = NUMBER_GAPS) -> Bools:
-    """Mark the rows in which a column has one of these words for a gap."""
+def are_gaps(table: Table, name: str) -> Bools:
+    """Mark the rows in which a column has a word for a gap."""
     codes, cells = table.distinct(name)
-    return np.array([fold(cell) in gaps for cell in cells], dtype=bool)[codes]
+    return np.array([fold(cell) in NUMBER_GAPS for cell in cells], dtype=bool)[codes]
 
 
 def plain_numbers(table: Table, name: str) -> Floats | None:
