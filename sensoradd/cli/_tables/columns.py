@@ -11,7 +11,7 @@ import pandas as pd
 
 from sensoradd._utils import MAX_CATEGORIES, Floats
 from sensoradd.cli._tables import spellings
-from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, Column
+from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, Column, is_code
 from sensoradd.cli._tables.table import Table, fold
 from sensoradd.cli._tables.times import MOMENT
 
@@ -121,9 +121,7 @@ def _commonest(table: Table, name: str) -> dict[str, int]:
     """Count a column's commonest cells, folded, but not its gaps and codes."""
     counts = table.frame[name].head(100 * _FIRST_ROWS).value_counts().head(_FIRST_ROWS)
     folded = counts[counts > 0].groupby(lambda cell: fold(str(cell))).sum().items()
-    return {
-        c: n for c, n in folded if c not in NUMBER_GAPS and not spellings.is_code(table, name, c)
-    }
+    return {c: n for c, n in folded if c not in NUMBER_GAPS and not is_code(table, name, c)}
 
 
 def _mostly(counts: dict[str, int], test: Callable[[str], object]) -> bool:

@@ -33,7 +33,7 @@ def read_labels(table: Table, name: str, positives: Sequence[str], task: str | N
         raise TableError(f"--positive is for binary labels, not for --task {task}. Leave it out.")
     where = f"{table.source}, column {name!r}"
     sample = {fold(str(cell)) for cell in table.frame[name].unique()[:1000]}
-    keys = set(map(word_key, sample - cells.GAPS))
+    keys = set(map(word_key, sample - spellings.GAPS))
     if len(keys) <= 2:  # `--missing -1` spares the labels 1 and -1.
         table = table.decoding((), Notation())
     numbers = sum(parse(key) is not None for key in keys)
