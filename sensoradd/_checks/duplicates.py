@@ -94,14 +94,16 @@ def refine_patterns(patterns: Ints, readings: Readings) -> Ints:
 def find_originals(sensors: Sequence[Readings], patterns: Ints, folds: Folds) -> Ints | None:
     """Return for each row the position of the first of its exact copies, unscored ones first.
 
-    It is None if too few copies cross between folds. `patterns` is what `refine_patterns` gave
-    for `sensors`.
+    It is None if too few copies cross between groups and folds. `patterns` is what
+    `refine_patterns` gave for `sensors`.
     """
     if patterns.max() == len(patterns) - 1:
         return None
     first, halves = _first_rows(patterns), folds.task.halves(folds.y)
     y, sizes, mixed = halves[first], np.bincount(patterns), _varies(folds.y, patterns, first)
-    repeated = sizes > 1 if folds.groups is None else _divided(patterns, folds)
+    repeated = sizes > 1
+    if folds.groups is not None:
+        repeated = _varies(folds.groups, patterns, first) & _divided(patterns, folds)
     surplus = (sizes - 1) * (repeated & ~mixed)
     classes = [rows for rows in (y, ~y) if surplus[rows].sum() > _LEAST_SHARE * sizes[rows].sum()]
     if not classes:
