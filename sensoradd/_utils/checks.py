@@ -108,4 +108,6 @@ def nearest(value: Any, choices: Iterable[Any]) -> str:
 
 def plain(value: Any) -> Any:
     """Unwrap a numpy scalar, so that it prints and serialises like a Python one."""
+    if isinstance(value, np.datetime64):  # In nanoseconds it would become a whole number.
+        value = value.astype("datetime64[us]")
     return value.item() if isinstance(value, np.generic) else value

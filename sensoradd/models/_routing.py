@@ -6,7 +6,6 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-import sklearn
 from sklearn import calibration, clone, compose, config_context, feature_selection, model_selection
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
@@ -151,20 +150,22 @@ def _weighted(scoring: Any) -> Any:
     """Return a `scoring` argument whose scorers ask for the weights. Raise if one cannot."""
     scorers = _scorers(scoring)
     for scorer in scorers.values():
-        if WEIGHT not in (requests := get_routing_for_object(scorer).score.requests):
-            raise TypeError("Routing cannot take weights to this scorer.")
-        if hasattr(scorer, "set_score_request"):
+        requests = get_routing_for_object(scorer).score.requests
+        if hasattr(scorer, "set_score_request") and _accepts_weights(scorer):
             asked = {name: alias for name, alias in requests.items() if alias is not None}
             scorer.set_score_request(**asked | {WEIGHT: True})
+        elif WEIGHT not in requests:
+            raise TypeError("Routing cannot take weights to this scorer.")
     return scorers.get(None, scorers)
 
 
 def _scores_with_weights(search: Any) -> bool:
     """Tell whether a search without routing hands its `sample_weight` to every scorer."""
-    since_1_7 = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 7)
-    return since_1_7 and all(
-        WEIGHT in get_routing_for_object(scorer).score.requests
-        if hasattr(scorer, "set_score_request")
-        else WEIGHT in signature(scorer or search.estimator.score).parameters
-        for scorer in _scorers(search.scoring).values()
-    )
+    scorers = _scorers(search.scoring).values()
+    return all(_accepts_weights(scorer or search.estimator.score) for scorer in scorers)
+
+
+def _accepts_weights(scorer: Any) -> bool:
+    """Ask as scikit-learn's searches do. Its own scorers' signatures say nothing of the metric."""
+    accepts = getattr(scorer, "_accept_sample_weight", None)
+    return bool(accepts() if accepts else WEIGHT in signature(scorer).parameters)

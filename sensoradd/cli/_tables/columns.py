@@ -120,7 +120,7 @@ def _kind_of_name(distinct: int, rows: int) -> str:
 def _commonest(table: Table, name: str) -> dict[str, int]:
     """Count a column's commonest cells, folded, but not its gaps and codes."""
     counts = table.frame[name].head(100 * _FIRST_ROWS).value_counts().head(_FIRST_ROWS)
-    folded = counts[counts > 0].groupby(lambda cell: fold(str(cell))).sum().items()
+    folded = counts[counts > 0].groupby(lambda c: fold(str(c)), observed=True).sum().items()
     return {c: n for c, n in folded if c not in NUMBER_GAPS and not is_code(table, name, c)}
 
 

@@ -26,7 +26,8 @@ def long_by_rows(table: Table, label: str, readings: dict[str, Any], others: dic
     """Return the same if each time has one label and a row for each tag. `others` has reasons."""
     numeric = [name for name, values in readings.items() if values.dtype.kind == "f"]
     time = next((name for name, reason in others.items() if reason == TIME), None)
-    if time is None or len(numeric) != 1 or table.frame.groupby(time)[label].nunique().max() > 1:
+    if time is None or len(numeric) != 1:
         return None
-    tags = hidden_keys(table.frame[[*readings, *others]], time, [])
+    mixed = table.frame.groupby(time, observed=True)[label].nunique().max() > 1
+    tags = [] if mixed else hidden_keys(table.frame[[*readings, *others]], time, [])
     return (tags[0], numeric[0]) if tags else None
