@@ -72,8 +72,6 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on stand
 Jobs = Annotated[int, option("N", "Worker processes; -1 for all cores.", "--jobs")]
 Fusion = Annotated[str, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.")]
 Encoding = Annotated[str, option("NAME", "The encoding of a text file, such as cp1252 or utf-16.")]
-Decimal = Annotated[Text, option("MARK", "The decimal mark, '.' or ',', if in doubt.")]
-Sheet = Annotated[Text, option("NAME", "The sheet of a workbook.")]
 _NO_HEADER: Any = {"help": "The columns have no names; call them c1, c2...", "show_default": False}
 HasHeader = Annotated[bool, typer.Option("--no-header", callback=_is_absent, **_NO_HEADER)]
 Missing = Annotated[Texts, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")]

@@ -7,11 +7,11 @@ from functools import partial
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice
-from sensoradd.cli import _options
+from sensoradd.cli._options import BelowLimit, Dots, Encoding, HasHeader, Missing, Text, option
 from sensoradd.cli._tables.delimited import Body
 from sensoradd.cli._tables.formats import arff_as_csv, read_parquet, sheet_as_csv
 from sensoradd.cli._tables.header import HEAD_ROWS, find_header, named_layout, numbered_layout
@@ -27,13 +27,13 @@ _ENCODING_ADVICE = "Pass its encoding, such as --encoding cp1252 or --encoding u
 class Reader:
     """What a user may say about how a file is written."""
 
-    encoding: _options.Encoding = "utf-8"
-    decimal: _options.Decimal = None
-    sheet: _options.Sheet = None
-    has_header: _options.HasHeader = True
-    missing: _options.Missing = None
-    below_limit: _options.BelowLimit = None
-    dots: _options.Dots = "first"
+    encoding: Encoding = "utf-8"
+    decimal: Annotated[Text, option("MARK", "The decimal mark, '.' or ',', if in doubt.")] = None
+    sheet: Annotated[Text, option("NAME", "The sheet of a workbook.")] = None
+    has_header: HasHeader = True
+    missing: Missing = None
+    below_limit: BelowLimit = None
+    dots: Dots = "first"
 
     def __post_init__(self) -> None:
         check_choice("--dots", self.dots, ["first", "last", "none"])

@@ -85,7 +85,9 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> Study:
     catalogue = Catalogue.read(roles.sensors, reader, table, special)
     readings, left_out = _sort_columns(table, free, roles, catalogue, special)
     found = None if prepared or "group" in special else _found_group(table, left_out)
-    if found and not is_one_record(table.distinct(found)[0], y.to_numpy()):
+    if found and is_one_record(table.distinct(found)[0], y.to_numpy()):
+        left_out[found] = "groups that carry on from each other, so one record; see --group"
+    elif found:
         special["group"] = found
         del left_out[found]
         table = table.noting(
