@@ -80,13 +80,13 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, index: pd.Index | None) -> "Timeline | None":
-        """Return what an index says of units and times, if it may hold any.
+        """Return what an index says of units and times, if it may say more than the rows' order.
 
         The time is its level of dates, or else its last level if that holds numbers and has a name.
         Numbers without a name are taken for row numbers, which a table keeps when it is shuffled on
         purpose. The other levels that repeat are the unit.
         """
-        if index is None:
+        if index is None or _is_in_order(index):
             return None
         levels = [_as_dates(index.get_level_values(i)) for i in range(index.nlevels)]
         dated = [i for i, level in enumerate(levels) if level.dtype.kind in "Mm"]
@@ -138,6 +138,11 @@ def window_of(*parts: Any) -> float | None:
     """
     notes = (part.attrs.get(_KEY) for part in parts if isinstance(part, pd.Series | pd.DataFrame))
     return next((Timing(**note).gap for note in notes if note), None)
+
+
+def _is_in_order(index: pd.Index) -> bool:
+    """Tell whether an index is one level of numbers or times that only rise."""
+    return index.dtype.kind in "iufMm" and index.is_monotonic_increasing and index.is_unique
 
 
 def _as_dates(level: pd.Index) -> pd.Index:
