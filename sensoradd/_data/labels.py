@@ -104,9 +104,11 @@ class Labels:
         if self.groups is not None or (timeline := Timeline.of(index)) is None:
             return self
         target, as_given = self.target, Memory.of(self.target)
-        if not (as_given.labels or timeline.units.any() or timeline.memory(target)):
+        memory = timeline.memory(target)
+        if not (memory or as_given.labels or timeline.units.any()):
             timeline = timeline.taking_turns()
-        if not (memory := timeline.memory(target)):
+            memory = timeline.memory(target)
+        if not memory:
             return self
         units, order = timeline.units, timeline.order
         if units.any() and not is_one_record(units[order], self.y[order]):

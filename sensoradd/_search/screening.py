@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Screening:
         plan = Plan.of(labels, validation)
         return cls(plan, 0 * plan.originals, Memory.of(plan.target)).with_plan(plan)
 
-    @property
+    @cached_property
     def warnings(self) -> Warnings:
         """All the warnings so far."""
         plan, copies = self.plan, self.about_copies or self.about_near_copies
