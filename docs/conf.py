@@ -31,7 +31,9 @@ autodoc_default_options = {
     "inherited-members": True,
     "special-members": "__call__",
     # These serve only this package's own fusions and models.
-    "exclude-members": "align,extend,filled,layout,restrict,sensor_layout,sensor_splits,varies",
+    "exclude-members": (
+        "align,clustered,extend,filled,layout,restrict,sensor_layout,sensor_splits,varies"
+    ),
 }
 autosummary_generate = False
 napoleon_google_docstring = False

@@ -30,7 +30,7 @@ def exported(module, prefix=""):
 
 # Members that only this package's own fusions and models use.
 INTERNAL = {"align", "extend", "filled", "layout", "restrict", "sensor_layout", "sensor_splits"}
-INTERNAL |= {"varies"}
+INTERNAL |= {"clustered", "varies"}
 PUBLIC = dict(exported(sensoradd)) | {"live.Trial": sensoradd.live.Trial}
 
 
