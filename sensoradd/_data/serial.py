@@ -3,10 +3,6 @@
 Where labels and readings both change slowly, a model can tell a row's label from when it was taken,
 so any drifting sensor validates well. The *memory* of a series is the number of rows after which it
 has all but forgotten its past.
-
-References
-----------
-Burman, Chow and Nolan (1994). A cross-validatory method for dependent data. Biometrika 81, 351-358.
 """
 
 from collections.abc import Iterable, Sequence

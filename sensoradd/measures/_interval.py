@@ -1,11 +1,6 @@
 """The interval of a score, and the test of whether scores beat chance.
 
 Both count *units*: groups, blocks of time, or else rows.
-
-References
-----------
-Anscombe (1948). The transformation of Poisson, binomial and negative-binomial data. Biometrika 35,
-246-254.
 """
 
 import math
