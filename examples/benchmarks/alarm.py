@@ -1,8 +1,8 @@
-"""Alarms: thresholds set with confidence, cascades, and limits on the kept set.
+"""Alarms: thresholds set with confidence, and cascades.
 
 Only the cascades need DATA.
 
-Usage: python examples/benchmarks/alarm.py [DATA] [--parts promises limits] [--studies 60]
+Usage: python examples/benchmarks/alarm.py [DATA] [--parts promises] [--studies 60]
 """
 
 import argparse
@@ -14,7 +14,7 @@ import pandas as pd
 import suite
 from scipy.signal import lfilter
 
-from sensoradd import Controller, Sensor, measures, rules, selection, split_sensors
+from sensoradd import Controller, measures, selection, split_sensors
 
 SHIFTS = np.array([1.2, 1.0, 0.8, 0.5, 0.3, 0, 0, 0])
 DESIGNS = {
@@ -57,10 +57,12 @@ def promises(args: argparse.Namespace) -> None:
             X, y, _ = study(rng, **design | {"units": 10_000, "size": 1})
             p = result.model.predict_proba(X)[:, 1]
             rows += [promise(result, aim, y, p) for aim in ("sensitivity", "specificity")]
-        for aim, row in pd.DataFrame(rows).groupby("aim").mean().iterrows():
-            shares = {header: f"{row[name]:.0%}" for header, name in columns.items()}
-            table.append({"Study": title, "Aim": aim.capitalize()} | shares)
-    harness.show(f"Thresholds for a rate of 0.9, in {args.studies} studies of each kind", table)
+        by_aim = pd.DataFrame(rows).groupby("aim").mean().map("{:.0%}".format)
+        shares = {header: " / ".join(by_aim[name]) for header, name in columns.items()}
+        table.append({"Study": title} | shares)
+    harness.show(
+        f"A sensitivity / a specificity of 0.9, in {args.studies} studies of each kind", table
+    )
 
 
 def promise(result, aim: str, y: np.ndarray, p: np.ndarray) -> dict:
@@ -117,54 +119,12 @@ def pem_on_test(case: suite.Case, result) -> float:
     return measures.pem(case.y_test, result.model.predict_proba(case.X_test)[:, 1])
 
 
-class EverySubset:
-    """Score every subset, and then have each limited selection choose among the same sensors."""
-
-    def __init__(self) -> None:
-        self.gaps: dict[str, float] = {}
-
-    def select(self, pool):
-        sensors = range(len(pool.trace))
-        sets = [s for size in sensors for s in itertools.combinations(sensors, size + 1)]
-        budget, bar = pool.cost(sensors) / 4, 0.9 * pool.score(sensors)
-        few, cheap, enough = (
-            selection.Prune(**limit).select(pool)
-            for limit in ({"max_sensors": 3}, {"max_cost": budget}, {"min_score": bar})
-        )
-        best_few = max(pool.score(s) for s in sets if len(s) <= 3)
-        best_cheap = max(pool.score(s) for s in sets if pool.cost(s) <= budget)
-        least = next(pool.cost(s) for s in sorted(sets, key=pool.cost) if pool.score(s) >= bar)
-        self.gaps["`max_sensors`: PEM short of the best"] = best_few - pool.score(few)
-        self.gaps["`max_cost`: PEM short of the best"] = best_cheap - pool.score(cheap)
-        self.gaps["`min_score`: excess over the least cost"] = pool.cost(enough) / least - 1
-        return few
-
-
-def limits(args: argparse.Namespace) -> None:
-    """Twelve simulated sensors with noise in common, random prices, and two shared costs."""
-    gaps = []
-    for seed in range(args.first_seed, args.first_seed + args.studies):
-        rng, judge = np.random.default_rng(seed), EverySubset()
-        y = rng.random(500) < 0.4
-        hum = rng.normal(size=(500, 3)) @ rng.normal(0, 0.6, (3, 12))
-        X = np.sort(rng.random(12))[::-1] * y[:, None] + hum + rng.normal(size=(500, 12))
-        shared = [{"draw": 6}, {"scan": 10}, None]
-        Controller(y, rule=rules.Never(), selection=judge).run(
-            Sensor(f"s{i}", X[:, i], keep_cost=int(rng.integers(1, 10)), shared=shared[i % 3])
-            for i in range(12)
-        )
-        gaps.append(judge.gaps)
-    table = pd.DataFrame(gaps).agg(["mean", "max"]).T
-    rows = harness.formatted("Limit", table, {"Mean": "{mean:z.3f}", "Most": "{max:z.3f}"})
-    harness.show(f"Limits on the set, in {len(gaps)} studies", rows)
-
-
-PARTS = {"promises": promises, "limits": limits, "cascades": cascades}
+PARTS = {"promises": promises, "cascades": cascades}
 
 
 def main() -> None:
     parser = harness.parser(__doc__, PARTS, data=True)
-    parser.add_argument("--studies", type=int, default=10, help="for promises and limits")
+    parser.add_argument("--studies", type=int, default=10, help="for promises")
     parser.add_argument("--seeds", type=int, default=4, help="for cascades")
     parser.add_argument("--first-seed", type=int, default=harness.FIRST_SEED)
     harness.run_parts(PARTS, parser.parse_args())

@@ -1,6 +1,7 @@
 """Bias and coverage of `result.estimate` against the score on fresh rows, and the verdicts.
 
-The part "later" needs DATA. All others are simulated.
+It prints each part by case, and then a summary. The part "later" needs DATA. All others are
+simulated.
 
 Usage: python examples/benchmarks/estimate.py [DATA] [--parts serial groups] [--runs 100]
 """
@@ -29,20 +30,6 @@ WORLDS = [
 ]
 TASKS = {"binary": "two classes", "multiclass": "four classes", "regression": "a quantity"}
 TEST_ROWS = 20_000
-IN_ORDER = {
-    "binary": [
-        "elec2",
-        "hydraulic",
-        "ozone",
-        "room_occupancy",
-        "tennessee",
-        "turbofan",
-        "wall_robot",
-        "weather",
-    ],
-    "multiclass": ["hydraulic_states", "room_count", "wall_moves"],
-    "regression": ["appliances", "gas_turbine", "turbofan"],
-}
 
 
 def case_of(X: np.ndarray, y: np.ndarray, rows: int, task: str, groups=None) -> suite.Case:
@@ -120,7 +107,7 @@ def serial(
 
 def later(seed: int, folder: Path) -> suite.Case:
     """The public tables that are in order of time, in turn."""
-    tables = [(name, task) for task, names in IN_ORDER.items() for name in names]
+    tables = [(name, task) for task, names in suite.IN_ORDER.items() for name in names]
     name, task = tables[seed % len(tables)]
     return suite.later_rows(suite.load(folder, name), seed, task)
 
@@ -200,6 +187,25 @@ def summarise(title: str, runs: pd.DataFrame) -> dict:
     }
 
 
+def pooled(title: str, runs: pd.DataFrame) -> dict:
+    """Return one row for several cases, with the least coverage among them."""
+    return {
+        "Cases": title,
+        "Runs": len(runs),
+        "Bias of `score`": f"{runs['flattery'].mean():+z.3f}",
+        "Bias of `estimate`": f"{runs['error'].mean():+z.3f}",
+        "Inside": f"{runs['inside'].mean():.0%}",
+        "Worst case": f"{runs.groupby('case')['inside'].mean().min():.0%}",
+        "`keep`": f"{(runs['verdict'] == 'keep').mean():.0%}",
+    }
+
+
+def family(part: str, case: str) -> str:
+    if part not in PARTS:
+        return case
+    return f"{part.capitalize()}, {'noise' if case.startswith('Noise') else 'signal'}"
+
+
 def main() -> None:
     parser = harness.parser(__doc__, [*PARTS, "later"], data=True)
     parser.add_argument("--runs", type=int, default=40, help="of each case")
@@ -212,6 +218,7 @@ def main() -> None:
         jobs = (delayed(harness.quietly)(trial, make, seed) for seed in seeds)
         return pd.DataFrame(Parallel(args.jobs)(jobs))
 
+    every = []
     for part in args.parts:
         if part in PARTS:
             cases = {title: run(make) for title, make in PARTS[part].items()}
@@ -222,6 +229,11 @@ def main() -> None:
         else:
             continue
         harness.show(f"The estimate: {part}", [summarise(*case) for case in cases.items()])
+        every += [runs.assign(case=case, family=family(part, case)) for case, runs in cases.items()]
+    if not every:
+        parser.error('The part "later" needs DATA.')
+    families = pd.concat(every).groupby("family", sort=False)
+    harness.show("Summary", [pooled(title, runs) for title, runs in families])
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def parser(doc: str, parts: Iterable[str] = (), data: bool = False) -> argparse.
     """Return a parser that takes `--parts` if there are any, and an optional folder if `data`."""
     made = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawTextHelpFormatter)
     if data:
-        text = "the folder of public tables; see docs/benchmarks/data.md"
+        text = "the folder of public tables; see docs/data.md"
         made.add_argument("folder", nargs="?", type=Path, metavar="DATA", help=text)
     if parts := list(parts):
         made.add_argument("--parts", nargs="+", default=parts, choices=parts)

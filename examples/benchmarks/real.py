@@ -1,13 +1,16 @@
 """Test PEM, accuracy or R², sensors acquired and sensors kept on each suite, beside the peers.
 
-Without DATA it runs on the tables that ship with scikit-learn and river.
+It prints each suite by table, and then a summary. Without DATA it runs on the tables that ship with
+scikit-learn and river.
 
 Usage: python examples/benchmarks/real.py [DATA] [--suites real few] [--seeds 10] [--jobs 2]
 """
 
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import harness
 import pandas as pd
@@ -17,7 +20,16 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import cross_val_score
 
-from sensoradd import SensorSelector, baselines, fusion, measures, selection
+from sensoradd import SensorSelector, baselines, measures
+
+
+class Suite(NamedTuple):
+    """A way to split a table, the tables to split, and the default number of seeds."""
+
+    split: Callable[..., suite.Case]
+    tables: list[str]
+    seeds: int = 3
+
 
 CLASSES = [
     "wall_moves",
@@ -27,30 +39,35 @@ CLASSES = [
     "daily_sports",
     "thyroid",
 ]
-NUMBERS = ["gas_turbine", "appliances", "turbofan"]
 as_classes = partial(suite.shuffled, task="multiclass")
 as_numbers = partial(suite.shuffled, task="regression")
+
+
+def in_order(task: str) -> Suite:
+    return Suite(partial(suite.later_rows, task=task), suite.IN_ORDER[task], 2)
+
+
 BUNDLED = {
-    "bundled_binary": (suite.shuffled, ["breast_cancer", "digit_eight", "phishing", "yeast"]),
-    "bundled_classes": (as_classes, ["wine", "digits", "segments"]),
-    "bundled_numbers": (as_numbers, ["diabetes", "approval"]),
+    "bundled_binary": Suite(suite.shuffled, ["breast_cancer", "digit_eight", "phishing", "yeast"]),
+    "bundled_classes": Suite(as_classes, ["wine", "digits", "segments"]),
+    "bundled_numbers": Suite(as_numbers, ["diabetes", "approval"]),
 }
-SUITES = BUNDLED | {
-    "real": (suite.shuffled, suite.TABLES),
-    "learned": (suite.shuffled, suite.TABLES),
-    "groups": (suite.unseen_groups, ["hydraulic", "ozone", "daily_sports", "turbofan"]),
-    "few": (suite.few_rows, ["screening", "slow_gain", "copies", "duplicates_first"]),
-    "wide": (suite.shuffled, ["uji_wifi"]),
-    "later": (suite.held_out, suite.TABLES),
-    "classes": (as_classes, CLASSES),
-    "numbers": (as_numbers, NUMBERS),
-    "latitude": (as_numbers, ["uji_latitude"]),
-}
+SUITES = {
+    "real": Suite(suite.shuffled, suite.TABLES, 10),
+    "learned": Suite(suite.shuffled, suite.TABLES),
+    "groups": Suite(suite.unseen_groups, ["hydraulic", "ozone", "daily_sports", "turbofan"], 10),
+    "few": Suite(suite.few_rows, ["screening", "slow_gain", "copies", "duplicates_first"], 8),
+    "classes": Suite(as_classes, CLASSES),
+    "numbers": Suite(as_numbers, ["gas_turbine", "appliances", "turbofan"]),
+    "wide": Suite(suite.shuffled, ["uji_wifi"], 2),
+    "latitude": Suite(as_numbers, ["uji_latitude"], 2),
+    "later": Suite(suite.held_out, suite.TABLES),
+    "in_order": in_order("binary"),
+    "in_order_classes": in_order("multiclass"),
+    "in_order_numbers": in_order("regression"),
+} | BUNDLED
 ESTIMATED = ["real", "groups"]
 """The suites in which the estimate is computed, and checked against the test score."""
-
-VARIED = ["real", "groups", "few"]
-"""The suites that also run two variants of the defaults."""
 
 
 def on_test(case: suite.Case, model, X: pd.DataFrame) -> float:
@@ -62,18 +79,12 @@ def on_test(case: suite.Case, model, X: pd.DataFrame) -> float:
     )
 
 
-def ours(case: suite.Case, learn_order: bool, estimate: bool = False, **options) -> dict:
-    if learn_order:
-        result = SensorSelector(**options).fit(case.X, case.y).result_
-    else:
-        result = case.run(**options)
+def ours(case: suite.Case, learn_order: bool, estimate: bool = False) -> dict:
+    result = SensorSelector().fit(case.X, case.y).result_ if learn_order else case.run()
     score = on_test(case, result.model, case.X_test)
     figures = {"score": score, "acquired": len(result.acquired), "kept": len(result.sensors)}
     if estimate and (found := result.estimate):
-        figures |= {
-            "bias": found.value - score,
-            "outside": max(found.low - score, score - found.high, 0),
-        }
+        figures |= {"bias": found.value - score, "inside": float(found.low <= score <= found.high)}
     return figures
 
 
@@ -100,80 +111,94 @@ def paper(case: suite.Case) -> dict:
     return table.loc["selective", ["pem", "acquired", "kept"]].rename({"pem": "score"}).to_dict()
 
 
-def measure(
-    folder: Path | None, title: str, name: str, seed: int, wanted: list[str] | None
-) -> list[dict]:
-    split, _ = SUITES[title]
-    case = split(name if title == "few" else suite.load(folder, name), seed)
-    run, rows = partial(ours, case, title == "learned"), []
+def measure(folder: Path | None, title: str, name: str, seed: int) -> list[dict]:
+    case = SUITES[title].split(name if title == "few" else suite.load(folder, name), seed)
+    if case.y_test.nunique() < 2:  # The last rows of a table may all be of one class.
+        return []
+    rows = []
     methods = {
-        "The defaults": partial(run, estimate=title in ESTIMATED),
-        "Unpruned": partial(run, selection=selection.KeepAll()),
-        "`Stack`": partial(run, fusion=fusion.Stack()),
+        "Ours": partial(ours, case, title == "learned", title in ESTIMATED),
         "All": partial(boosted, case),
         "Top": lambda: boosted(case, rows[0]["kept"]),
-        "Paper": partial(paper, case),
     }
-    if case.task != "binary":
-        del methods["Paper"]
-    if title not in VARIED:
-        del methods["Unpruned"], methods["`Stack`"]
+    if case.task == "binary":
+        methods["Paper"] = partial(paper, case)
     for method, call in methods.items():
-        if rows and wanted and method not in wanted:
-            continue
         start = time.process_time()
         rows.append(call() | {"seconds": time.process_time() - start})
         rows[-1] |= {"method": method, "table": name, "seed": seed}
     return rows
 
 
-def show_scores(title: str, runs: pd.DataFrame) -> None:
-    """Print a row for each method. The error of our lead is over seeds, with the tables fixed."""
+def lead(runs: pd.DataFrame, peer: str) -> str:
+    """Return our lead over a peer. Its error is over seeds, with the tables fixed."""
     by_seed = runs.groupby(["method", "seed"])["score"].mean()
+    leads = by_seed["Ours"] - by_seed[peer]
+    return f"{leads.mean():+z.3f}" + (f" ± {leads.sem():.3f}" if len(leads) > 1 else "")
+
+
+def show_scores(title: str, runs: pd.DataFrame) -> None:
+    """Print a row for each method, and a column for each table."""
     rows = []
     for method, own in runs.groupby("method", sort=False):
         scores = own.groupby("table", sort=False)["score"].mean().add_prefix("`").add_suffix("`")
         if len(scores) > 1:
             scores["Mean"] = scores.mean()
-        lead = by_seed["The defaults"] - by_seed[method]
-        error = f" ± {lead.sem():.3f}" if len(lead) > 1 else ""
         rows.append(
             {"Method": method}
             | scores.map("{:.3f}".format).to_dict()
-            | {"Our lead": f"{lead.mean():+z.3f}{error}" if rows else "-"}
+            | {"Our lead": lead(runs, method) if rows else "-"}
             | {c.capitalize(): f"{own[c].mean():.1f}" for c in ("acquired", "kept", "seconds")}
         )
     harness.show(title, rows)
 
 
-def show_estimate(runs: pd.DataFrame) -> None:
-    bias, outside = runs["bias"].dropna(), runs["outside"].dropna()
-    row = {
+def summary(title: str, runs: pd.DataFrame) -> dict:
+    """Return a suite's row. Its worst table is where we do worst against the best peer."""
+    scores = runs.pivot_table("score", "table", "method")
+    margins = scores["Ours"] - scores.drop(columns="Ours").max(axis=1)
+    means = scores.mean().map("{:z.3f}".format)
+    counts = runs.groupby("method")[["acquired", "kept"]].mean().map("{:.1f}".format)
+    return (
+        {"Suite": f"`{title}`"}
+        | {method: means.get(method, "-") for method in ("Ours", "All", "Top", "Paper")}
+        | {
+            "Lead over Top": lead(runs, "Top"),
+            "Sensors": counts.at["All", "acquired"],
+            "Acquired": counts.at["Ours", "acquired"],
+            "Kept": counts.at["Ours", "kept"],
+            "Worst table": f"{margins.min():+z.3f} `{margins.idxmin()}`",
+        }
+    )
+
+
+def estimates(title: str, runs: pd.DataFrame) -> dict:
+    bias = runs["bias"].dropna()
+    return {
+        "Suite": f"`{title}`",
         "Runs": len(bias),
-        "Bias of the estimate": f"{bias.mean():+z.3f} ± {bias.sem():.3f}",
-        "Coverage": f"{(outside == 0).mean():.0%}",
-        "Coverage to within 0.005": f"{(outside < 0.005).mean():.0%}",
+        "Bias of `estimate`": f"{bias.mean():+z.3f} ± {bias.sem():.3f}",
+        "Inside": f"{runs['inside'].mean():.0%}",
     }
-    harness.show("The estimate against the test score", [row])
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = harness.parser(__doc__, data=True)
     parser.add_argument("--suites", nargs="+", choices=SUITES)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="by default, each suite's own number")
     parser.add_argument("--first-seed", type=int, default=harness.FIRST_SEED)
-    parser.add_argument("--peers", nargs="+", help="such as All Top; by default all")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args(arguments)
-    seeds = range(args.first_seed, args.first_seed + args.seeds)
-    public = [title for title in SUITES if title not in BUNDLED]
-    for title in args.suites or (public if args.folder else BUNDLED):
-        cases = [(args.folder, title, name, seed) for name in SUITES[title][1] for seed in seeds]
-        jobs = (delayed(harness.quietly)(measure, *case, args.peers) for case in cases)
-        runs = pd.DataFrame([row for case in Parallel(args.jobs)(jobs) for row in case])
-        show_scores(f"Suite {title}, {args.seeds} seeds", runs)
-        if title in ESTIMATED:
-            show_estimate(runs)
+    found = {}
+    for title in args.suites or (SUITES if args.folder else BUNDLED):
+        seeds = range(args.first_seed, args.first_seed + (args.seeds or SUITES[title].seeds))
+        cases = [(title, name, seed) for name in SUITES[title].tables for seed in seeds]
+        jobs = (delayed(harness.quietly)(measure, args.folder, *case) for case in cases)
+        found[title] = pd.DataFrame([row for case in Parallel(args.jobs)(jobs) for row in case])
+        show_scores(f"Suite {title}, {len(seeds)} seeds", found[title])
+    harness.show("Summary", [summary(title, runs) for title, runs in found.items()])
+    if checked := [estimates(title, found[title]) for title in ESTIMATED if title in found]:
+        harness.show("The estimate against the test score", checked)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,15 @@
-"""Simulated studies whose sensors are measured on some rows, and whose rows keep arriving.
+"""Simulated studies whose sensors are measured on some rows.
 
-Usage: python examples/benchmarks/study.py [--parts worlds useless arrival] [--seeds 10]
+Usage: python examples/benchmarks/study.py [--seeds 10]
 """
 
 import argparse
-import time
 
 import harness
 import numpy as np
 import pandas as pd
 
-from sensoradd import Controller, Sensor, measures, split_sensors
+from sensoradd import Controller, Sensor, measures
 
 ROWS, TEST_ROWS = 1200, 5000
 
@@ -75,50 +74,7 @@ def worlds(args: argparse.Namespace) -> None:
     harness.show("Sensors measured on some of 1,200 rows", harness.formatted("World", table, cells))
 
 
-def useless(args: argparse.Namespace) -> None:
-    runs = []
-    for seed in range(harness.FIRST_SEED, harness.FIRST_SEED + 5 * args.seeds):
-        rng = np.random.default_rng(seed)
-        X, y = draw(rng, [1.2, 0.0, 0.8], ROWS)
-        alone = study(X.drop(columns="s1"), y, {})
-        for share in (0.1, 0.3, 0.9):
-            result = study(X, y, {"s1": rng.random(ROWS) < share})
-            same = (result.sensors, result.score) == (alone.sensors, alone.score)
-            doubt = "Check" in repr(result)
-            runs.append({"share": f"{share:.0%}", "same": same, "doubt": doubt})
-    table = pd.DataFrame(runs).groupby("share", sort=False).mean()
-    cells = {"The result is as without it": "{same:.0%}", "`check`": "{doubt:.0%}"}
-    harness.show("A useless sensor on some rows", harness.formatted("Its rows", table, cells))
-
-
-def arrival(args: argparse.Namespace) -> None:
-    X, y = draw(np.random.default_rng(0), list(np.linspace(1, 0, 10)), 2000)
-    rows = [(y.iloc[[i]], X.iloc[[i]]) for i in range(1000, 2000)]
-
-    def stepped(length: int) -> Controller:
-        controller = Controller(y[:length])
-        for sensor in split_sensors(X[:length]):
-            controller.step(sensor)
-        return controller
-
-    times = []
-    for _ in range(args.seeds):
-        controller, clock = stepped(1000), [time.process_time()]
-        for row in rows:
-            controller.extend(*row)
-        for work in (lambda: None, controller.result, lambda: stepped(2000).result()):
-            work()
-            clock.append(time.process_time())
-        times.append(np.diff(clock))
-    calls, update, fresh = np.median(times, axis=0)
-    figures = {"1,000 calls of `extend`": calls, "Then `result()`": update, "Both": calls + update}
-    table = [{"Work": work, "Fresh runs": f"{took / fresh:.2f}"} for work, took in figures.items()]
-    harness.show(f"Ten sensors, from 1,000 rows to 2,000; a fresh run takes {fresh:.2f} s", table)
-
-
-PARTS = {"worlds": worlds, "useless": useless, "arrival": arrival}
-
 if __name__ == "__main__":
-    options = harness.parser(__doc__, PARTS)
+    options = harness.parser(__doc__)
     options.add_argument("--seeds", type=int, default=10)
-    harness.run_parts(PARTS, options.parse_args())
+    harness.quietly(worlds, options.parse_args())

@@ -1,6 +1,6 @@
 """The tables, and the splits that every benchmark makes of them.
 
-As a script it prints each table's size, to check a rebuilt one against docs/benchmarks/data.md.
+As a script it prints each table's size, to check a rebuilt one against docs/data.md.
 
 Usage: python examples/benchmarks/suite.py [DATA]
 """
@@ -17,6 +17,21 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, tra
 from sensoradd import Controller, Result, Sensor, prior_order, split_sensors, worlds
 
 TABLES = ["hydraulic", "room_occupancy", "ozone", "wall_robot", "sonar", "tennessee"]
+IN_ORDER = {
+    "binary": [
+        "elec2",
+        "hydraulic",
+        "ozone",
+        "room_occupancy",
+        "tennessee",
+        "turbofan",
+        "wall_robot",
+        "weather",
+    ],
+    "multiclass": ["hydraulic_states", "room_count", "wall_moves"],
+    "regression": ["appliances", "gas_turbine", "turbofan"],
+}
+"""The tables whose rows are in order of time, by task."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +70,7 @@ def load(folder: Path | None, name: str) -> pd.DataFrame:
         raise SystemExit(f"The table {name!r} needs DATA, the folder of public tables.")
     path = folder / name / "data.csv.gz"
     if not path.is_file():
-        raise SystemExit(f"There is no {path}. docs/benchmarks/data.md says how to build it.")
+        raise SystemExit(f"There is no {path}. docs/data.md says how to build it.")
     return pd.read_csv(path)
 
 
