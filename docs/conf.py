@@ -2,12 +2,15 @@
 
 import re
 from pathlib import Path
+from textwrap import indent
 
 from numpy.typing import ArrayLike
-from sphinx.highlighting import lexer_classes
 from sphinx.util.typing import stringify_annotation
+from typer.main import get_command
+from typer.testing import CliRunner
 
 import sensoradd
+from sensoradd import cli
 
 project = "sensoradd"
 release = sensoradd.__version__
@@ -22,7 +25,6 @@ nitpick_ignore += [("py:class", f"sensoradd.rules.{name}") for name in ("Either"
 
 myst_heading_anchors = 4
 smartquotes_action = "D"  # Dashes only: the quotes in "binary" must stay straight.
-lexer_classes["csv"] = lexer_classes["none"]
 
 default_role = "py:obj"  # In a docstring, `name` is code, and a link if it is a public name.
 autodoc_inherit_docstrings = False
@@ -73,6 +75,16 @@ def put_readme_first(app, page, source):
         source[0] = source[0].replace(f"]({up}../README.md", f"]({up}index.md")
 
 
+def add_help(app, page, source):
+    """Add each command's `--help` to the reference."""
+    if page == "reference/commands":
+        app.env.note_reread()
+        for name in get_command(cli.app).commands:
+            text = CliRunner().invoke(cli.app, [name, "--help"], prog_name="sensoradd").output
+            heading = f"{name}\n{'-' * len(name)}"
+            source[0] += f"\n{heading}\n\n.. code-block:: text\n\n{indent(text, '   ')}"
+
+
 def skip_foreign_member(app, what, name, member, skip, options):
     """Leave out what a class inherits from river, scikit-learn or Python itself."""
     function = getattr(member, "fget", None) or getattr(member, "func", member)
@@ -110,6 +122,7 @@ def link_top_level_name(app, env, node, content):
 
 def setup(app):
     app.connect("source-read", put_readme_first)
+    app.connect("source-read", add_help)
     app.connect("autodoc-skip-member", skip_foreign_member)
     app.connect("autodoc-process-signature", shorten_signature)
     app.connect("autodoc-process-docstring", quote_code)

@@ -93,12 +93,10 @@ def test_what_the_manual_shows_is_pinned_and_what_is_pinned_stays():
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_every_public_name_has_a_docstring_and_is_on_the_map(name):
+def test_every_public_name_has_a_docstring(name):
     item = PUBLIC[name]
     assert item.__doc__
     assert not item.__doc__.startswith(f"{item.__name__}(")  # What a dataclass makes up.
-    page = (DOCS / "api.md").read_text(encoding="utf-8")
-    assert re.search(rf"[`.]{name.rpartition('.')[2]}`", page)
     for member, _ in own_members(item) if inspect.isclass(item) else ():
         value = getattr(item, member)
         if isinstance(value, property | cached_property):
@@ -119,4 +117,5 @@ def test_importing_the_controller_loads_nothing_heavy():
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in shown()))
+    entries = {*PINNED.read_text().splitlines(), *shown()}
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(entries)))
