@@ -111,7 +111,11 @@ class RowReader:
         for place, (key, cell) in enumerate(zip(self._numeric_keys, cells, strict=True)):
             if cell in CODES and key is not None and is_gap(cell, learned[:, self.columns[place]]):
                 cells[place] = np.nan
-                emit([_code_warning(key, cell)])
+                message = (
+                    f"Column {key!r} reads {cell:.6g}. That is a code for a gap, so the controller "
+                    "took it as missing. Check the sensor."
+                )
+                emit([SensorWarning("out_of_range", message)])
         return np.array(cells)
 
     def _read_slowly(self, x: Mapping[Any, Any], row: Any, remember: bool) -> Floats:
@@ -154,11 +158,3 @@ class RowReader:
             if kind is not None
         ]
         self._pick = None if self._coded or len(columns) < 2 else itemgetter(*self.keys)
-
-
-def _code_warning(key: Hashable, code: float) -> SensorWarning:
-    return SensorWarning(
-        "out_of_range",
-        f"Column {key!r} reads {code:.6g}. That is a code for a gap, so the controller took it as "
-        "missing. Check the sensor.",
-    )

@@ -1,32 +1,34 @@
 """Keep choosing which sensors to read on a running stream, within a budget."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sensoradd._archive import PathLike
-from sensoradd._utils import emit, synchronized
+from sensoradd._deploy import Predictor
+from sensoradd._usage import Usage
+from sensoradd._utils import emit, rarer_count, synchronized
 from sensoradd._utils.checks import check_flag, check_number
 from sensoradd.live import _files
-from sensoradd.live._adaptive.adaptive_result import (
-    describe_spells,
-    describe_state,
-    least_budget,
-    unaffordable_warnings,
-)
-from sensoradd.live._adaptive.adaptive_state import AdaptiveState
+from sensoradd.live._adaptive.adaptive_state import EARLY_ROWS, AdaptiveState, Spell
 from sensoradd.live._adaptive.budget import ReadingBudget
-from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
-from sensoradd.live._adaptive.installed import ColumnLayout, InstalledColumns, Window
-from sensoradd.live._adaptive.liveness import WATCHED_ROWS, HealthMonitor
+from sensoradd.live._adaptive.experts import KEPT_ROWS, BlendedRow, WindowLearner
+from sensoradd.live._adaptive.installed import WATCHED_ROWS, ColumnLayout, HealthMonitor, Window
 from sensoradd.live._buffer import LabelBuffer, Unnamed
 from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._loop import StreamController
+from sensoradd.measures import pem
+from sensoradd.models._learner import Abstainer
 from sensoradd.result import Result
 
 _MOST_COLUMNS = 5_000
 """Columns in all sensors together. The window of so many takes 140 MB, as does a saved run."""
+
+_FEWEST_FOR_NONE = 100
+"""An empty set means no signal once the window holds so many rows of each class."""
 
 
 class AdaptiveController(StreamController[AdaptiveState]):
@@ -90,19 +92,17 @@ class AdaptiveController(StreamController[AdaptiveState]):
             cheapest = min(offers, key=lambda offer: offer.cost)
             raise ValueError(
                 f"budget={budget} pays for no sensor, not even the cheapest, {cheapest.name!r}. "
-                f"Raise it to at least {least_budget(cheapest.cost, account.costs)}."
+                f"Raise it to at least {account.least_cap(cheapest.cost)}."
             )
 
         self.budget, self.last_label = budget, last_label
-        layout = ColumnLayout(
-            [InstalledColumns(o.name, o.keys, ((),) * len(o.keys)) for o in offers]
-        )
+        layout = ColumnLayout(offers)
         self._state = AdaptiveState(
             bool(last_label),
             layout,
             account,
             HealthMonitor(Window.empty(WATCHED_ROWS, layout)),
-            WindowLearner.empty(layout),
+            WindowLearner(Window.empty(KEPT_ROWS, layout)),
             wanted=account.plan((), ()),
             buffer=LabelBuffer(max_pending),
             monitor=DriftMonitor(),
@@ -112,7 +112,7 @@ class AdaptiveController(StreamController[AdaptiveState]):
         # looked at `wanted` since, and the number of the last row to be repeated after a look.
         self._latest: tuple[str, Hashable] = ("", None)
         self._looked, self._repeated = False, -1
-        emit(unaffordable_warnings(self._state))
+        emit(self._state.warnings())
 
     @property
     @synchronized
@@ -132,7 +132,15 @@ class AdaptiveController(StreamController[AdaptiveState]):
         - `successors` are the sensors that joined when it left.
         - `kept` is whether it is still in use.
         """
-        return describe_spells(self._state)
+        names, spells = self._state.layout.names, self._state.spells
+        index = pd.RangeIndex(1, len(spells) + 1, name="spell")
+        table = pd.DataFrame([*map(vars, spells)], index, [f.name for f in fields(Spell)], object)
+        return table.assign(
+            sensor=[names[spell.sensor] for spell in spells],
+            successors=table["successors"].map(lambda own: tuple(names[i] for i in own)),
+            cost=[self._state.budget.costs[spell.sensor] for spell in spells],
+            kept=table["end"].isna(),
+        ).astype({"sensor": str, "start": int, "end": float})
 
     @synchronized
     def save(self, path: PathLike) -> None:
@@ -193,4 +201,34 @@ class AdaptiveController(StreamController[AdaptiveState]):
         return id
 
     def _describe(self) -> Result:
-        return describe_state(self._state)
+        """Return the result. Its score, estimate, ranking and model are the sensors' alone."""
+        state = self._state
+        learner, budget, window = state.learner, state.budget, state.learner.window
+        names, sensors = state.layout.names, state.layout.sensors
+        places = window.latest(window.rows - learner.drift_at)
+        latest = state.monitor.recent.last(int(learner.scored[places].sum()))
+        y, last = learner.y[places], learner.last[places]
+        usage = Usage(
+            rows=budget.rows,
+            budget=budget.cap,
+            share=budget.share_spent,
+            readings=pd.Series(budget.readings, pd.Index(names, name="sensor"), name="readings"),
+            part_time=next((names[i] for i in state.kept if i not in state.steady), None),
+            sensors_pem=latest.pem,
+            last_label_pem=pem(y, np.where(last < 0, 0.5, last)),
+            pem=pem(y, learner.forecasts[places, -1]),
+        )
+        members = tuple(window.member(i, sensors[i].schema, Abstainer()) for i in state.kept)
+        return state.summarise(
+            latest,
+            Predictor(members, learner.fuser, learner.share),
+            costs=[budget.costs[i] for i in state.kept],
+            searched=rarer_count(learner.labels) >= _FEWEST_FOR_NONE,
+            warnings=state.warnings(),
+            fewest_rows=EARLY_ROWS,
+            usage=usage,
+            acquired=tuple(usage.readings.index[usage.readings > 0]),
+            reason=None,
+            spent=budget.spent,
+            history=self.history,
+        )

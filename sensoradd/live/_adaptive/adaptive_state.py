@@ -1,19 +1,18 @@
 """The state of an `AdaptiveController`, and how each row updates it."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from sensoradd._data import is_serial
-from sensoradd._utils import Floats, SensorWarning, rarer_count
+from sensoradd._utils import Floats, SensorWarning, listing, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import ReadingBudget
 from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
-from sensoradd.live._adaptive.installed import ColumnLayout
-from sensoradd.live._adaptive.liveness import HealthMonitor
+from sensoradd.live._adaptive.installed import ColumnLayout, HealthMonitor
 from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
 from sensoradd.live._buffer import Unnamed
 from sensoradd.live._evidence import DriftMonitor
@@ -68,6 +67,12 @@ class Lagged:
     kept: tuple[int, ...]
     fuser: WindowFuser | None
 
+    def score(self, cells: Floats) -> float:
+        """Return the log-likelihood ratio of those sensors' cells, or NaN if there is none."""
+        if self.fuser is None or np.isnan(cells).all():
+            return math.nan
+        return self.fuser.log_ratio(self.fuser.experts(cells))
+
 
 @dataclass(eq=False)
 class AdaptiveState(StreamState):
@@ -108,11 +113,13 @@ class AdaptiveState(StreamState):
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
         """Read the wanted cells of a row, and score it. Unless `remember`, nothing changes."""
-        held = self.buffer.pending.get(id)
+        layout, learner, held = self.layout, self.learner, self.buffer.pending.get(id)
         sensors = held.serials if held else self.wanted
         name = self.buffer.rows if id is None or isinstance(id, Unnamed) else id
-        values = self.layout.plan(sensors).read(x, name, remember, self.learner.window.values)
-        score, forecasts = self._forecast(values, sensors)
+        values = layout.plan(sensors).read(x, name, remember, learner.window.values)
+        score, forecasts = learner.forecast(layout.cells(values, sensors, self.kept), self.last)
+        if self.lagged:
+            score = self.lagged[0].score(layout.cells(values, sensors, self.lagged[0].kept))
         return BlendedRow(sensors, values, score, self.last, forecasts)
 
     def probability(self, row: BlendedRow) -> float:
@@ -151,13 +158,40 @@ class AdaptiveState(StreamState):
         self._refit_if_due()
         return ()
 
+    def warnings(self) -> Iterator[SensorWarning]:
+        """Yield the warnings that hold for the run as it stands."""
+        layout, budget = self.layout, self.budget
+        for sensor in layout.sensors:
+            if sensor.full:
+                yield SensorWarning(
+                    "unseen_categories",
+                    f"Sensor {sensor.name!r} has reached the limit on categories in "
+                    f"{listing(sensor.full)}, so each new one counts as a gap. If they are ids, "
+                    "leave the column out.",
+                )
+        if len(y := self.learner.labels) and is_serial(y):
+            yield SensorWarning(
+                "serial_labels",
+                "Labels come in long runs. The last label then predicts much by itself, and any "
+                "sensor that changes slowly can echo it. Compare usage.pem with "
+                "usage.last_label_pem to see what the readings buy.",
+            )
+        if names := [name for i, name in enumerate(layout.names) if i not in budget.affordable]:
+            yield SensorWarning(
+                "unaffordable",
+                f"Sensor {listing(names)} costs more than a row's whole budget, so it is never "
+                "read, and what it would add is unknown. To have all sensors considered, raise "
+                f"budget to {budget.least_cap(max(budget.costs))}.",
+            )
+        yield from map(self.watch.dead_warning, self.watch.dead)
+        yield from self.watch.stuck_warnings()
+
     def _update_lagged(self) -> None:
         """Keep the current model for later scoring, if labels come in runs."""
-        learner = self.learner
-        y, now = learner.y[learner.window.latest()], Lagged(self.kept, learner.fuser)
+        y, now = self.learner.labels, Lagged(self.kept, self.learner.fuser)
         runs = not rarer_count(y) or is_serial(y)
         self.lagged = [*(self.lagged[-1:] or [Lagged((), None)]), now] if runs else []
-        if runs and learner.window.rows == _LAG:  # The scores so far may only echo the labels.
+        if runs and len(y) == _LAG:  # The scores so far may only echo the labels.
             self.monitor = DriftMonitor(self.monitor.template)
 
     def _refit_if_due(self) -> None:
@@ -173,18 +207,6 @@ class AdaptiveState(StreamState):
         if (self.due or not choosing) and not learner.lacks_a_class:
             learner.refit(self.layout.plan(self.kept), clock % (slower * _SLOW_EVERY) == 0)
         self.due |= choosing
-
-    def _forecast(self, values: Floats, read: tuple[int, ...]) -> tuple[float, tuple[float, ...]]:
-        """Return a row's score and its forecasts, from the sensors `read`."""
-        learner, layout = self.learner, self.layout
-        score, forecasts = learner.forecast(layout.cells(values, read, self.kept), self.last)
-        fuser = self.lagged[0].fuser if self.lagged else learner.fuser
-        if fuser is None:
-            score = math.nan
-        elif self.lagged:
-            cells = layout.cells(values, read, self.lagged[0].kept)
-            score = math.nan if np.isnan(cells).all() else fuser.log_ratio(fuser.experts(cells))
-        return score, forecasts
 
     def _choose(self) -> None:
         """Choose the set afresh on the latest audits, and model it."""

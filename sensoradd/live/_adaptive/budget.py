@@ -72,6 +72,12 @@ class ReadingBudget:
         """Tell whether these sensors can be read on every row, and leave audits their reserve."""
         return self._price(sensors) <= self._allowance - self._reserve
 
+    def least_cap(self, cost: float) -> str:
+        """Write the budget, rounded up, that pays for one reading of this `cost` on every row."""
+        share = cost / math.fsum(self.costs)
+        scale = 10 ** (2 - math.floor(math.log10(share)))
+        return f"{math.ceil(round(share * scale, 9)) / scale:g}"
+
     def charge(self, sensors: tuple[int, ...]) -> None:
         """Pay for a row."""
         self.rows += 1

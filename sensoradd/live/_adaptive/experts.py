@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import mul
 from typing import Literal
 
@@ -12,12 +12,12 @@ from sensoradd._data import is_serial
 from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import LINEAR_SHARE, Standardiser, WindowFuser, expand, with_evidence
-from sensoradd.live._adaptive.installed import ColumnLayout, ReadPlan, Window
+from sensoradd.live._adaptive.installed import ReadPlan, Window
 from sensoradd.live._adaptive.stepwise import Sample
 from sensoradd.live._buffer import StreamRow
 from sensoradd.models._trees import extra_trees
 
-_KEPT_ROWS = 3_000
+KEPT_ROWS = 3_000
 """The labelled rows that are kept. Older ones would weigh under an eighth."""
 
 SENSOR_EXPERTS, EXPERTS = 3, 5
@@ -99,10 +99,10 @@ class WindowLearner:
     """
 
     window: Window
-    y: Bools
-    last: Ints
-    forecasts: Floats
-    scored: Bools
+    y: Bools = field(default_factory=lambda: np.zeros(KEPT_ROWS, dtype=bool))
+    last: Ints = field(default_factory=lambda: np.zeros(KEPT_ROWS, dtype=np.intp))
+    forecasts: Floats = field(default_factory=lambda: np.zeros((KEPT_ROWS, EXPERTS + 1)))
+    scored: Bools = field(default_factory=lambda: np.zeros(KEPT_ROWS, dtype=bool))
     fuser: WindowFuser | None = None
     share: float = 0.5
     after: tuple[float, ...] = (0.5, 0.5)
@@ -111,12 +111,10 @@ class WindowLearner:
     evidence: float = 0.0
     most_evidence: float = 0.0
 
-    @classmethod
-    def empty(cls, layout: ColumnLayout) -> "WindowLearner":
-        """Return a learner that has met no row."""
-        y, last = np.zeros(_KEPT_ROWS, dtype=bool), np.zeros(_KEPT_ROWS, dtype=np.intp)
-        forecasts = np.zeros((_KEPT_ROWS, EXPERTS + 1))
-        return cls(Window.empty(_KEPT_ROWS, layout), y, last, forecasts, scored=y.copy())
+    @property
+    def labels(self) -> Bools:
+        """The labels in the window, oldest first."""
+        return self.y[self.window.latest()]
 
     @property
     def lacks_a_class(self) -> bool:
@@ -124,7 +122,7 @@ class WindowLearner:
         return self.evidence < min(_ENOUGH_EVIDENCE, self.most_evidence / 2)
 
     def forecast(self, cells: Floats, last: int) -> tuple[float, tuple[float, ...]]:
-        """Return the log-likelihood ratio of the kept sensors' cells, and the row's forecasts."""
+        """Return the log-likelihood ratio of the kept sensors' cells, if any, and the forecasts."""
         share, score = self.share, 0.0
         sensors: tuple[float, ...] = (share,) * SENSOR_EXPERTS
         if self.fuser and not np.isnan(cells).all():
@@ -132,7 +130,8 @@ class WindowLearner:
             score = self.fuser.log_ratio(sensors)
         prior = share if last < 0 else self.after[last]
         experts = (*sensors, prior, with_evidence(prior, score))
-        return score, (*experts, min(sum(map(mul, experts, self.blend)), 1.0))
+        blended = min(sum(map(mul, experts, self.blend)), 1.0)
+        return score if self.fuser else math.nan, (*experts, blended)
 
     def add(self, row: BlendedRow) -> None:
         """Take a labelled row."""

@@ -1,19 +1,23 @@
 """The active sensors, which are read, scored and trained side by side."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sensoradd._data import Categories, Readings, Schema
-from sensoradd._utils import Bools, Floats
+from sensoradd._utils import MAX_LOG_RATIO, Bools, Floats
 from sensoradd.live._buffer import StreamRow
 from sensoradd.live._latest import RingBuffer
 from sensoradd.live._reader import Offer, RowReader, SensorColumns
+from sensoradd.models._gaussian import FittedGaussian, gaussian_term
 from sensoradd.models._learner import Abstainer
-from sensoradd.models._rows import RowScorer, term_table
+from sensoradd.models._ramp import FittedRamp, ramp_term
 from sensoradd.models._streams import MAX_BATCH, Stream, batch_size
+
+_RAMP_TABLE_ROWS = 5
+"""A ramp's term table holds a column's position and four parameters. A Gaussian one has five."""
 
 
 @dataclass(eq=False, slots=True)
@@ -96,7 +100,39 @@ class ActiveSensor(SensorColumns):
         """Take the fitted model, and its terms for the row scorer, from the model's new state."""
         self.trained_schema = Schema(self.schema.columns, self.known)
         self.fitted = self.model.fitted() if all(self.counts) else Abstainer()
-        self.terms = term_table(self.fitted, self.trained_schema)
+        self.terms = None
+        if isinstance(self.fitted, FittedRamp | FittedGaussian) and not any(self.known):
+            self.terms = self.fitted.term_table()
+
+
+class RowScorer:
+    """Scores a row with each of the sensors, whose cells lie at their `spans`.
+
+    The models that have a term table are all of one kind, and take a few numpy calls between them.
+    """
+
+    def __init__(self, sensors: Sequence[ActiveSensor], spans: Sequence[slice]) -> None:
+        tables = {i: sensor.terms for i, sensor in enumerate(sensors) if sensor.terms is not None}
+        self._others = [(i, own, spans[i]) for i, own in enumerate(sensors) if i not in tables]
+        whole = np.hstack(list(tables.values()) or [np.empty((_RAMP_TABLE_ROWS, 0))])
+        self._owners = np.repeat(np.fromiter(tables, int), [t.shape[1] for t in tables.values()])
+        self._columns = whole[0].astype(int) + np.array([s.start for s in spans], int)[self._owners]
+        self._parameters = [row.copy() for row in whole[1:]]
+        is_ramp = len(whole) == _RAMP_TABLE_ROWS
+        self._term: Callable[..., Floats] = ramp_term if is_ramp else gaussian_term
+        self._silent = np.bincount(self._owners, minlength=len(sensors)) == 0
+
+    def log_ratios(self, values: Floats) -> Floats:
+        """Return each sensor's log-likelihood ratio; NaN where it abstains."""
+        terms, silent = self._term(values.take(self._columns), *self._parameters), self._silent
+        if np.count_nonzero(gaps := np.isnan(terms)):
+            terms[gaps] = 0
+            silent = np.bincount(self._owners, ~gaps, len(silent)) == 0
+        sums = np.bincount(self._owners, terms, len(silent))
+        found = np.where(silent, np.nan, sums.clip(-MAX_LOG_RATIO, MAX_LOG_RATIO))
+        for i, sensor, span in self._others:
+            found[i] = sensor.log_ratio(values[span])
+        return found
 
 
 @dataclass(eq=False)
@@ -144,13 +180,6 @@ class ActiveSensors(RingBuffer):
         self.sensors[-1].on_trial = False
         self._refresh()
 
-    def log_ratios(self, values: Floats) -> Floats:
-        """Return each sensor's log-likelihood ratio for a row; NaN where it abstains."""
-        log_ratios = self._row_scorer.log_ratios(values)
-        for i in self._scored_alone:
-            log_ratios[i] = self.sensors[i].log_ratio(values[self.layout.spans[i]])
-        return log_ratios
-
     def width(self, sensors: int) -> int:
         """Return how many cells the first so many sensors have."""
         return self.layout.spans[sensors - 1].stop if sensors else 0
@@ -187,7 +216,6 @@ class ActiveSensors(RingBuffer):
 
     def _refresh(self) -> None:
         """Rebuild the row scorer and the batch sizes after a model has changed."""
-        self._row_scorer = RowScorer([sensor.terms for sensor in self.sensors], self.layout.spans)
-        self._scored_alone = [i for i, sensor in enumerate(self.sensors) if sensor.terms is None]
+        self.scorer = RowScorer(self.sensors, self.layout.spans)
         self._batches = [sensor.batch_size for sensor in self.sensors]
         self._least_batch = min(self._batches, default=MAX_BATCH)

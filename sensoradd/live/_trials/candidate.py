@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy
 
-from sensoradd._utils import Floats
 from sensoradd.fusion._online import OnlineFusion
 from sensoradd.live._evidence import FEWEST_BLOCKS, PemBlock, RecentRows
 from sensoradd.live._trials.active import ActiveRow
@@ -83,10 +82,25 @@ class Candidate:
         return True
 
     def gain(self) -> tuple[float, float, float, float]:
-        """Return the mean gain in PEM, its standard error and its bounds; NaN if too early."""
-        gain, stderr, low, high = bound_mean(np.subtract(self.with_it, self.without))
+        """Return the mean gain in PEM, its standard error and its bounds; NaN if too early.
+
+        The bounds are a confidence sequence, which allows for being read after every block. It is
+        Robbins's normal mixture, with its quantile moved to Student's t as the spread is estimated.
+
+        References
+        ----------
+        Howard, Ramdas, McAuliffe and Sekhon (2021). Time-uniform, nonparametric, nonasymptotic
+        confidence sequences. Annals of Statistics 49(2).
+        """
+        gains, n = np.subtract(self.with_it, self.without), len(self.with_it)
+        if n < FEWEST_BLOCKS:
+            return math.nan, math.nan, math.nan, math.nan
+        gain = float(gains.mean())
+        stderr = math.sqrt((n * gains.var() + _LEAST_SPREAD**2) / (n - 1) / n)
+        z = math.sqrt((1 + _MIXTURE / n) * math.log((1 + n / _MIXTURE) / (2 * _ALPHA) ** 2))
+        radius = -float(scipy.special.stdtrit(n - 1, scipy.special.ndtr(-z))) * stderr
         most = 2.0 if any(self.without) else 1.0  # Over chance, the gain is itself a PEM.
-        return gain, stderr, max(low, -most), min(high, most)
+        return gain, stderr, max(gain - radius, -most), min(gain + radius, most)
 
     def verdict(self, min_gain: float, max_rows: int) -> str | None:
         """Return "keep", "drop" or "inconclusive", or None to go on."""
@@ -96,27 +110,6 @@ class Candidate:
         if high < min_gain:
             return "drop"
         return "inconclusive" if self.judged >= max_rows else None
-
-
-def bound_mean(values: Floats) -> tuple[float, float, float, float]:
-    """Return the mean, its standard error, and a confidence sequence's bounds for it.
-
-    The sequence is Robbins's normal mixture, with its quantile moved to Student's t because the
-    spread is estimated. Unlike a plain interval, it allows for being read after every value.
-
-    References
-    ----------
-    Howard, Ramdas, McAuliffe and Sekhon (2021). Time-uniform, nonparametric, nonasymptotic
-    confidence sequences. Annals of Statistics 49(2).
-    """
-    n = len(values)
-    if n < FEWEST_BLOCKS:
-        return math.nan, math.nan, math.nan, math.nan
-    centre = float(values.mean())
-    stderr = math.sqrt((n * values.var() + _LEAST_SPREAD**2) / (n - 1) / n)
-    z = math.sqrt((1 + _MIXTURE / n) * math.log((1 + n / _MIXTURE) / (2 * _ALPHA) ** 2))
-    radius = -float(scipy.special.stdtrit(n - 1, scipy.special.ndtr(-z))) * stderr
-    return centre, stderr, centre - radius, centre + radius
 
 
 def mean_pem(blocks: Sequence[float]) -> float:

@@ -15,14 +15,12 @@ from sensoradd._utils import SensorWarning, brief, check_choice, listing, neares
 from sensoradd._utils.checks import check_count, check_flag, check_number, check_part
 from sensoradd.fusion import Mean, Stack
 from sensoradd.fusion._mean import OnlineMean
-from sensoradd.fusion._online import OnlineFusion
 from sensoradd.fusion._stack import OnlineStack
 from sensoradd.live import _files
 from sensoradd.live._buffer import LabelBuffer
 from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._loop import StreamController
 from sensoradd.live._reader import Offer
-from sensoradd.live._summary import summarise
 from sensoradd.live._trials.schedule import DEFAULT_RULE, Search, Trial
 from sensoradd.live._trials.trial_state import TrialConfig, TrialState
 from sensoradd.models import Ramp
@@ -30,6 +28,8 @@ from sensoradd.models._outside import as_stream
 from sensoradd.protocols import IncrementalModel, Rule
 from sensoradd.result import Result
 from sensoradd.rules import check_rule
+
+_ONLINE: dict[type, Any] = {type(None): OnlineStack, Stack: OnlineStack, Mean: OnlineMean}
 
 _FUSION_HALF_LIFE = 2_000.0
 """In rows. The fusion always forgets, because its scores improve as the models learn."""
@@ -130,7 +130,12 @@ class LiveController(StreamController[TrialState]):
             check_choice("A required sensor", name, offers)
         in_use = tuple(name for name in offers if name in names)
         stream = as_stream(Ramp() if model is None else model, seed or 0, pos_label)
-        online = _online_fusion(fusion, stream.half_life, len(in_use))
+        if type(fusion) not in _ONLINE:
+            raise TypeError(
+                f"On a live stream, fusion must be fusion.Stack() or fusion.Mean(); got "
+                f"{brief(fusion)}. The others need all rows at hand: use them with Controller."
+            )
+        half_life = min(stream.half_life or math.inf, _FUSION_HALF_LIFE)
         config = TrialConfig(stream, stop_rule, warmup, min_gain, max_rows, auto_reopen)
 
         self.required, self.model, self.fusion, self.rule = names or None, model, fusion, rule
@@ -141,7 +146,7 @@ class LiveController(StreamController[TrialState]):
         self._state = TrialState(
             config,
             Search(offers, in_use, queue=[name for name in offers if name not in in_use]),
-            online,
+            _ONLINE[type(fusion)](half_life, Moments.empty(len(in_use))),
             buffer=LabelBuffer(max_pending),
             monitor=DriftMonitor(detector),
             pos_label=pos_label,
@@ -244,8 +249,7 @@ class LiveController(StreamController[TrialState]):
             for i, sensor in enumerate(active.sensors[: fusion.size])
         )
         running = [search.offers[self.wanted[-1]].cost] if state.candidate else []
-        return summarise(
-            state,
+        return state.summarise(
             state.monitor.recent,
             Predictor(members, fusion.fuser(fusion.share) if members else None, fusion.share),
             costs=[1.0] * fusion.size,
@@ -267,14 +271,3 @@ class LiveController(StreamController[TrialState]):
             self.on_drift(event)
         if isinstance(event, Trial) and self.on_trial is not None:
             self.on_trial(event)
-
-
-def _online_fusion(fusion: Any, half_life: float | None, sensors: int) -> OnlineFusion:
-    """Return the untrained online fusion of so many sensors, for models of this `half_life`."""
-    if fusion is not None and type(fusion) not in (Stack, Mean):
-        raise TypeError(
-            f"On a live stream, fusion must be fusion.Stack() or fusion.Mean(); got "
-            f"{brief(fusion)}. The others need all rows at hand: use them with Controller."
-        )
-    kind = OnlineMean if type(fusion) is Mean else OnlineStack
-    return kind(min(half_life or _FUSION_HALF_LIFE, _FUSION_HALF_LIFE), Moments.empty(sensors))

@@ -113,7 +113,7 @@ class TrialState(StreamState):
         """Read and score a row. Unless `remember`, nothing changes."""
         name = self.buffer.rows if id is None else id
         values = self.active.layout.read(x, name, remember, self.active.values)
-        log_ratios, share = self.active.log_ratios(values), self.fusion.share
+        log_ratios, share = self.active.scorer.log_ratios(values), self.fusion.share
         candidate, pair = self.candidate, None
         if remember and candidate and candidate.rows >= self.config.warmup:
             without = candidate.baseline.score(log_ratios, share)
