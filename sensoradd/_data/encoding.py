@@ -38,8 +38,10 @@ _GROSS_JUMP = 3
 and clipping it would flatten the model where the quantity is largest."""
 
 
-def read_target(y: Any, task: str | None = None, pos_label: Any = None) -> tuple[Task, Encoded]:
+def read_target(y: Any, task: Task | str | None, pos_label: Any) -> tuple[Task, Encoded]:
     """Check the caller's labels, and return their task and encoding. The task may be unnamed."""
+    if isinstance(task, Task):
+        return task, _encode(task, y)
     if task is None:
         task = "binary" if pos_label is not None else _infer(y)
     check_choice("task", task, TASKS)
@@ -51,13 +53,13 @@ def read_target(y: Any, task: str | None = None, pos_label: Any = None) -> tuple
     return _read_classes(y) if task == "multiclass" else _read_quantity(y)
 
 
-def encode(task: Task, y: Any) -> Encoded:
+def _encode(task: Task, y: Any) -> Encoded:
     """Check and encode the labels of new rows for a known task. Nothing is clipped."""
     if isinstance(task, Binary):
         is_quiet = set(pd.unique(as_vector("y", y))) == {task.classes[0]}
         return as_binary(y, task.pos_label) if is_quiet else _read_binary(y, task.pos_label)[1]
     _check_varies(y)
-    return _codes(y, task.classes) if task.classes else _numbers("y", y)
+    return _codes(y, task.classes) if task.classes else as_numbers("y", y)
 
 
 def as_binary(y: Any, pos_label: Any = None) -> Bools:
@@ -87,14 +89,20 @@ def as_binary(y: Any, pos_label: Any = None) -> Bools:
     return np.asarray(labels == pos_label, dtype=bool)
 
 
-def with_weights(target: Response, given: Any) -> Response:
-    """Check the caller's weights and scale them to a mean of 1. Equal ones are the same as none."""
-    weights = _numbers("weights", given)
+def as_weights(given: Any) -> Floats:
+    """Return the caller's weights, unless some are not numbers from 0 up."""
+    weights = as_numbers("weights", given)
     if (weights < 0).any():
         raise ValueError(
             f"weights is negative at position {listing(np.flatnonzero(weights < 0))}. Use 0 to "
             "leave a row out."
         )
+    return weights
+
+
+def with_weights(target: Response, given: Any) -> Response:
+    """Check the caller's weights and scale them to a mean of 1. Equal ones are the same as none."""
+    weights = as_weights(given)
     if not weights.any():
         raise ValueError("All weights are zero. Give the rows that count a weight above zero.")
     # Rounded, so that the weights' scale cannot reach the last bits, and so a tree's choice.
@@ -166,7 +174,7 @@ def _infer(y: Any) -> str:
         return "binary"
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) or not _are_numbers(values):
         return "multiclass"
-    if (_numbers("y", labels) % 1).any():
+    if (as_numbers("y", labels) % 1).any():
         return "regression"
     raise ValueError(
         f"y has {len(values):,} distinct labels ({listing(values)}). Whole numbers could be "
@@ -195,7 +203,7 @@ def _read_classes(y: Any) -> tuple[Task, Encoded]:
             "Merge the rare ones or, if y is a quantity, pass it as numbers with task='regression'."
         )
     if _are_numbers(classes):
-        _numbers("y", labels)
+        as_numbers("y", labels)
     dtype: Any = getattr(y, "dtype", None)
     with suppress(TypeError):  # Labels of mixed types stay in their order of appearance.
         ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
@@ -205,7 +213,7 @@ def _read_classes(y: Any) -> tuple[Task, Encoded]:
 
 def _read_quantity(y: Any) -> tuple[Task, Encoded]:
     """Read numbers, and winsorise gross errors to the range of the others."""
-    values = _numbers("y", y)
+    values = as_numbers("y", y)
     # The commonest value counts once, or all else would look gross in a target of mostly zeros.
     distinct, counts = np.unique(values, return_counts=True)
     counts[counts.argmax()] = 1
@@ -249,7 +257,8 @@ def _complete(what: str, given: Any) -> np.ndarray[Any, Any]:
     return values
 
 
-def _numbers(what: str, given: Any) -> Floats:
+def as_numbers(what: str, given: Any) -> Floats:
+    """Return finite numbers without gaps, or raise an error that speaks of `what`."""
     cells = _complete(what, given)
     if not _are_numbers(cells):
         words = [cell for cell in pd.unique(cells) if not _are_numbers([cell])]

@@ -1,7 +1,7 @@
-"""Converts other libraries' tables, and sources that can be read only once, to pandas or lists."""
+"""Converts whatever holds rows, such as other libraries' tables, to pandas, arrays or lists."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from io import IOBase
 from itertools import chain, islice, repeat, takewhile
 from operator import length_hint
@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._utils import MAX_CELLS, MAX_ROWS, as_array, check_size, listing
-
-_NO_IDS = "(position)"
-"""The name of an index that only counts rows, because their table came without ids."""
+from sensoradd._data.alignment import index_of, join, union, without_ids
+from sensoradd._utils import MAX_CELLS, MAX_ROWS, as_array, brief, check_size, listing
 
 _FETCH_ROWS = 10_000
 """Rows asked of a cursor at once: few round trips, and little read past the row limit."""
@@ -49,17 +47,6 @@ def as_pandas(data: Any) -> Any:
     # Arrow stores an unnamed pandas index as such a column. It is no reading.
     names = [name for name in wrapped.columns if not name.startswith("__index_level_")]
     return without_ids(pd.DataFrame({name: _column(wrapped[name]) for name in names}))
-
-
-def index_of(data: Any) -> pd.Index | None:
-    """Return the row ids of a pandas object, or None if the rows are matched by position."""
-    indexed = isinstance(data, pd.Series | pd.DataFrame) and data.index.name != _NO_IDS
-    return data.index if indexed else None
-
-
-def without_ids(data: Any) -> Any:
-    """Return a pandas object whose rows are to be matched by position."""
-    return data.set_axis(pd.RangeIndex(len(data), name=_NO_IDS))
 
 
 def is_one_shot(data: Any) -> bool:
@@ -186,6 +173,62 @@ def _column(series: Any) -> pd.Series:
     if numeric or dtype in (nw.Date, nw.Datetime, nw.Duration):
         return pd.Series(series.to_numpy())
     return pd.Series(series.to_list())
+
+
+def from_columns(owner: str, data: Mapping[Any, Any]) -> pd.DataFrame:
+    """Make a table of a dict of columns. Series and dicts among them are matched by id."""
+    columns = {k: pd.Series(v) if isinstance(v, Mapping) else as_pandas(v) for k, v in data.items()}
+    indexes = {k: index for k, v in columns.items() if (index := index_of(v)) is not None}
+    ids = union(list(indexes.values())) if indexes else None
+    places = {k: join(f"{owner}, column {k!r}", index, ids) for k, index in indexes.items()}
+    moved = any(found is not None for found in places.values())
+    for key, column in columns.items():
+        if moved and key not in indexes and pd.api.types.is_list_like(column):
+            raise ValueError(
+                f"{owner}, column {key!r} has no row ids, and the other columns' ids differ, so "
+                "its rows could match either. Give it an index."
+            )
+        if isinstance(column, pd.Series):
+            found = places.get(key)
+            columns[key] = (
+                column.array if found is None else column.array.take(found, allow_fill=True)
+            )
+    try:
+        frame = pd.DataFrame(columns)
+    except ValueError as error:
+        raise ValueError(f"{owner} needs columns of one length: {error}.") from error
+    return without_ids(frame) if ids is None else frame.set_axis(ids)
+
+
+def from_rows(rows: Sequence[pd.Series | None]) -> pd.DataFrame:
+    """Make a table of Series, each a row. As in pandas, their names are the row ids."""
+    series = [pd.Series() if row is None else row for row in rows]
+    frame = pd.DataFrame(series)
+    return without_ids(frame) if any(row.name is None for row in series) else frame
+
+
+def column_name(label: Hashable) -> str:
+    """Return a column label as text; the levels of a MultiIndex are joined by dots."""
+    if isinstance(label, tuple):
+        return ".".join(str(level) for level in label if level != "")
+    return str(label)
+
+
+def as_matrix(owner: str, data: Any) -> np.ndarray[Any, Any]:
+    """Return `data` as an array of one column, or of shape (rows, columns)."""
+    try:
+        array = as_array(data)
+    except ValueError as error:
+        raise ValueError(f"{owner} has rows of unequal length. Pad them with NaN.") from error
+    if array.dtype.kind in "UT":
+        array = array.astype(object)
+    if array.ndim == 0:
+        raise TypeError(
+            f"{owner} needs a DataFrame, Series, array or list of dicts, got {brief(data)}."
+        )
+    if array.ndim > 2:
+        raise ValueError(f"{owner} has shape {array.shape}. Reshape it to (rows, columns).")
+    return array
 
 
 def as_vector(what: str, values: Any) -> np.ndarray[Any, Any]:

@@ -1,22 +1,25 @@
-"""Labels, row groups, and the matching of other rows to theirs."""
+"""The labelled rows: as a run reads them, and as the caller gave them and may continue them."""
 
 from collections.abc import Hashable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sensoradd._data.alignment import index_of, join, refuse_overlap
 from sensoradd._data.encoding import (
     FEWEST_OF_A_CLASS,
+    as_numbers,
+    as_weights,
     check_classes,
-    encode,
     read_target,
     with_weights,
     without_weightless,
 )
-from sensoradd._data.frames import as_pandas, as_vector, index_of, refuse_gaps
+from sensoradd._data.frames import as_pandas, as_vector, refuse_gaps
 from sensoradd._data.serial import Memory, is_one_record
 from sensoradd._data.task import BOOLEAN, Regression, Response, Task
 from sensoradd._data.timing import Periods, Recipe, Timeline, Timing
@@ -69,10 +72,7 @@ class Labels:
         if hasattr(y, "__len__") and len(y) > MAX_ROWS:
             raise ValueError(f"y has {len(y):,} rows; the limit is {MAX_ROWS:,}. Pass a sample.")
         known, timing = isinstance(task, Task), Timing.of(y)
-        if isinstance(task, Task):
-            encoded = encode(task, y)
-        else:
-            task, encoded = read_target(y, task, pos_label)
+        task, encoded = read_target(y, task, pos_label)
         rows = cls(encoded, index_of(y), task=task, timing=timing)
         if groups is not None:
             rows = replace(rows, groups=pd.factorize(rows.aligned("groups", groups))[0])
@@ -170,17 +170,17 @@ class Labels:
                 f"{owner} has {length:,} rows, but there are {len(self.y):,} labels. Pass one row "
                 "a label, in the same order, or pandas objects that share an index."
             )
-        if index is not None and _is_reordered_range(index):
+        if index is None:
+            return None
+        is_reordered = index.dtype.kind in "iu" and not index.is_monotonic_increasing
+        if is_reordered and np.array_equal(np.sort(index), np.arange(length)):
             raise ValueError(
                 f"{owner} is indexed by the row numbers in another order, and y has no index, so "
                 "rows could match either way. Pass y as a Series to match by index, or call "
                 ".reset_index(drop=True) to match by position."
             )
-        ids = self.group_ids
-        if index is not None and ids is not None and not identical(index, ids):
-            ours, theirs = _encode(index, ids)
-            if ours.isin(theirs).any():
-                _refuse_ambiguous(owner, index, "groups", ids)
+        if self.group_ids is not None:
+            refuse_overlap(owner, index, "groups", self.group_ids)
         return None
 
     def aligned(self, what: str, given: Any) -> Encoded:
@@ -199,132 +199,189 @@ class Labels:
         return replace(self, groups=groups, periods=periods, **timed)
 
 
-def join(owner: str, index: pd.Index, wanted: pd.Index) -> Ints | None:
-    """Find each `wanted` id in `index`: -1 if absent; None if the two are the same.
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """Rows with the caller's own labels, groups and weights, and what is needed to read them."""
 
-    As in pandas' `align`, levels are paired by name, so one row may serve many wanted ids.
-    """
-    if identical(index, wanted):
-        return None
-    ours, theirs = (index, wanted) if _are_plain(index, wanted) else _encode(index, wanted)
-    for ids, compared in ((index, ours), (wanted, wanted)):
-        if not compared.is_unique:
+    y: Encoded
+    index: pd.Index | None = None
+    groups: Encoded | None = None
+    weights: Encoded | None = None
+    timing: Timing | None = None
+    task: str = "binary"
+    classes: tuple[Any, ...] = (False, True)
+    pos_label: Any = None
+
+    @classmethod
+    def joined(cls, parts: Iterable["LabelledRows"]) -> "LabelledRows":
+        """Put later rows after the first ones."""
+        first, *later = parts
+        index, timing = first.index, first.timing
+        if index is not None and later:
+            index = index.append([part.index for part in later]).set_names(index.names)
+        for part in later:
+            timing = timing and timing.merged(part.timing or timing._replace(events=None))
+        columns: dict[str, Any] = {
+            what: _chain([getattr(part, what) for part in (first, *later)])
+            for what in ("y", "groups", "weights")
+            if getattr(first, what) is not None
+        }
+        return replace(first, **columns, index=index, timing=timing)
+
+    @property
+    def ids(self) -> pd.Index:
+        """The rows' ids: their index, or else their positions."""
+        return pd.RangeIndex(len(self.y)) if self.index is None else self.index
+
+    @property
+    def comparable(self) -> Encoded:
+        """The labels in a form that does not depend on how they are spelled, or on other rows."""
+        if self.task == "binary":
+            return np.asarray(self.y == self.classes[-1], dtype=bool)
+        if self.task == "regression":
+            return self.y.astype(float)
+        codes, found = pd.factorize(self.y)
+        return np.array([f"{c:.17g}" if isinstance(c, float) else str(c) for c in found])[codes]
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments of `Labels.read` that give these rows."""
+        y: Any = self.y
+        if self.task == "multiclass":
+            y = pd.Categorical(y, self.classes, ordered=True)
+        columns = {"y": y, "groups": self.groups, "weights": self.weights}
+        if self.index is not None:  # By id, since other labels may take the place of these.
+            columns = {k: v if v is None else pd.Series(v, self.index) for k, v in columns.items()}
+        if self.timing:
+            self.timing.attached(columns["y"])
+        return columns | {"task": self.task, "pos_label": self.pos_label}
+
+
+class LabelStream:
+    """Labelled rows that keep arriving. Appending some takes no longer for a long stream."""
+
+    def __init__(self, labels: Labels, y: Any, groups: Any, weights: Any) -> None:
+        """Begin with `labels`, and copy the arguments from which they were read."""
+        task, (groups, weights) = labels.task, _columns(labels, groups, weights)
+        about = labels.timing, task.name, task.classes, task.pos_label
+        self.first = LabelledRows(as_vector("y", y).copy(), labels.index, groups, weights, *about)
+        self._labels, self._later, self.length = labels, list[LabelledRows](), len(labels.y)
+
+    @property
+    def labels(self) -> Labels:
+        """All the rows so far, read as a new controller would read them."""
+        if len(self._labels.y) < self.length:
+            self._labels = self.labels_with()
+        return self._labels
+
+    def labels_with(self, *rows: LabelledRows) -> Labels:
+        """Return the labels as they would be with more rows."""
+        self._later = [LabelledRows.joined(self._later)] if self._later else []
+        return Labels.read(**LabelledRows.joined([self.first, *self._later, *rows]).arguments())
+
+    def __contains__(self, id: object) -> bool:
+        return id in (range(self.length) if self.first.index is None else self._ids)
+
+    def ids_of(self, rows: LabelledRows) -> pd.Index:
+        """Return the ids that new rows will have."""
+        positions = range(self.length, self.length + len(rows.y))
+        return pd.RangeIndex(positions) if rows.index is None else rows.index
+
+    def append(self, rows: LabelledRows) -> None:
+        """Add rows that `checked` has returned."""
+        if rows.index is not None:
+            self._ids.update(rows.index.tolist())
+        if len(rows.y):
+            self._later.append(rows)
+            self.length += len(rows.y)
+
+    def checked(self, y: Any, groups: Any, weights: Any, ids: pd.Index | None) -> LabelledRows:
+        """Check and copy new rows. If `y` has no ids, they may come from their readings."""
+        first, values = self.first, as_vector("y", y).copy()
+        if self.length + len(values) > MAX_ROWS:
+            raise ValueError(f"y would pass the limit of {MAX_ROWS:,} rows. Pass a sample.")
+        refuse_gaps("y", values, "Leave out the rows that have no label yet.")
+        if not first.classes:
+            as_numbers("y", values)
+        elif unknown := set(values.tolist()).difference(first.classes):
             raise ValueError(
-                f"{owner} cannot be matched by index: the ids "
-                f"{listing(ids[compared.duplicated()].unique())} repeat in the levels that are "
-                "compared. Make the ids unique, or pass an array to match by position."
+                f"y has the new class {listing(unknown)}; the classes are "
+                f"{listing(first.classes)}. "
+                "Correct it or, if it is real, start a new controller on all the labels."
             )
-    places = ours.get_indexer(theirs)
-    if (places < 0).all():
-        raise ValueError(
-            f"{owner} shares no row ids with the other rows: it has {_describe(index)} against "
-            f"{_describe(wanted)}. Use the same index, with the same types, time zones and level "
-            "names, or pass an array to match by position."
-        )
-    return np.asarray(places, dtype=np.intp)
+        columns = _columns(Labels(values, index_of(y)), groups, weights)
+        for what, column in zip(("groups", "weights"), columns, strict=True):
+            if len(values) and (column is None) != (getattr(first, what) is None):
+                have, move = ("have", "pass") if column is None else ("have no", "leave out")
+                raise ValueError(
+                    f"The earlier rows {have} {what}, so {move} {what} for the new ones."
+                )
+        if columns[1] is not None:
+            as_weights(columns[1])
+        timing = Timing.of(y)
+        if first.timing and timing and not first.timing.is_like(timing):
+            raise ValueError(
+                "y was made from logs with another window or horizon than the earlier labels. Make "
+                "it as those were made."
+            )
+        index = self._new_ids(ids if index_of(y) is None else y.index, len(values))
+        return LabelledRows(values, index, *columns, timing)
+
+    def _new_ids(self, index: pd.Index | None, rows: int) -> pd.Index | None:
+        """Return the ids of so many new rows, unless they repeat or are of another kind."""
+        known = self.first.index
+        if known is None or not rows:
+            return None
+        if index is None or len(index) != rows:
+            if not self._counts_rows:
+                raise ValueError(
+                    f"The rows have ids, such as {listing(known, 2)}, but the new y has none. Pass "
+                    "it as a Series that is indexed by the new rows' ids."
+                )
+            index = pd.RangeIndex(self.length, self.length + rows)
+        ids = index.tolist()
+        if _kind(ids[0]) != _kind(next(iter(known[:1]))):
+            raise ValueError(
+                f"y has ids such as {ids[0]!r}, but the earlier rows have {known[0]!r}. Use the "
+                "same levels, types and time zone."
+            )
+        if len(set(ids)) < rows or not self._ids.isdisjoint(ids):
+            repeated = index[index.duplicated() | [id in self._ids for id in ids]].unique()
+            raise ValueError(
+                f"y repeats the row id {listing(repeated)}. Pass only new rows, each with an id of "
+                "its own. To correct a label, pass all the labels to Controller.resume."
+            )
+        return index
+
+    @cached_property
+    def _ids(self) -> set[Hashable]:
+        ids = self.first.ids
+        if not ids.is_unique:
+            raise ValueError(
+                f"The earlier rows repeat the id {listing(ids[ids.duplicated()].unique())}, so new "
+                "readings cannot be matched. Start with unique ids, or with none."
+            )
+        return set(ids.tolist())
+
+    @property
+    def _counts_rows(self) -> bool:
+        """Whether the ids are only the rows' positions, as in pandas' default index."""
+        return 0 in self and self.length - 1 in self and self.length not in self
 
 
-def union(indexes: Sequence[pd.Index]) -> pd.Index:
-    """Return the ids of all `indexes`, in order of appearance. Those of fewer levels add none."""
-    ids = max(indexes, key=lambda index: index.nlevels)
-    for index in indexes:
-        if index.nlevels == ids.nlevels and not identical(index, ids):
-            new, known = _encode(index, ids)
-            extra = _reorder_levels(index, ids)[~new.isin(known)]
-            ids = ids.append(extra) if len(extra) else ids
-    return ids
+def _columns(labels: Labels, groups: Any, weights: Any) -> tuple[Encoded | None, Encoded | None]:
+    def column(what: str, given: Any) -> Encoded | None:
+        return None if given is None else labels.aligned(what, as_pandas(given)).copy()
+
+    return column("groups", groups), column("weights", weights)
 
 
-def follow(owner: str, index: pd.Index, earlier: Iterable[pd.Index]) -> pd.Index:
-    """Return the order that `owner`'s rows take when the labels have no ids.
-
-    It is that of the first `earlier` index with the same ids, or else their own.
-    """
-    for other in earlier:
-        if identical(index, other):
-            return other
-        ours, theirs = _encode(index, other)
-        shared = ours.isin(theirs)
-        if shared.all() and theirs.isin(ours).all():
-            return other
-        if shared.any():
-            _refuse_ambiguous(owner, index, "an earlier sensor", other)
-    return index
+def _chain(columns: Sequence[Encoded]) -> Encoded:
+    """Join arrays. Numbers never turn into text, nor booleans into numbers."""
+    kinds = {column.dtype.kind for column in columns}
+    return np.concatenate(columns, dtype=None if len(kinds) == 1 or kinds <= set("iuf") else object)
 
 
-def identical(index: pd.Index, other: pd.Index) -> bool:
-    """Tell whether two indexes have the same ids in the same order. Levels are paired by name."""
-    if index is other or (len(index), index.nlevels) != (len(other), other.nlevels):
-        return index is other
-    if _are_plain(index, other):
-        return bool(index.equals(other))
-    index = _reorder_levels(index, other)
-    return all(_level(index, i).equals(_level(other, i)) for i in range(index.nlevels))
-
-
-def _are_plain(index: pd.Index, other: pd.Index) -> bool:
-    """Tell whether two indexes hold one type of number, time or text, and compare as they are."""
-    dtype = index.dtype
-    return dtype == other.dtype and (dtype.kind in "iuMm" or isinstance(dtype, pd.StringDtype))
-
-
-def _shared_names(index: pd.Index, other: pd.Index) -> list[Hashable]:
-    ours, theirs = list(index.names), list(other.names)
-    return [n for n in theirs if n is not None and ours.count(n) == theirs.count(n) == 1]
-
-
-def _reorder_levels(index: pd.Index, like: pd.Index) -> pd.Index:
-    names = _shared_names(index, like)
-    return index.reorder_levels(names) if 1 < len(names) == index.nlevels == like.nlevels else index
-
-
-def _encode(index: pd.Index, other: pd.Index) -> tuple[pd.Index, pd.Index]:
-    """Number the ids of two indexes, so that ids that match get the same number."""
-    pairs = [(index.names.index(n), other.names.index(n)) for n in _shared_names(index, other)]
-    if index.nlevels == other.nlevels and all(ours == theirs for ours, theirs in pairs):
-        pairs = [(level, level) for level in range(index.nlevels)]
-    codes = np.full(len(index) + len(other), 0) if pairs else np.arange(len(index) + len(other))
-    for ours, theirs in pairs:
-        level = _factorize(_level(index, ours), _level(other, theirs))
-        codes = pd.factorize(codes * (len(codes) + 1) + level + 1)[0]
-    return pd.Index(codes[: len(index)]), pd.Index(codes[len(index) :])
-
-
-def _level(index: pd.Index, position: int) -> pd.Index:
-    """Return one level's ids, with dates as timestamps and time zones as UTC."""
-    level = index.set_names([None] * index.nlevels).get_level_values(position)
-    if isinstance(level, pd.CategoricalIndex):
-        level = pd.Index(np.asarray(level), tupleize_cols=False)
-    if level.dtype == object and level.inferred_type == "date":
-        level = pd.DatetimeIndex(level)
-    return level.tz_convert("UTC") if getattr(level, "tz", None) else level
-
-
-def _factorize(first: pd.Index, second: pd.Index) -> Ints:
-    """Number equal values alike. `get_indexer` would also parse text, and search intervals."""
-    if first.dtype.kind == second.dtype.kind != "O":
-        return np.asarray(pd.factorize(first.append(second))[0])
-    cells = np.concatenate([first.to_numpy(dtype=object), second.to_numpy(dtype=object)])
-    return np.asarray(pd.factorize(cells)[0])
-
-
-def _describe(index: pd.Index) -> str:
-    if index.nlevels > 1:
-        return f"{listing(index, 3)} (levels {listing(index.names)})"
-    return f"{listing(index, 3)} ({index.dtype})"
-
-
-def _refuse_ambiguous(owner: str, index: pd.Index, rival: str, other: pd.Index) -> NoReturn:
-    raise ValueError(
-        f"{owner} has the row ids {listing(index, 3)} and {rival} has {listing(other, 3)}. They "
-        "overlap but differ, and y has no index, so rows could match either way. Pass y as a "
-        "Series to match by index, or pass arrays to match by position."
-    )
-
-
-def _is_reordered_range(index: pd.Index) -> bool:
-    return (
-        index.dtype.kind in "iu"
-        and not index.is_monotonic_increasing
-        and np.array_equal(np.sort(index), np.arange(len(index)))
-    )
+def _kind(id: Hashable) -> list[tuple[bool, bool, str]]:
+    """Describe each level of a row's id: whether it is text, or a number, and its time zone."""
+    levels = id if isinstance(id, tuple) else [id]
+    return [(isinstance(v, str), isinstance(v, Real), str(getattr(v, "tz", None))) for v in levels]

@@ -1,21 +1,36 @@
-"""How a source of readings writes a gap, or a value below its limit of detection."""
+"""How a source of readings writes a number, a gap, or a value below its limit of detection."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._data.cells import as_number
 from sensoradd._utils import check_choice
 
 SHARES_OF_LIMIT = {"half": 0.5, "zero": 0.0, "limit": 1.0, "missing": math.nan}
 """What a value below the limit of detection is read as, in units of that limit."""
 
 BELOW_LIMIT = re.compile(r"(?:<=?|\N{LESS-THAN OR EQUAL TO}) ?(\S+)")
+
+_NEARLY_ALL = 0.9
+"""The share of a column's labels that must spell numbers; the rest may be words such as "n/a"."""
+
+_LABELS_PER_UNIT = 5
+"""Fewer labels than this to each of several units are names, such as "1 low" and "2 high"."""
+
+_QUANTITY = re.compile(
+    r"""[-+\u2212]? (?:(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|JPY)\s?)? [-+\u2212]?
+    (?: \d{1,3} (?:[,.'\u2019\s]\d{3})+ (?:[.,]\d+)? | \d+ (?:[.,]\d+)? | [.,]\d+ )
+    (?:[eE][-+]?\d+)?
+    (?!st$|nd$|rd$|th$) (?P<unit> \s? (?:[%‰$€£¥₹°]|[^\W\d_]) [\w/%°^·]{0,9} )?""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -56,3 +71,38 @@ class Notation:
         meanings = np.array([self.meaning(word, as_number) for word in words], dtype=object)
         coded = np.array([meaning is not None for meaning in meanings], dtype=bool)
         return np.where(coded[codes], meanings[codes], values) if coded.any() else cells
+
+
+def is_blank(cell: Any) -> bool:
+    """Tell whether a cell is text with nothing in it, as a reader of CSV gives for a gap."""
+    return isinstance(cell, str) and not cell.strip()
+
+
+def as_number(cell: Any) -> float | None:
+    """Return the number that a cell holds or spells, or None."""
+    if not isinstance(cell, Real | Decimal | np.bool_ | str):
+        return None
+    try:
+        return float(cell)
+    except (ValueError, OverflowError):
+        return None
+
+
+def looks_numeric(categories: Iterable[Any]) -> bool:
+    """Return whether nearly all labels are numbers with a decimal comma, marks or a unit.
+
+    Examples
+    --------
+    >>> looks_numeric(["1,5", "2", "0,25"]), looks_numeric(["12 kg", "7 kg"])
+    (True, True)
+    >>> looks_numeric(["1st", "2nd"]), looks_numeric(["18-25", "26-35"])
+    (False, False)
+    """
+    labels = list(categories)
+    texts = (label.strip() for label in labels if isinstance(label, str))
+    found = [match for match in map(_QUANTITY.fullmatch, texts) if match]
+    if len(found) < _NEARLY_ALL * len(labels) or all(as_number(m[0]) is not None for m in found):
+        return False
+    units = {match["unit"] for match in found} - {None}
+    lettered = sum(len(unit) == 1 and unit.isalpha() for unit in units) > 1  # Such as 1A and 1B.
+    return not lettered and len(units) <= max(1, len(found) / _LABELS_PER_UNIT)
