@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._data.frames import as_vector, refuse_gaps
+from sensoradd._data.frames import as_vector, without_gaps
 from sensoradd._data.task import Binary, Multiclass, Regression, Response, Task
 from sensoradd._utils import (
     MAX_CLASSES,
@@ -72,7 +72,7 @@ def as_binary(y: Any, pos_label: Any = None) -> Bools:
         others = len(labels) - np.count_nonzero(positive)
         if np.count_nonzero(labels == 0) == others or np.count_nonzero(labels == -1) == others:
             return positive
-    values = [plain(value) for value in pd.unique(_complete("y", labels))]
+    values = [plain(value) for value in pd.unique(without_gaps("y", labels))]
     if len(values) > 2:
         raise ValueError(
             f"y has {len(values)} distinct labels ({listing(values)}), but must be binary. "
@@ -110,12 +110,11 @@ def with_weights(target: Response, given: Any) -> Response:
     if weights.min() == 1:
         return target
     y, task, weights = target.y, target.task, weights / weights.mean()
-    lost = np.setdiff1d(y, y[weights > 0]) if task.classes else y[:0]
-    if len(lost) or not rarer_count(y[weights > 0]):
-        found = "The rows that have weight all have the same y"
-        if len(lost):
-            found = f"All rows of class {listing(task.decode(lost))} have weight zero"
-        raise ValueError(f"{found}. Give more rows weight, or check y.")
+    advice = "Give more rows weight, or check y."
+    if task.classes and len(lost := task.decode(np.setdiff1d(y, y[weights > 0]))):
+        raise ValueError(f"All rows of class {listing(lost)} have weight zero. {advice}")
+    if not rarer_count(y[weights > 0]):
+        raise ValueError(f"The rows that have weight all have the same y. {advice}")
     # Likelihood ratios hold no prior, so each of two classes counts by its own rows.
     strata = y if isinstance(task, Binary) else np.zeros(len(y), dtype=int)
     worth = np.bincount(strata, weights) / np.bincount(strata, weights**2)
@@ -141,8 +140,7 @@ def check_classes(target: Response, fewest: int) -> None:
     y, groups, task, _ = target.take(target.counted)
     if not isinstance(task, Multiclass):
         return
-    sizes = np.bincount(y)
-    if len(rare := np.flatnonzero(sizes < fewest)):
+    if len(rare := np.flatnonzero(np.bincount(y) < fewest)):
         raise ValueError(
             f"The class {listing(task.decode(rare))} has under {fewest} rows. If it is a typing "
             "error, correct it. Otherwise merge it with another class, or leave its rows out."
@@ -158,7 +156,7 @@ def check_classes(target: Response, fewest: int) -> None:
 
 
 def _check_varies(y: Any) -> None:
-    if len(values := pd.unique(labels := _complete("y", y))) < 2:
+    if len(values := pd.unique(labels := without_gaps("y", y))) < 2:
         raise ValueError(
             f"y is constant over its {count(len(labels), 'sample')} ({listing(values)}), so there "
             "is nothing to predict. Check the labels."
@@ -166,7 +164,7 @@ def _check_varies(y: Any) -> None:
 
 
 def _infer(y: Any) -> str:
-    labels = _complete("y", y)
+    labels = without_gaps("y", y)
     values = pd.unique(labels)
     if len(values) == 1 and plain(values[0]) not in (0, 1, -1):
         _check_varies(labels)
@@ -195,7 +193,7 @@ def _read_binary(y: Any, pos_label: Any) -> tuple[Task, Encoded]:
 
 
 def _read_classes(y: Any) -> tuple[Task, Encoded]:
-    labels = _complete("y", y)
+    labels = without_gaps("y", y)
     classes = [plain(label) for label in pd.unique(labels)]
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -242,24 +240,18 @@ def _past_a_jump(distances: Floats, span: float) -> Bools:
 
 
 def _codes(y: Any, classes: tuple[Any, ...]) -> Encoded:
-    codes, found = pd.factorize(_complete("y", y))
-    places = {label: place for place, label in enumerate(classes)}
-    if unknown := [label for label in found if plain(label) not in places]:
+    codes, found = pd.factorize(as_vector("y", y))
+    if unknown := [label for label in found if plain(label) not in classes]:
         raise ValueError(
             f"y has the class {listing(unknown)}, which the model has not learned. Its classes "
             f"are {listing(classes)}."
         )
-    return np.array([places[plain(label)] for label in found], dtype=np.intp)[codes]
-
-
-def _complete(what: str, given: Any) -> np.ndarray[Any, Any]:
-    refuse_gaps(what, values := as_vector(what, given), "Leave out the rows that have no label.")
-    return values
+    return np.array([classes.index(plain(label)) for label in found], dtype=np.intp)[codes]
 
 
 def as_numbers(what: str, given: Any) -> Floats:
     """Return finite numbers without gaps, or raise an error that speaks of `what`."""
-    cells = _complete(what, given)
+    cells = without_gaps(what, given)
     if not _are_numbers(cells):
         words = [cell for cell in pd.unique(cells) if not _are_numbers([cell])]
         found = listing(words) if cells.dtype.kind not in "mM" else "times or durations"

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -176,13 +177,14 @@ class Layout:
         places = np.empty_like(self.order)
         places[self.order] = np.arange(len(y))
         self.tests: list[Rows] = [_as_slice(np.sort(places[test])) for _, test in splits]
-        self.trains = trains = [places[train] for train, _ in splits]
-        self.parts: list[Rows]
+        self.trains = [places[train] for train, _ in splits]
+        by_class = (rows[self.y[rows] == label] for rows in self.trains for label in (False, True))
         if cell.max() < 3 * len(splits):
-            self._cut_into_cells((2 * cell + y)[self.order], trains)
+            starts = np.flatnonzero(np.diff((2 * cell + y)[self.order], prepend=-1))
+            self.parts: list[Rows] = [slice(*ends) for ends in pairwise([*starts, len(y)])]
+            self._members = np.array([np.isin(starts, rows) for rows in by_class], dtype=float)
         else:
-            self.parts = [rows[self.y[rows] == label] for rows in trains for label in (False, True)]
-            self._members = np.eye(len(self.parts))
+            self.parts, self._members = [*by_class], np.eye(2 * len(splits))
         self.weights: Floats | None = None
 
     def weighted(self, weights: Floats | None) -> "Layout":
@@ -212,28 +214,17 @@ class Layout:
         right = right if self.weights is None else right * self.weights
         return self.total([left[:, part] @ right[:, part].T for part in self.parts])
 
-    def _cut_into_cells(self, keys: Ints, trains: Sequence[Ints]) -> None:
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        self.parts = [slice(*ends) for ends in zip(starts, [*starts[1:], len(keys)], strict=True)]
-        members = np.zeros((len(trains), 2, len(starts)))
-        for split, rows in enumerate(trains):
-            inside = np.zeros(len(keys), dtype=bool)
-            inside[rows] = True
-            members[split, self.y[starts].astype(int), np.arange(len(starts))] = inside[starts]
-        self._members = members.reshape(-1, len(starts))
-
 
 def plan_folds(validation: Any, target: Response) -> Folds:
     """Return the folds that `validation` plans for `target`. They omit rows of weight 0."""
-    strata, rows = target.task.strata(target.y), target.counted
-    if len(rows) < len(strata) and getattr(validation, "_names_no_rows", False):
-        kept = target.take(rows)
-        folds: Folds = validation.plan(target.task.strata(kept.y), kept.groups)
+    rows = target.counted
+    if len(rows) < len(target.y) and getattr(validation, "_names_no_rows", False):
+        folds: Folds = plan_folds(validation, target.take(rows))
         splits = [Split(rows[train], rows[test]) for train, test in folds.splits]
-        return Folds(target.y, target.groups, splits, task=target.task, weights=target.weights)
-    folds = validation.plan(strata, target.groups)
+        return replace(folds, splits=splits, **target._asdict())
+    folds = validation.plan(target.task.strata(target.y), target.groups)
     splits = list(folds.splits)
-    if len(rows) < len(strata):
+    if len(rows) < len(target.y):
         counted = ([np.intersect1d(part, rows) for part in split] for split in splits)
         stream = folds.delay is not None  # It may start with nothing learned.
         splits = [Split(a, b) for a, b in counted if len(b) and (len(a) or stream)]
@@ -267,9 +258,8 @@ def rebalanced(splits: Sequence[Split], y: Encoded, usable: Bools) -> list[Split
     count. The answer is None if the folds are not small, or if too many rows would go. It is None
     too unless the labels are binary: for other tasks the bias can only lower the score.
     """
-    if y.dtype != bool:
-        return None
-    if len(splits) < _MANY_FOLDS or max(len(test) for _, test in splits) > _SMALL_FOLD_ROWS:
+    are_small = len(splits) >= _MANY_FOLDS and all(len(s.test) <= _SMALL_FOLD_ROWS for s in splits)
+    if y.dtype != bool or not are_small:
         return None
     trains = [train[usable[train]] for train, _ in splits]
     counts = np.array([np.bincount(y[train], minlength=2) for train in trains])

@@ -243,8 +243,11 @@ def as_vector(what: str, values: Any) -> np.ndarray[Any, Any]:
     return vector
 
 
-def refuse_gaps(what: str, values: np.ndarray[Any, Any], advice: str) -> None:
-    """Raise if any of `values` is missing."""
-    gaps = np.flatnonzero(pd.isna(values))
-    if len(gaps):
+def without_gaps(
+    what: str, given: Any, advice: str = "Leave out the rows that have no label."
+) -> np.ndarray[Any, Any]:
+    """Return the `given` values as a flat array, unless some are missing."""
+    values = as_vector(what, given)
+    if len(gaps := np.flatnonzero(pd.isna(values))):
         raise ValueError(f"{what} is missing at position {listing(gaps)}. {advice}")
+    return values

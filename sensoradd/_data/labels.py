@@ -19,7 +19,7 @@ from sensoradd._data.encoding import (
     with_weights,
     without_weightless,
 )
-from sensoradd._data.frames import as_pandas, as_vector, refuse_gaps
+from sensoradd._data.frames import as_pandas, as_vector, without_gaps
 from sensoradd._data.serial import Memory, is_one_record
 from sensoradd._data.task import BOOLEAN, Regression, Response, Task
 from sensoradd._data.timing import Periods, Recipe, Timeline, Timing
@@ -113,9 +113,8 @@ class Labels:
             units, times = (column[rows] for column in self.timeline)
             return part.along(Timeline(pd.factorize(units)[0], times - times.min()), self.gap)
         order = None if self.order is None else np.argsort(np.argsort(self.order)[rows])
-        return replace(
-            part, groups=None if groups is None else pd.factorize(groups)[0], order=order
-        )
+        groups = None if groups is None else pd.factorize(groups)[0]
+        return replace(part, groups=groups, order=order)
 
     def timed_by(self, index: pd.Index | None) -> "Labels":
         """Return the labels with the groups or the order that an index of their rows implies.
@@ -189,8 +188,7 @@ class Labels:
         places = self.match(what, len(values), index_of(given))
         if places is not None:
             values = np.where(places < 0, np.array(None), values[places].astype(object))
-        refuse_gaps(what, values, f"Give every labelled row a {what.removesuffix('s')}.")
-        return values
+        return without_gaps(what, values, f"Give every labelled row a {what.removesuffix('s')}.")
 
     def along(self, timeline: Timeline, gap: float) -> "Labels":
         """Return the labels in the groups that keep rows within `gap` of each other together."""
@@ -220,7 +218,7 @@ class LabelledRows:
         if index is not None and later:
             index = index.append([part.index for part in later]).set_names(index.names)
         for part in later:
-            timing = timing and timing.merged(part.timing or timing._replace(events=None))
+            timing = timing and timing.merged(part.timing)
         columns: dict[str, Any] = {
             what: _chain([getattr(part, what) for part in (first, *later)])
             for what in ("y", "groups", "weights")
@@ -296,10 +294,9 @@ class LabelStream:
 
     def checked(self, y: Any, groups: Any, weights: Any, ids: pd.Index | None) -> LabelledRows:
         """Check and copy new rows. If `y` has no ids, they may come from their readings."""
-        first, values = self.first, as_vector("y", y).copy()
+        first, values = self.first, without_gaps("y", y).copy()
         if self.length + len(values) > MAX_ROWS:
             raise ValueError(f"y would pass the limit of {MAX_ROWS:,} rows. Pass a sample.")
-        refuse_gaps("y", values, "Leave out the rows that have no label yet.")
         if not first.classes:
             as_numbers("y", values)
         elif unknown := set(values.tolist()).difference(first.classes):
@@ -332,7 +329,8 @@ class LabelStream:
         if known is None or not rows:
             return None
         if index is None or len(index) != rows:
-            if not self._counts_rows:
+            are_positions = 0 in self and self.length - 1 in self and self.length not in self
+            if not are_positions:  # As they are in pandas' default index.
                 raise ValueError(
                     f"The rows have ids, such as {listing(known, 2)}, but the new y has none. Pass "
                     "it as a Series that is indexed by the new rows' ids."
@@ -361,11 +359,6 @@ class LabelStream:
                 "readings cannot be matched. Start with unique ids, or with none."
             )
         return set(ids.tolist())
-
-    @property
-    def _counts_rows(self) -> bool:
-        """Whether the ids are only the rows' positions, as in pandas' default index."""
-        return 0 in self and self.length - 1 in self and self.length not in self
 
 
 def _columns(labels: Labels, groups: Any, weights: Any) -> tuple[Encoded | None, Encoded | None]:

@@ -139,16 +139,12 @@ def with_gap(folds: Folds, gap: int, times: Ints | None = None) -> Folds:
     times = _times(folds.target) if times is None else times
     classes = (folds.y if folds.task.classes else folds.task.halves(folds.y)).astype(np.intp)
 
-    def enough(splits: Sequence[Split]) -> bool:
-        counts = (
-            [np.bincount(classes[split.train], minlength=classes.max() + 1) for split in pair]
-            for pair in zip(splits, folds.splits, strict=True)
-        )
-        return all((2 * kept >= whole).all() for kept, whole in counts)
+    def counts(splits: Sequence[Split]) -> Ints:
+        return np.array([np.bincount(classes[a], minlength=classes.max() + 1) for a, _ in splits])
 
     while gap:
         splits = [Split(a[_apart(times[a], times[b], gap)], b) for a, b in folds.splits]
-        if enough(splits):
+        if (2 * counts(splits) >= counts(folds.splits)).all():
             return replace(folds, splits=splits, gap=gap)
         gap //= 2
     return folds
@@ -183,8 +179,7 @@ def _column_memory(column: Floats, ranges: Ints, levels: Floats) -> int:
     # The error comes from the products themselves, or two neighbouring spikes would be enough.
     products = residuals[1:] * residuals[:-1]
     real = products.sum() > _SERIAL_Z * np.linalg.norm(products)
-    serial = real and _lag_one(residuals[None]) > _FORGOTTEN
-    if not serial:
+    if not (real and _lag_one(residuals[None]) > _FORGOTTEN):
         return 0
     return _lags_to_forget(residuals[None]) * int(np.median(np.diff(np.flatnonzero(read))))
 

@@ -60,9 +60,7 @@ class Task(ABC):
 
     def effective(self, y: Encoded, weights: Floats | None) -> Floats | None:
         """Return weights that add up to the effective sample size, which sets a model's ridge."""
-        if weights is None:
-            return None
-        return np.asarray(weights * np.take(self.worth, y.astype(int), mode="clip"))
+        return None if weights is None else weights * np.where(y, self.worth[-1], self.worth[0])
 
     def decode(self, y: Encoded) -> Any:
         """Return the caller's own labels."""
@@ -263,9 +261,6 @@ class Regression(LeastSquares):
         count = min(_SORTED_STRATA, len(y) // _SORTED_STRATA) if is_sorted else 0
         return np.arange(len(y)) * count // max(len(y), 1)
 
-    def effective(self, y: Encoded, weights: Floats | None) -> Floats | None:
-        return None if weights is None else weights * self.worth[0]
-
     def decode(self, y: Encoded) -> Any:
         return y
 
@@ -326,7 +321,6 @@ class Response(NamedTuple):
         return self.task.separation(self.y, scores, self.weights)
 
     def take(self, rows: Rows) -> "Response":
-        """Return the target of `rows`."""
         groups = None if self.groups is None else self.groups[rows]
         weights = None if self.weights is None else self.weights[rows]
         return Response(self.y[rows], groups, self.task, weights)

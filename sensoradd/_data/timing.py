@@ -95,9 +95,9 @@ class Timing(NamedTuple):
         fields = "time", "by", "gap", "horizon", "cap"
         return all(getattr(self, name) == getattr(other, name) for name in fields)
 
-    def merged(self, other: "Timing") -> "Timing":
+    def merged(self, other: "Timing | None") -> "Timing":
         """Return the timing of these labels followed by others that were made in the same way."""
-        if self.events is None or other.events is None:
+        if other is None or self.events is None or other.events is None:
             return self._replace(events=None)
         if self.events == other.events:
             return self
@@ -124,7 +124,9 @@ class Timeline(NamedTuple):
         Numbers without a name are taken for row numbers, which a table keeps when it is shuffled on
         purpose. The other levels that repeat are the unit.
         """
-        if index is None or _is_in_order(index):
+        if index is None:
+            return None
+        if index.dtype.kind in "iufMm" and index.is_monotonic_increasing and index.is_unique:
             return None
         levels = [_as_dates(index.get_level_values(i)) for i in range(index.nlevels)]
         dated = [i for i, level in enumerate(levels) if level.dtype.kind in "Mm"]
@@ -176,11 +178,6 @@ def window_of(*parts: Any) -> Recipe | None:
     """
     notes = (part.attrs.get(_KEY) for part in parts if isinstance(part, pd.Series | pd.DataFrame))
     return next((Timing(**note).window for note in notes if note), None)
-
-
-def _is_in_order(index: pd.Index) -> bool:
-    """Tell whether an index is one level of numbers or times that only rise."""
-    return index.dtype.kind in "iufMm" and index.is_monotonic_increasing and index.is_unique
 
 
 def _as_dates(level: pd.Index) -> pd.Index:
