@@ -224,6 +224,11 @@ DISGUISES = {
         np.random.default_rng(0).permutation(1000),
     ),
     "categories": (pd.CategoricalIndex(HOURS), np.random.default_rng(0).permutation(1000)),
+    "categories with a gap": (
+        pd.CategoricalIndex([None, *range(1, 1000)], name="hour"),
+        np.random.default_rng(0).permutation(1000),
+    ),
+    "arrow": (HOURS.astype("timestamp[us][pyarrow]"), np.random.default_rng(0).permutation(1000)),
 }
 
 

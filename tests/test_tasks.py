@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from decimal import Decimal
 from enum import Enum
 
 import numpy as np
@@ -126,6 +127,24 @@ def test_binary_labels_come_back_too_also_from_a_file(labels, tmp_path):
     rows = {"a": [-3, 3], "b": [-3, 3], "noise": [0, 0]}
     for model in (result.model, load_model(tmp_path / "model")):
         assert repr(pd.Series(model.predict(rows)).tolist()) == repr(list(labels))
+
+
+def test_a_databases_decimals_are_numbers(tmp_path):
+    frame, y = planted_target("regression")
+    halves, weights = (2 * y).round() / 2, 1.0 + y.index % 3
+    plain = Controller(halves, weights=weights).step(Sensor("a", frame["a"]))
+    options = {"weights": weights.map(Decimal), "journal": tmp_path / "journal"}
+    with Controller(halves.map(Decimal), **options) as controller:
+        assert controller.step(Sensor("a", frame["a"])) == plain
+    with Controller.resume(tmp_path / "journal") as controller:
+        assert controller.result().score == plain.score
+
+
+def test_classes_that_are_dates_can_be_continued():
+    days = np.array(["2025-03-01", "2025-03-02", "2025-03-03"] * 10, "datetime64[ns]")
+    controller = Controller(days)
+    controller.extend(days[:6])
+    assert controller.step(Sensor("a", np.arange(36) % 3)).rows == 36
 
 
 def test_labels_that_a_file_cannot_hold_are_refused_and_not_changed(tmp_path):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -268,4 +269,4 @@ def as_numbers(what: str, given: Any) -> Floats:
 def _are_numbers(cells: Any) -> bool:
     if getattr(cells, "dtype", np.dtype(object)) != np.dtype(object):
         return bool(cells.dtype.kind in "biuf")
-    return all(isinstance(cell, Real | np.bool_) for cell in cells)
+    return all(isinstance(cell, Real | Decimal | np.bool_) for cell in cells)

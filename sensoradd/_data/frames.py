@@ -240,6 +240,8 @@ def as_vector(what: str, values: Any) -> np.ndarray[Any, Any]:
         raise TypeError(f"{what} must be a list, array or Series, got {type(values).__name__}.")
     if vector.ndim != 1:
         raise ValueError(f"{what} must have one value a row, got shape {vector.shape}.")
+    if len(vector) and not isinstance(vector[0], Hashable):
+        raise TypeError(f"{what} must have one value a row, got {brief(vector[0])} in the first.")
     return vector
 
 

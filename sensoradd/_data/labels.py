@@ -23,7 +23,7 @@ from sensoradd._data.frames import as_pandas, as_vector, without_gaps
 from sensoradd._data.serial import Memory, is_one_record
 from sensoradd._data.task import BOOLEAN, Regression, Response, Task
 from sensoradd._data.timing import Periods, Recipe, Timeline, Timing
-from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing
+from sensoradd._utils import MAX_ROWS, Encoded, Floats, Ints, listing, plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,7 +299,7 @@ class LabelStream:
             raise ValueError(f"y would pass the limit of {MAX_ROWS:,} rows. Pass a sample.")
         if not first.classes:
             as_numbers("y", values)
-        elif unknown := set(values.tolist()).difference(first.classes):
+        elif unknown := set(map(plain, pd.unique(values))).difference(first.classes):
             raise ValueError(
                 f"y has the new class {listing(unknown)}; the classes are "
                 f"{listing(first.classes)}. "

@@ -1,8 +1,7 @@
 """One sensor's readings, from the caller's cells in any form to a block of numbers, and back."""
 
 import math
-from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -24,7 +23,6 @@ from sensoradd._utils import (
     brief,
     check_size,
     fill,
-    listing,
     plain,
 )
 from sensoradd._utils.checks import MAX_CATEGORIES, MAX_COLUMNS, MAX_SENSOR_CATEGORIES
@@ -183,12 +181,7 @@ class Cells:
             label = name if data.name is None else column_name(data.name)
             return cls(owner, {label: data}, len(data), index_of(data), window_of(data))
         if isinstance(data, pd.DataFrame):
-            names = [column_name(label) for label in data.columns]
-            places = [i for i, each in enumerate(names) if only is None or each in only]
-            counts = Counter(names[i] for i in places)
-            if repeated := [each for each, times in counts.items() if times > 1]:
-                raise ValueError(f"{owner} repeats the column {listing(repeated)}. Rename one.")
-            columns = dict.fromkeys(names) | {names[i]: data.iloc[:, i] for i in places}
+            columns = _named(owner, data.columns, lambda i: data.iloc[:, i], only)
             return cls(owner, columns, len(data), index_of(data), window_of(data))
         if isinstance(data, Mapping):
             cells = cls.of(name, from_columns(owner, data), owner)
@@ -413,13 +406,21 @@ def _record_columns(
     for position, row in enumerate(rows):
         if not isinstance(row, Mapping):
             raise TypeError(f"{owner}, row {position}: expected a dict, got {brief(row)}.")
-    keys = dict.fromkeys(key for row in rows for key in row)
+    keys = list(dict.fromkeys(key for row in rows for key in row))
     if limited and len(keys) > min(_WIDEST, MAX_COLUMNS + max(map(len, rows))):
         check_size(owner, len(rows), len(keys))  # The table would be far larger than the dicts.
-    columns: dict[str, Any] = dict.fromkeys(map(column_name, keys))
-    for key in keys:
-        if only is None or column_name(key) in only:
-            columns[column_name(key)] = np.fromiter((r.get(key) for r in rows), object, len(rows))
+    return _named(owner, keys, lambda i: np.fromiter((r.get(keys[i]) for r in rows), object), only)
+
+
+def _named(
+    owner: str, labels: Iterable[Any], column: Callable[[int], Any], only: Container[str] | None
+) -> dict[str, Any]:
+    """Return each `column` by its label as text, or None for one that is not among `only`."""
+    columns: dict[str, Any] = {}
+    for i, name in enumerate(map(column_name, labels)):
+        if columns.get(name) is not None:
+            raise ValueError(f"{owner} repeats the column {name!r}. Rename one.")
+        columns[name] = column(i) if only is None or name in only else None
     return columns
 
 

@@ -183,7 +183,7 @@ def window_of(*parts: Any) -> Recipe | None:
 def _as_dates(level: pd.Index) -> pd.Index:
     """Return dates for a level of periods, or of dates as a file holds them; or else the level."""
     if isinstance(level, pd.CategoricalIndex):
-        level = level.astype(level.categories.dtype)
+        level = pd.Index(np.asarray(level), name=level.name, tupleize_cols=False)
     if isinstance(level, pd.PeriodIndex):
         return level.to_timestamp()
     if level.inferred_type in ("string", "date", "datetime"):
@@ -194,7 +194,9 @@ def _as_dates(level: pd.Index) -> pd.Index:
 
 def _elapsed(times: pd.Index) -> Floats:
     elapsed = times - times.min()
-    return np.asarray(elapsed.total_seconds() if elapsed.dtype.kind == "m" else elapsed, float)
+    if elapsed.dtype.kind == "m":  # An index that Arrow backs has no methods for times.
+        elapsed = pd.TimedeltaIndex(elapsed).total_seconds()
+    return np.asarray(elapsed, float)
 
 
 def _fail_together(units: Ints, times: Floats, y: Bools, gap: float) -> bool:
