@@ -9,7 +9,7 @@ import pandas as pd
 
 from sensoradd import protocols
 from sensoradd._archive import PathLike, as_path
-from sensoradd._data import Labels, LabelStream, Prices, as_pandas
+from sensoradd._data import LabelledRows, Labels, LabelStream, Prices, as_pandas
 from sensoradd._search import Acquisition, Config, GivenOrder, Outcome, Step, settled
 from sensoradd._utils import Lock, brief, check_flag, emit, listing, synchronized
 from sensoradd.result import Result, result_of
@@ -154,8 +154,9 @@ class Controller:
         # A journal would make its file, or begin an empty one.
         opened = Journal(journal if as_path("journal", journal).stat().st_size else None)
         with opened.closing_on_error():
-            if (rows := opened.rows) is None:
+            if not opened.labels:
                 raise ValueError(f"{journal} is empty. Start it with Controller(y, journal=path).")
+            rows = LabelledRows.joined(opened.labels[-1].values())
             stored = rows.arguments() | opened.notes.get("options", {})
             options = stored | ({} if y is None else {"y": y}) | options
             controller = cls(**options, journal=opened)  # type: ignore[arg-type]
@@ -242,7 +243,8 @@ class Controller:
         if len(more.rows.y) and self._config.may_refuse(more.rows.weights, stream.first.weights):
             self._config = self._start(stream.labels_with(more.rows)).run.config
         self._state = None
-        study.extend(more)
+        study.journal.record(more)
+        stream.append(more.rows)
 
     @synchronized
     def suggest(self, sensors: Iterable[Sensor]) -> Sensor | None:

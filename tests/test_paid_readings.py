@@ -19,7 +19,7 @@ from tests.planted import codes
 
 Y = [0, 0, 1, 1]
 ROWS = [[1.0, 5.0], [2.0, 0.0], [3.0, 7.0], [4.0, 8.0]]
-TRACED = re.compile(r"sensoradd.(storage.(?!_entries)|_archive.log|_data.frames.py:.*_rows)")
+TRACED = re.compile(r"sensoradd.(storage|_archive.log|_data.frames.py:.*_rows)")
 
 
 def refilled():

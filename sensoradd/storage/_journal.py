@@ -1,9 +1,10 @@
 """The journal: a study's labels, readings and steps, so that nothing is bought twice."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,110 +19,112 @@ from sensoradd._archive import (
     reserved_room,
     salvage_entries,
 )
-from sensoradd._data import LabelledRows, identical
-from sensoradd._utils import SensorWarning, count, emit, listing
+from sensoradd._data import LabelledRows, Readings, follow, join, without_ids
+from sensoradd._utils import Ints
+from sensoradd.sensor import Sensor
 from sensoradd.storage._entries import (
     ENTRY,
     KINDS,
+    Accepted,
     Call,
+    Extension,
     Lot,
     Rejected,
-    as_stored,
-    find_rows,
+    Stock,
+    Tasting,
     pack,
-    starts_with,
+    stacked,
+    storable,
+    terms_of,
 )
-from sensoradd.storage._ledger import Ledger, stacked
 
 logger = logging.getLogger(__name__)
 
-_MOST_CORRECTED = 0.2
-"""Labels are corrections if at most this share as many differ as would if they were shuffled."""
 _ROW_BYTES = 200
 """The room that is reserved for each row: twenty columns and a long id."""
 _SPARE_BYTES = 2**16
 """The room for an entry's spacer, and for SQLite's side file."""
 
 
-class Journal(Ledger):
-    """A ledger whose entries are stored before they are entered, unless its `path` is None."""
+class Journal:
+    """The sum of a study's entries. Each is stored before it is entered, unless `path` is None.
+
+    Attributes
+    ----------
+    labels
+        Each set of labelled rows that a controller began with, and its extensions, by first row.
+    stocks
+        What each sensor has delivered.
+    steps
+        The names of the sensors acquired, in order.
+    tastings
+        What each call of `suggest` did.
+    offer, notes
+        The prices of each sensor on offer, and what else the controller must know to resume.
+    deferred
+        Entries that are stored only once another follows, so that a rerun leaves the file alone.
+    unsaved
+        What was paid for and has yet to be stored, each with its sensor's name.
+    """
 
     def __init__(self, path: PathLike | None) -> None:
-        super().__init__()
         self.path = None if path is None else as_path("journal", path)
-        self._waiting: deque[tuple[str | None, Any]] = deque()
+        self.labels: list[dict[int, LabelledRows]] = []
+        self.stocks: defaultdict[str, Stock] = defaultdict(Stock)
+        self.steps: list[str] = []
+        self.tastings: list[Tasting] = []
+        self.offer: dict[str, dict[str, Any]] = {}
+        self.notes: dict[str, Any] = {}
+        self.deferred: deque[Any] = deque()
+        self.unsaved: deque[tuple[str, Lot | Rejected | None]] = deque()
+        self._keys: dict[str | None, pd.Index] = {}
         self._room, self._largest, self._latest = ExitStack(), 0, b""
         if self.path is not None:
             self._log = AppendLog(self.path, write=True)
             with self.closing_on_error():
                 self._catch_up()
 
-    @property
-    def rows(self) -> LabelledRows | None:
-        """The latest labelled rows."""
-        return LabelledRows.joined(self.labels[-1].values()) if self.labels else None
-
-    @property
-    def has_unsaved(self) -> bool:
-        """Whether readings that were paid for have yet to be stored."""
-        return any(name for name, _ in self._waiting)
-
-    def start(self, rows: LabelledRows) -> list[SensorWarning]:
-        """Check a controller's labels against the stored ones, store them, and report changes."""
-        if self.path is None:
-            return []
-        rows, sets = as_stored(rows), [LabelledRows.joined(s.values()) for s in self.labels]
-        if sets and _same(rows, sets[-1]):
-            return []
-        had = any(_same(rows, old) for old in [*sets, *(parts[0] for parts in self.labels)])
-        corrections = _corrections(self._log.owner, rows, sets, had) if sets else []
-        emit(corrections)
-        (self.defer if had and not corrections else self.record)(rows)
-        return corrections
-
     def record(self, value: Any, name: str | None = None) -> None:
         """Store an entry that cost nothing. If that fails, nothing has changed."""
         self.flush()
+        while self.deferred:
+            self._append(None, self.deferred[0])
+            self.deferred.popleft()
         self._append(name, value)
-
-    def defer(self, value: Any) -> None:
-        """Store an entry only once another follows it, so that a rerun leaves the file alone."""
-        self._waiting.append((None, value))
 
     def keep(self, name: str, entry: Lot | Rejected) -> None:
         """Keep what was paid for: in memory at once, and then in the file."""
         inexact = isinstance(entry, Rejected) and not entry.exact
-        self._waiting.extend([(name, None)] * inexact + [(name, entry)])
+        self.unsaved.extend([(name, None), (name, entry)] if inexact else [(name, entry)])
         self.flush()
 
     def flush(self) -> None:
-        """Store the entries that wait."""
-        while self._waiting:
-            name, entry = self._waiting[0]
+        """Store what was paid for."""
+        while self.unsaved:
+            name, entry = self.unsaved[0]
             try:
                 self._append(name, entry)
             except (OSError, ValueError) as error:
-                if name is not None:
-                    error.add_note(
-                        f"The readings of sensor {name!r} wait in memory. Mend the fault, then "
-                        "step again or call close() to store them."
-                    )
-                    with suppress(OSError, ValueError):  # There may be room to say that they came.
-                        self._append(name, None)
+                error.add_note(
+                    f"The readings of sensor {name!r} wait in memory. Mend the fault, then step "
+                    "again or call close() to store them."
+                )
+                with suppress(OSError, ValueError):  # There may be room to say that they came.
+                    self._append(name, None)
                 raise
-            self._waiting.popleft()
+            self.unsaved.popleft()
 
     def close(self) -> None:
         """Let go of the file. Each call makes another try at storing readings that wait."""
         if self.path is None:
             return
         self._log.close()
-        if self.has_unsaved:
+        if self.unsaved:
             try:
                 self._log = AppendLog(self.path, write=True, seen=self._log.seen)
                 self.flush()
             except (OSError, ValueError) as error:
-                logger.error("Sensor %r is not stored yet: %s", self._waiting[0][0], error)
+                logger.error("Sensor %r is not stored yet: %s", self.unsaved[0][0], error)
             finally:
                 self._log.close()
 
@@ -142,6 +145,69 @@ class Journal(Ledger):
             if self.path is not None:
                 self._room.enter_context(reserved_room(self.path, size))
             yield
+
+    def enter(self, sensor: Any, value: Any, labels: str | None = None) -> None:
+        """Take in an entry. In versions 1 and 2, it refers to a set of `labels` by a key."""
+        stock = Stock() if sensor is None else self.stocks[sensor]
+        match value:
+            case LabelledRows():
+                self.labels.append({0: value})
+            case Extension(start, rows, lots):
+                if len(rows.y) and self.labels:
+                    self.labels[-1][start] = rows  # It replaces one that was interrupted.
+                for name, lot in lots.items():
+                    self.stocks[name].add(lot)
+            case Call():
+                stock.waiting = value
+            case Lot():
+                stock.add(value)
+                if not value.whole or (stock.waiting or Call(0)).ids is None:
+                    stock.delivered()
+            case Rejected(_, exact, ids):
+                stock.versions.append(value)
+                if exact:
+                    stock.rejected = replace(
+                        value, ids=self._keys.get(labels) if ids is None else ids
+                    )
+                    stock.delivered()
+            case None:  # A function has returned something of which no exact copy is stored.
+                stock.rejected = Rejected(None, exact=False)
+                stock.delivered()
+            case Tasting():
+                self.tastings.append(value)
+            case dict():
+                self._note(**value)
+            case (y, ids):
+                self._keys[labels] = ids
+                self.labels.append({0: _released_labels(y, ids)})
+            case Accepted(readings, ids, places):
+                if (labelled := self._keys.get(labels, ids)) is None:
+                    logger.warning("Sensor %r has lost its row ids: its rows are as in y.", sensor)
+                    labelled = without_ids(readings.to_frame()).index
+                self.enter(sensor, self.whole_lot(sensor, readings, ids, places, labelled))
+                if sensor not in self.steps:
+                    self._note({sensor: terms_of(Sensor(sensor, None))}, step=sensor)
+
+    def whole_lot(
+        self, name: str, readings: Readings, ids: Any, places: Ints | None, labelled: pd.Index
+    ) -> Lot:
+        """Return readings that have `places` by their `ids`, or are in the `labelled` rows' order.
+
+        Where the labels have no ids, the first sensor to have these ones has fixed their order.
+        """
+        if places is not None or ids is None:
+            return Lot(readings, storable(labelled if places is None else ids), whole=True)
+        owner = f"Sensor {name!r}"
+        others = (s.lots[0].own for other, s in self.stocks.items() if s.lots and other != name)
+        own = follow(owner, ids, (o for o in others if o is not None and len(o) == len(ids)))
+        return Lot(readings.align(join(owner, ids, own)), storable(labelled), own, whole=True)
+
+    def _note(self, offer: Any = (), step: str | None = None, **notes: Any) -> None:
+        self.offer.update(offer)
+        self.notes |= notes
+        if step is not None:
+            self.steps = [*(name for name in self.steps if name != step), step]
+            self.notes |= {"ended": None, "refused": None}
 
     def _append(self, name: str | None, value: Any) -> None:
         """Store an entry, and enter it. A delivery is stored once, even after an interrupt."""
@@ -196,74 +262,24 @@ def _versions(
     path: Path, entries: Iterable[tuple[str, bytes]], skip_damaged: bool
 ) -> dict[str, list[Any]]:
     """Decode the entries, each a time and a content, and list their readings by sensor."""
-    ledger = Ledger()
+    journal = Journal(None)
     for time, content in entries:
         try:
-            ledger.enter(**ENTRY.loads(content, f"The journal {path}, in its entry of {time},"))
+            journal.enter(**ENTRY.loads(content, f"The journal {path}, in its entry of {time},"))
         except ValueError as error:
             if not skip_damaged:
                 raise
             logger.warning("Skipped: %s", error)
     return {
         name: [v.data if isinstance(v, Rejected) else stacked(v).to_frame() for v in stock.versions]
-        for name, stock in ledger.stocks.items()
+        for name, stock in journal.stocks.items()
         if stock.versions
     }
 
 
-def _corrections(
-    owner: str, rows: LabelledRows, sets: list[LabelledRows], had: bool
-) -> list[SensorWarning]:
-    """Report the labels that differ from their latest in the `sets`, unless they are too many.
-
-    Rows that the journal has `had` before need not fit the later sets.
-    """
-
-    def refusal(fault: str) -> ValueError:
-        return ValueError(
-            f"{owner} belongs to other labels: {fault}. A few may be corrected, if y is a Series "
-            "with lasting ids. Check y and pos_label, or start a new journal; "
-            "storage.read_journal(path) gives this one's readings to pass to it."
-        )
-
-    y, ids = rows.comparable, rows.ids
-    known, differ = np.zeros((2, len(y)), dtype=bool)
-    for old in reversed(sets):
-        if not had and (fault := _mismatch(rows, old)):
-            raise refusal(fault)
-        places = find_rows(old.ids, ids)
-        new = (places >= 0) & ~known
-        differ[new], known[new] = old.comparable[places[new]] != y[new], True
-    if not known.any():
-        raise refusal("its rows have other ids, none of which is in y")
-    if not differ.any():
-        return []
-    shares = pd.Series(y[known]).value_counts(normalize=True).to_numpy()
-    # Row numbers shift when a row is dropped, so they name the same rows only if none was.
-    numbered = ids.equals(pd.RangeIndex(len(y))) and len(y) < len(sets[-1].y)
-    few = differ.sum() <= _MOST_CORRECTED * (1 - shares @ shares) * known.sum()
-    if rows.index is None or numbered or not few:
-        raise refusal(f"{differ.sum():,} of its {known.sum():,} labels differ")
-    message = (
-        f"y corrects {count(int(differ.sum()), 'label')} of the journal's, in the rows "
-        f"{listing(ids[differ])}. The corrected labels are used, and stored."
-    )
-    return [SensorWarning("corrected_labels", message)]
-
-
-def _same(rows: LabelledRows, other: LabelledRows) -> bool:
-    """Tell whether a controller would make the same of two sets of rows."""
-    columns = "y", "groups", "weights", "task", "classes"
-    equal = (np.array_equal(getattr(rows, what), getattr(other, what)) for what in columns)
-    return all(equal) and identical(rows.ids, other.ids) and rows.timing == other.timing
-
-
-def _mismatch(rows: LabelledRows, old: LabelledRows) -> str | None:
-    """Say why `rows` cannot be matched to `old` ones, if they cannot."""
-    ids, indexed = rows.ids, rows.index is not None
-    if not indexed and len(ids) < len(old.y):
-        return f"it has {len(old.y):,} rows, and y has {len(ids):,} and no index to say which"
-    in_order = starts_with(ids, old.ids) or starts_with(old.ids, ids)
-    if not in_order and not (indexed and old.ids.is_unique and ids.is_unique):
-        return "its rows have other ids, or another order, and y needs unique ids to match them"
-    return None
+def _released_labels(y: Any, ids: pd.Index) -> LabelledRows:
+    """Return the labels of versions 1 and 2, which hold booleans, class names or floats."""
+    if y.dtype == bool:
+        return LabelledRows(y, ids)
+    classes = tuple(np.unique(y).tolist()) if y.dtype.kind == "U" else ()
+    return LabelledRows(y, ids, task="multiclass" if classes else "regression", classes=classes)

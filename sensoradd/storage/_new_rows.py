@@ -24,8 +24,7 @@ from sensoradd._data import (
 )
 from sensoradd._utils import count, listing, nearest
 from sensoradd.sensor import Sensor, check_probabilities
-from sensoradd.storage._entries import Extension, Lot, find_rows, storable
-from sensoradd.storage._ledger import Stock
+from sensoradd.storage._entries import Extension, Lot, Stock, find_rows, storable
 
 
 def checked_extension(

@@ -1,45 +1,44 @@
-"""Gets each sensor's readings, and pays for each at most once.
+"""Calls sensors' functions, and holds on to what they return through any error or interrupt.
 
 A function that has delivered is never asked for the same rows again, whatever it delivered.
 """
 
 import logging
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+import operator
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Cells, Labels, index_of
+from sensoradd._data import Cells, Labels, index_of, iter_rows, materialise, snapshot
 from sensoradd._search.source import check_readings, read_probabilities
 from sensoradd._utils import Bools
 from sensoradd.sensor import Sensor
-from sensoradd.storage._delivery import Delivery
 from sensoradd.storage._entries import Call, Lot, Rejected, starts_with, storable
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._new_rows import asked_lot
 
 logger = logging.getLogger(__name__)
 
+_ENDINGS = [signal.Signals[name] for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+"""The signals by which a scheduler, or a terminal that closes, asks a process to end."""
+
 
 def get(journal: Journal, sensor: Sensor, labels: Labels) -> None:
-    """Have a sensor's readings for these labels. Those that it was given replace any bought."""
+    """Have the readings of a sensor's function for these labels, and buy them if need be."""
     name, stock = sensor.name, journal.stocks[sensor.name]
-    check = partial(_whole_lot, journal, sensor, labels)
-    if journal.has_unsaved:
-        journal.flush()
     if sensor.row_cost is not None:
         get_rows(journal, sensor, labels)
         if not stock.lots:
             raise _unusable(journal, sensor)
-    elif not callable(sensor.data):
-        if stock.began_with(lot := check(sensor.data)):
-            stock.lots[0] = lot  # It may know more of its types.
-        else:
-            journal.record(lot, name)
     elif stock.lots and (stock.lots[0].whole or name in journal.steps):  # Tastes are not enough.
         logger.info("Sensor %r was bought before, and is not paid for again.", name)
         if sensor.ready_made:  # Maybe bought as readings.
@@ -49,14 +48,13 @@ def get(journal: Journal, sensor: Sensor, labels: Labels) -> None:
     elif stock.rejected is not None:
         journal.record(_checked_again(journal, sensor, labels, stock.rejected), name)
     else:
-        _buy(journal, sensor, labels.ids, check)
+        _buy(journal, sensor, labels.ids, partial(_whole_lot, journal, sensor, labels))
 
 
 def get_rows(journal: Journal, sensor: Sensor, labels: Labels, rows: Bools | None = None) -> None:
     """Ask an on-demand sensor, in one call, for those of the marked `rows` that it lacks."""
     stock = journal.stocks[sensor.name]
-    if journal.has_unsaved:
-        journal.flush()
+    journal.flush()
     while len(ids := labels.ids[stock.lacks(labels, rows)]):
         _buy(journal, sensor, ids, partial(asked_lot, sensor, stock, labels, ids))
 
@@ -109,7 +107,7 @@ def _buy(journal: Journal, sensor: Sensor, ids: pd.Index, check: Callable[[Any],
             journal.record(Rejected.of(delivery.data, False, pd.Index([])), name)
         elif isinstance(error, Exception):
             return
-        elif journal.has_unsaved or len(stock.calls) > calls:
+        elif journal.unsaved or len(stock.calls) > calls:
             journal.flush()
         else:
             receive(rejecting=BaseException)
@@ -168,3 +166,98 @@ def _advice(journal: Journal, sensor: Sensor) -> str:
 def _hand_back(error: BaseException, name: str, data: Any) -> None:
     vars(error)["readings"] = data
     error.add_note(f"What sensor {name!r} delivered is in this exception's `readings`.")
+
+
+class Delivery:
+    """The result of one paid call. After an interrupt, `read` can be called again.
+
+    Python raises KeyboardInterrupt between any two of its own instructions, such as a call and
+    the assignment of its result. So results are put in lists by `list.extend`, which is one.
+    Messages speak of `owner`, who is expected to deliver a row for each of so many `labels`.
+    """
+
+    def __init__(self, owner: str, labels: int) -> None:
+        self._owner, self._labels = owner, labels
+        self._waiting: deque[bool | None] = deque([False], maxlen=1)
+        self._returned: list[Any] = []
+        self._source: Iterator[Any] | None = None
+        self._rows: list[Any] = []
+        self._read: list[Any] = []
+
+    @contextmanager
+    def before_termination(self) -> Iterator[None]:
+        """Let a request to end the process act like Ctrl-C once the function has returned.
+
+        The process then ends, by that signal, on leaving the block. A program's own handlers stay.
+        """
+        received: list[int] = []
+
+        def interrupt(number: int, _: Any) -> None:
+            if not self._returned:
+                _end_process(number)
+            if not received:  # A second request must not cut the storing short.
+                received.append(number)
+                raise SystemExit(128 + number)
+
+        allowed = threading.current_thread() is threading.main_thread()
+        try:
+            for number in _ENDINGS:
+                if allowed and signal.getsignal(number) is signal.SIG_DFL:
+                    signal.signal(number, interrupt)
+            yield
+        finally:
+            for number in _ENDINGS:
+                if signal.getsignal(number) is interrupt:
+                    signal.signal(number, signal.SIG_DFL)
+            if received:
+                _end_process(received[0])
+
+    def call(self, function: Callable[[], Any]) -> None:
+        """Call `function`, and hold on to what it returns."""
+        self._returned.extend(map(operator.call, [function]))
+
+    @property
+    def broken(self) -> bool:
+        """Whether a generator or cursor raised an exception before its end."""
+        return bool(self._waiting[-1])
+
+    @property
+    def arrived(self) -> bool:
+        """Whether the function has delivered anything."""
+        return bool(self._rows if self.broken else self._returned)
+
+    @property
+    def complete(self) -> bool:
+        """Whether `data` is all that there is to read."""
+        return bool(self._read or not self._rows)
+
+    @property
+    def data(self) -> Any:
+        """The readings; or else the rows read so far; or else the object that was returned."""
+        return (self._read or self._returned)[0] if self.complete else list(self._rows)
+
+    def read(self) -> Any:
+        """Return the readings in a form that can be read twice."""
+        if not self._read:
+            data = self._returned[0]
+            self._read.append(materialise(data, self._owner, self._labels, self._replay))
+        return self._read[0]
+
+    def _replay(self, data: Any) -> Iterator[Any]:
+        """Yield the rows taken from `data` so far, and then take and yield the rest."""
+        if self._source is None:
+            self._source = iter_rows(data)
+        rows, source = self._rows, self._source
+        for i in count():
+            if i == len(rows):
+                # In one instruction, so True stays last only if the source itself raises.
+                self._waiting.extend(chain([True], map(rows.append, islice(source, 1)), [False]))
+            if i == len(rows):
+                return
+            rows[i] = snapshot(rows[i])
+            yield rows[i]
+
+
+def _end_process(number: int) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)

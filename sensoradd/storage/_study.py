@@ -9,19 +9,21 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sensoradd._data import Labels, LabelStream, Prices, Readings, typed_frame
+from sensoradd._data import LabelledRows, Labels, LabelStream, Prices, identical, typed_frame
 from sensoradd._search import Acquisition, Config, Source
-from sensoradd._utils import Bools, SensorWarning, listing, plain
+from sensoradd._search.source import check_readings
+from sensoradd._utils import Bools, SensorWarning, count, emit, listing, plain
 from sensoradd.rules import refusal
 from sensoradd.sensor import Sensor
-from sensoradd.storage._entries import Extension
+from sensoradd.storage._entries import as_stored, find_rows, starts_with, terms_of
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._purchases import get, get_rows
 from sensoradd.trace import Trace
 
-_TERMS = "cost", "keep_cost", "shared", "required", "_ready_made", "_row_cost"
-"""The fields of a sensor that a journal stores."""
+_MOST_CORRECTED = 0.2
+"""Labels are corrections if at most this share as many differ as would if they were shuffled."""
 
 _OPTIONS = {"candidates": None, "measure": None, "seed": 0}
 """The options of a controller that a journal stores if they are plain data, and their defaults."""
@@ -37,13 +39,12 @@ class Study:
         self.stream, self.journal, self.stocks = stream, journal, journal.stocks
         self.acquired: dict[str, Sensor] = {}
         self.offered: dict[str, Sensor] = {}
-        self.tastes: dict[bytes, dict[str, Readings]] = {}  # By their rows. They are used often.
         # What an earlier run bought counts once this one meets it. A failed purchase always does.
         self.counted = {name for name, stock in self.stocks.items() if not stock.lots}
-        self._corrections = journal.start(stream.first)
+        self._corrections = _store_labels(journal, stream.first) if journal.path else []
         options = {name: None if callable(parts[name]) else plain(parts[name]) for name in _OPTIONS}
         if options != journal.notes.get("options", _OPTIONS):
-            journal.defer({"options": options})
+            journal.deferred.append({"options": options})
 
     @property
     def labels(self) -> Labels:
@@ -58,23 +59,23 @@ class Study:
 
     def resume(self, sensors: Iterable[Sensor]) -> None:
         """Take up the journal's steps and offer. The `sensors` bring what is code."""
-        stored, steps = self.journal.offer, self.journal.steps
-        known = {name: Sensor(name, None, **stored.get(name, {})) for name in [*stored, *steps]}
+        known = {name: Sensor(name, None, **terms) for name, terms in self.journal.offer.items()}
         known |= {sensor.name: sensor for sensor in sensors}
-        self.acquired = {name: _without_readings(known[name]) for name in steps}
+        self.acquired = {name: _without_readings(known[name]) for name in self.journal.steps}
         self.offer(known.values())
         self.counted |= set(self.stocks)
 
     def offer(self, sensors: Iterable[Sensor], **notes: Any) -> None:
         """Note that sensors are on offer, unless their prices disagree with each other's."""
-        sensors = (self.acquired.get(sensor.name, sensor) for sensor in sensors)
-        changed = (s for s in sensors if _terms(s) != _terms(self.offered.get(s.name)))
-        new = {sensor.name: replace(sensor, data=None, model=None) for sensor in changed}
+        new, changed = {}, {}
+        for sensor in (self.acquired.get(sensor.name, sensor) for sensor in sensors):
+            name, terms = sensor.name, terms_of(sensor)
+            if name not in self.offered or terms != terms_of(self.offered[name]):
+                new[name] = replace(sensor, data=None, model=None)
+                if terms != self.journal.offer.get(name):
+                    changed[name] = terms
         Prices((self.offered | new).values())
-        stored, steps = self.journal.offer, self.journal.steps
-        usual = {name: _terms(Sensor(name, None)) for name in new if name in steps}
-        terms = {n: _terms(s) for n, s in new.items() if _terms(s) != stored.get(n, usual.get(n))}
-        self.note(offer=terms or None, **notes)
+        self.note(offer=changed or None, **notes)
         self.offered |= new
 
     def note(self, **notes: Any) -> None:
@@ -90,26 +91,28 @@ class Study:
         self.offer([sensor], step=None if known else name)
         self.acquired[name] = _without_readings(sensor)
 
-    def extend(self, extension: Extension) -> None:
-        """Store more rows, and take them in."""
-        self.journal.record(extension)
-        self.stream.append(extension.rows)
-        self.tastes.clear()
-
     @contextmanager
     def readings_of(self, sensor: Sensor, config: Config) -> Iterator[Source]:
         """Get a sensor's readings, paying only once. If the block fails, its error holds them."""
+        name, journal, labels = sensor.name, self.journal, self.labels
+        journal.flush()
         if callable(sensor.data):
-            self.counted.add(sensor.name)
-        get(self.journal, sensor, self.labels)
+            self.counted.add(name)
+            get(journal, sensor, labels)
+        else:  # Readings that are given replace any that were bought.
+            lot = journal.whole_lot(name, *check_readings(sensor, sensor.data, labels), labels.ids)
+            if self.stocks[name].began_with(lot):
+                self.stocks[name].lots[0] = lot  # It may know more of its types.
+            else:
+                journal.record(lot, name)
         source = self._source(sensor, config)
         try:
             yield source
         except BaseException as error:
             if callable(sensor.data):
-                vars(error)["readings"] = typed_frame(source.readings).set_axis(self.labels.ids)
-            elif not (self.journal.path or self.stocks[sensor.name].calls):
-                del self.stocks[sensor.name]  # They cost nothing, and are not stored.
+                vars(error)["readings"] = typed_frame(source.readings).set_axis(labels.ids)
+            elif not (journal.path or self.stocks[name].calls):
+                del self.stocks[name]  # They cost nothing, and are not stored.
             raise
 
     def replay(self, start: Acquisition) -> Acquisition:
@@ -189,10 +192,76 @@ class Study:
         return replace(source, cost=self._cost(sensor))
 
 
-def _terms(sensor: Sensor | None) -> dict[str, Any] | None:
-    return None if sensor is None else {term: plain(getattr(sensor, term)) for term in _TERMS}
-
-
 def _without_readings(sensor: Sensor) -> Sensor:
     """Return a sensor that holds no data, but keeps its function if it is read on demand."""
     return replace(sensor, data=None) if sensor.row_cost is None else sensor
+
+
+def _store_labels(journal: Journal, rows: LabelledRows) -> list[SensorWarning]:
+    """Check a controller's labels against the stored ones, store them, and report changes."""
+    rows, sets = as_stored(rows), [LabelledRows.joined(s.values()) for s in journal.labels]
+    if sets and _same(rows, sets[-1]):
+        return []
+    had = any(_same(rows, old) for old in [*sets, *(parts[0] for parts in journal.labels)])
+    corrections = _corrections(f"The journal {journal.path}", rows, sets, had) if sets else []
+    emit(corrections)
+    (journal.deferred.append if had and not corrections else journal.record)(rows)
+    return corrections
+
+
+def _corrections(
+    owner: str, rows: LabelledRows, sets: list[LabelledRows], had: bool
+) -> list[SensorWarning]:
+    """Report the labels that differ from their latest in the `sets`, unless they are too many.
+
+    Rows that the journal has `had` before need not fit the later sets.
+    """
+
+    def refusal(fault: str) -> ValueError:
+        return ValueError(
+            f"{owner} belongs to other labels: {fault}. A few may be corrected, if y is a Series "
+            "with lasting ids. Check y and pos_label, or start a new journal; "
+            "storage.read_journal(path) gives this one's readings to pass to it."
+        )
+
+    y, ids = rows.comparable, rows.ids
+    known, differ = np.zeros((2, len(y)), dtype=bool)
+    for old in reversed(sets):
+        if not had and (fault := _mismatch(rows, old)):
+            raise refusal(fault)
+        places = find_rows(old.ids, ids)
+        new = (places >= 0) & ~known
+        differ[new], known[new] = old.comparable[places[new]] != y[new], True
+    if not known.any():
+        raise refusal("its rows have other ids, none of which is in y")
+    if not differ.any():
+        return []
+    shares = pd.Series(y[known]).value_counts(normalize=True).to_numpy()
+    # Row numbers shift when a row is dropped, so they name the same rows only if none was.
+    numbered = ids.equals(pd.RangeIndex(len(y))) and len(y) < len(sets[-1].y)
+    few = differ.sum() <= _MOST_CORRECTED * (1 - shares @ shares) * known.sum()
+    if rows.index is None or numbered or not few:
+        raise refusal(f"{differ.sum():,} of its {known.sum():,} labels differ")
+    message = (
+        f"y corrects {count(int(differ.sum()), 'label')} of the journal's, in the rows "
+        f"{listing(ids[differ])}. The corrected labels are used, and stored."
+    )
+    return [SensorWarning("corrected_labels", message)]
+
+
+def _same(rows: LabelledRows, other: LabelledRows) -> bool:
+    """Tell whether a controller would make the same of two sets of rows."""
+    columns = "y", "groups", "weights", "task", "classes"
+    equal = (np.array_equal(getattr(rows, what), getattr(other, what)) for what in columns)
+    return all(equal) and identical(rows.ids, other.ids) and rows.timing == other.timing
+
+
+def _mismatch(rows: LabelledRows, old: LabelledRows) -> str | None:
+    """Say why `rows` cannot be matched to `old` ones, if they cannot."""
+    ids, indexed = rows.ids, rows.index is not None
+    if not indexed and len(ids) < len(old.y):
+        return f"it has {len(old.y):,} rows, and y has {len(ids):,} and no index to say which"
+    in_order = starts_with(ids, old.ids) or starts_with(old.ids, ids)
+    if not in_order and not (indexed and old.ids.is_unique and ids.is_unique):
+        return "its rows have other ids, or another order, and y needs unique ids to match them"
+    return None
