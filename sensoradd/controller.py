@@ -9,14 +9,14 @@ import pandas as pd
 
 from sensoradd import protocols
 from sensoradd._archive import PathLike, as_path
-from sensoradd._data import LabelledRows, Labels, LabelStream, Prices, as_pandas
+from sensoradd._data import Labels, LabelStream, Prices, as_pandas
 from sensoradd._search import Acquisition, Config, GivenOrder, Outcome, Step, settled
 from sensoradd._utils import Lock, brief, check_flag, emit, listing, synchronized
 from sensoradd.result import Result, result_of
 from sensoradd.sensor import Sensor
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._new_rows import checked_extension
-from sensoradd.storage._study import Study
+from sensoradd.storage._study import Study, stored_arguments
 from sensoradd.storage._tastes import affordable, suggestion, with_tastes
 
 __all__ = ["Controller"]
@@ -147,8 +147,9 @@ class Controller:
             The sensors on offer. Pass those that are read on demand or have a `model`, since a
             journal holds no code. Their prices count from now on.
         **options
-            The other arguments of `Controller`. Pass again any parts, such as a `rule` with a
-            budget. The groups, weights, task, `candidates`, `seed` and a named measure are stored.
+            The other arguments of `Controller`. Pass again any parts that you had chosen. The
+            groups, weights, task, `candidates`, `seed`, a named measure and any `rules.Budget` are
+            stored. Without a `rule`, the run follows the default one within that budget.
         """
         sensors = list(map(_checked, sensors))
         # A journal would make its file, or begin an empty one.
@@ -156,9 +157,10 @@ class Controller:
         with opened.closing_on_error():
             if not opened.labels:
                 raise ValueError(f"{journal} is empty. Start it with Controller(y, journal=path).")
-            rows = LabelledRows.joined(opened.labels[-1].values())
-            stored = rows.arguments() | opened.notes.get("options", {})
+            stored = stored_arguments(opened)
             options = stored | ({} if y is None else {"y": y}) | options
+            if options["rule"] is None:
+                options["rule"] = stored["rule"]
             controller = cls(**options, journal=opened)  # type: ignore[arg-type]
             for sensor in sensors:
                 controller._config.learner_for(sensor)

@@ -192,6 +192,23 @@ def test_a_refusal_stands_after_resuming_and_more_rows_unless_the_budget_grows(s
         assert not controller.stopped
 
 
+@pytest.mark.parametrize("options", [{}, {"rule": None}])
+@pytest.mark.parametrize("limit", [{"cost": np.int64(450)}, {"sensors": 2}])
+def test_a_run_that_is_resumed_without_a_rule_keeps_its_budget(limit, options, path):
+    lab, rule = Lab(), rules.Never() | rules.Budget(cost=9000) | rules.Budget(**limit)
+    offer = [lab.sensor(name) for name in ("a", "b", "noise")]
+    Controller(Y[:200], journal=path, rule=rule, **QUICK).close()
+    for sensor in offer:  # Each costs 200.
+        with Controller.resume(path, **options, **QUICK) as controller:
+            step = controller.step(sensor)
+    assert (step.reason, lab.calls) == ("budget", [("a", 200), ("b", 200)])
+    with Controller.resume(path, rule=rules.Never(), **QUICK) as controller:
+        assert controller.step(offer[2]).spent == 600
+    with Controller.resume(path, sensors=offer, **options, **QUICK) as controller:
+        controller.extend(Y[200:])
+        assert controller.result().spent == 720
+
+
 def test_what_was_paid_stays_spent_when_the_prices_change(path):
     stepped(Y[:200], [Lab().sensor("a", cost=100)], journal=path, **QUICK).close()
     with Controller.resume(path, sensors=[Lab().sensor("a", row_cost=2)], **QUICK) as controller:

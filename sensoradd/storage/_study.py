@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from sensoradd._data import LabelledRows, Labels, LabelStream, Prices, identical
 from sensoradd._search import Acquisition, Config, Source
 from sensoradd._search.source import check_readings
 from sensoradd._utils import Bools, SensorWarning, count, emit, listing, plain
-from sensoradd.rules import refusal
+from sensoradd.rules import Budget, default, parts_of, refusal
 from sensoradd.sensor import Sensor
 from sensoradd.storage._entries import as_stored, find_rows, starts_with, terms_of
 from sensoradd.storage._journal import Journal
@@ -41,10 +42,12 @@ class Study:
         self.offered: dict[str, Sensor] = {}
         # What an earlier run bought counts once this one meets it. A failed purchase always does.
         self.counted = {name for name, stock in self.stocks.items() if not stock.lots}
-        self._corrections = _store_labels(journal, stream.first) if journal.path else []
         options = {name: None if callable(parts[name]) else plain(parts[name]) for name in _OPTIONS}
         if options != journal.notes.get("options", _OPTIONS):
             journal.deferred.append({"options": options})
+        if (budgets := _budgets(parts["rule"])) != journal.notes.get("budgets", []):
+            journal.deferred.append({"budgets": budgets})
+        self._corrections = _store_labels(journal, stream.first) if journal.path else []
 
     @property
     def labels(self) -> Labels:
@@ -190,6 +193,20 @@ class Study:
         stock, labels = self.stocks[sensor.name], self.labels
         source = Source.of(sensor, config.learner_for(sensor), labels, *stock.find(labels.ids))
         return replace(source, cost=self._cost(sensor))
+
+
+def stored_arguments(journal: Journal) -> dict[str, Any]:
+    """Return the arguments of `Controller` that a journal holds. Of a rule, it has the budgets."""
+    rows = LabelledRows.joined(journal.labels[-1].values())
+    budgets = (Budget(**limits) for limits in journal.notes.get("budgets", []))
+    rule = reduce(operator.or_, budgets, default())
+    return rows.arguments() | journal.notes.get("options", {}) | {"rule": rule}
+
+
+def _budgets(rule: Any) -> list[dict[str, Any]]:
+    """Return the limits of each budget in a rule, as plain numbers."""
+    budgets = (part for part in parts_of(rule) if isinstance(part, Budget))
+    return [{"cost": b.cost and float(b.cost), "sensors": plain(b.sensors)} for b in budgets]
 
 
 def _without_readings(sensor: Sensor) -> Sensor:
