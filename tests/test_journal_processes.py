@@ -228,7 +228,7 @@ def test_a_model_file_is_whole_whenever_its_writer_dies(clean, tmp_path):
 
 def test_the_three_week_example_survives_a_kill_and_pays_for_each_cell_once(tmp_path, monkeypatch):
     def killed_after_a_step(ready):
-        monkeypatch.setattr("builtins.print", lambda *_, **__: (ready(), signal.pause()))
+        monkeypatch.setitem(vars(three_weeks), "print", lambda *_, **__: (ready(), signal.pause()))
         three_weeks.work(tmp_path, 2)
 
     for work in (1, killed_after_a_step, 2, 3):
