@@ -164,11 +164,8 @@ def check_probabilities(cells: Cells, readings: Readings) -> None:
         )
     outside = (readings.values[0] < 0) | (readings.values[0] > 1)
     if outside.any():
-        cells.refuse(
-            readings.schema.columns[0],
-            int(outside.argmax()),
-            "is not a probability. Pass other scores as readings: Sensor(name, scores).",
-        )
+        problem = "is not a probability. Pass other scores as readings: Sensor(name, scores)."
+        cells.refuse(readings.schema.columns[0], int(outside.argmax()), problem)
 
 
 class Sensors(list[Sensor]):

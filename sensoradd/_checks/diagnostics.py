@@ -77,7 +77,6 @@ _MOST_CODES = 3
 
 
 def short_record() -> SensorWarning:
-    """Return the warning that the record is short for its memory."""
     return SensorWarning(
         "short_record",
         "The record is short for how slowly it changes: it holds too few separate episodes to tell "
@@ -221,9 +220,8 @@ def sensor_warnings(name: str, readings: Readings, target: Response) -> Iterator
     if groups is not None:
         rows = rows[np.argsort(groups[rows], kind="stable")]
     sides, leaks, codes = [contrast.rows[rows] for contrast in contrasts], [], {}
-    for column, categories, cells in zip(
-        schema.columns, schema.categories, readings.take(rows).values, strict=True
-    ):
+    columns = zip(schema.columns, schema.categories, readings.take(rows).values, strict=True)
+    for column, categories, cells in columns:
         known = ~missing if (missing := np.isnan(cells)).any() else slice(None)
         values = cells[known]
         if categories and groups is not None and _names_groups(values, groups[rows][known]):

@@ -77,12 +77,10 @@ class Profile:
 
     @property
     def low(self) -> float:
-        """The least reading."""
         return self.quantiles[0]
 
     @property
     def high(self) -> float:
-        """The greatest reading."""
         return self.quantiles[-1]
 
     @property

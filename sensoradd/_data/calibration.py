@@ -65,13 +65,11 @@ class Calibration:
         return cls(float(slope / spread), float(intercept - slope * centre / spread))
 
     def log_odds(self, scores: Floats) -> Floats:
-        """Return the calibrated log-odds."""
         odds = self.slope * scores + self.intercept
         excess = np.maximum(np.abs(odds) - LINEAR_LOG_ODDS, 0)
         return np.asarray(odds - np.sign(odds) * (excess - np.log1p(excess)))
 
     def probabilities(self, scores: Floats) -> Floats:
-        """Return the calibrated probabilities."""
         return np.asarray(expit(self.log_odds(scores)))
 
 
@@ -95,16 +93,14 @@ class Softmax:
         rows = subsample(target.y, _MOST_ROWS // len(prior))
         terms, target = _terms(rough[rows], prior), target.take(rows)
         weights = np.ones(len(rows)) if target.effective is None else target.effective
-        own, start = terms[:, np.arange(len(rows)), target.y] @ weights, np.array([1.0, 0.0])
+        truth, start = np.eye(len(prior))[target.y] * weights[:, None], np.array([1.0, 0.0])
 
         def loss(parameters: Floats) -> tuple[float, Floats]:
-            logits, shift = np.tensordot(parameters, terms, 1), parameters - start
-            peaks = logits.max(axis=1)
-            odds = np.exp(logits - peaks[:, None])
-            totals = odds.sum(axis=1)
-            value = weights @ (np.log(totals) + peaks) - parameters @ own
-            slopes = np.tensordot(terms, odds * (weights / totals)[:, None], 2) - own
-            value, slopes = value + _PRIOR_ROWS * shift @ shift / 2, slopes + _PRIOR_ROWS * shift
+            logs = scipy.special.log_softmax(np.tensordot(parameters, terms, 1), axis=1)
+            shift = parameters - start
+            value = _PRIOR_ROWS * shift @ shift / 2 - np.vdot(truth, logs)
+            errors = np.exp(logs) * weights[:, None] - truth
+            slopes = _PRIOR_ROWS * shift + np.tensordot(terms, errors, 2)
             return float(value / len(rows)), slopes / len(rows)
 
         bounds = [(MIN_SLOPE, None), (0, None)]

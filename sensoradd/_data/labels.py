@@ -122,7 +122,7 @@ class Labels:
         A join or a file drops the `Timing` of labels from logs, but not their index. It is believed
         only if the labels are serial along it, since it may as well hold sites and sample numbers.
         """
-        if self.groups is not None or (timeline := Timeline.of(index)) is None:
+        if self.groups is not None or index is None or not (timeline := Timeline.of(index)):
             return self
         target, as_given = self.target, Memory.of(self.target)
         memory = timeline.memory(target)
@@ -157,7 +157,6 @@ class Labels:
 
     @property
     def target(self) -> Response:
-        """What a model learns from on these rows."""
         return Response(self.y, self.groups, self.task, self.weights)
 
     def match(self, owner: str, length: int, index: pd.Index | None) -> Ints | None:
@@ -281,8 +280,7 @@ class LabelStream:
 
     def ids_of(self, rows: LabelledRows) -> pd.Index:
         """Return the ids that new rows will have."""
-        positions = range(self.length, self.length + len(rows.y))
-        return pd.RangeIndex(positions) if rows.index is None else rows.index
+        return self.length + rows.ids if rows.index is None else rows.index
 
     def append(self, rows: LabelledRows) -> None:
         """Add rows that `checked` has returned."""
@@ -301,8 +299,7 @@ class LabelStream:
             as_numbers("y", values)
         elif unknown := set(map(plain, pd.unique(values))).difference(first.classes):
             raise ValueError(
-                f"y has the new class {listing(unknown)}; the classes are "
-                f"{listing(first.classes)}. "
+                f"y has the new class {listing(unknown)}, not one of {listing(first.classes)}. "
                 "Correct it or, if it is real, start a new controller on all the labels."
             )
         columns = _columns(Labels(values, index_of(y)), groups, weights)

@@ -62,7 +62,6 @@ class Moments:
         return Moments(self.counts, sums, border(self.products, products.sum(axis=-3)))
 
     def select(self, features: Ints) -> "Moments":
-        """Return the moments of some of the features."""
         products = self.products.take(features, axis=-1).take(features, axis=-2)
         return Moments(self.counts, self.sums[..., features], products)
 
@@ -154,7 +153,6 @@ class Store:
 
     @property
     def features(self) -> Floats:
-        """The table."""
         return self.buffer.array[: self.size]
 
     def append(self, features: Floats) -> "Store":

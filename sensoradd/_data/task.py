@@ -298,7 +298,6 @@ class Response(NamedTuple):
 
     @property
     def effective(self) -> Floats | None:
-        """The weights, scaled to the effective sample size."""
         return self.task.effective(self.y, self.weights)
 
     @property
@@ -313,11 +312,9 @@ class Response(NamedTuple):
 
     @property
     def baseline(self) -> Any:
-        """The prediction that uses no readings."""
         return self.task.baseline(self.y, self.weights)
 
     def separation(self, scores: Floats) -> Any:
-        """Rate scores of these rows smoothly and quickly. Higher is better."""
         return self.task.separation(self.y, scores, self.weights)
 
     def take(self, rows: Rows) -> "Response":
