@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from sensoradd._alarm import Aim, Alarm, OperatingPoint
-from sensoradd._data import Binary
+from sensoradd._data import BOOLEAN, Task
 from sensoradd._deploy import Cascade, FusedModel, Predictor
 from sensoradd._search import Outcome, Step, check_names
 from sensoradd._search.nested import Nested
@@ -29,6 +29,10 @@ _ABOUT_THE_SET = {"no_signal", "unmet_constraint"}
 """The warnings that rule the kept set out."""
 
 _TITLES = {"pem": "PEM", "r2": "R2", "brier_skill": "Brier skill"}
+
+_FOR_AN_ALARM = "Run again with labels that say which rows should alarm."
+
+_FOR_A_LIVE_RUN = "Log the readings, and pass them to a Controller."
 
 _VERDICTS = {
     "do_not_buy": "Do not buy on this result",
@@ -186,7 +190,7 @@ class Result:
         these figures are optimistic. The table is None for a quantity, and for a live run.
         """
         outcome = outcome_of(self)
-        if outcome is None or not outcome.run.folds.task.classes:
+        if outcome is None or not task_of(self).classes:
             return None
         return per_class(outcome.run.evaluator.target, outcome.probabilities)
 
@@ -197,8 +201,8 @@ class Result:
         For binary labels it is a Series by row id, in the order of the labels. Several classes have
         a column each. It is None for a quantity, and for a live run.
         """
-        outcome = outcome_of(self)
-        if outcome is None or not (task := outcome.run.folds.task).classes:
+        outcome, task = outcome_of(self), task_of(self)
+        if outcome is None or not task.classes:
             return None
         table = outcome.run.plan.by_id(outcome.probabilities)
         if task.shape:
@@ -211,7 +215,7 @@ class Result:
         Use it to take another row of `frontier`. Nothing is bought again. The new result's estimate
         allows for your having picked the set by its score.
         """
-        outcome = self._batch("choose")
+        outcome = batch_outcome("choose", self)
         names = check_names("sensors", sensors, self.acquired, "was not acquired")
         if not names:
             raise ValueError(f"sensors is empty. Name some of {listing(self.acquired)}.")
@@ -289,7 +293,8 @@ class Result:
         aim = Aim(*by_row, confidence, prevalence, false_alarm_every, persist)
         if cascade is not None:
             check_number("cascade, the tolerance,", cascade, 0, 1)
-        return Alarm(self._binary("operating_point"), prevalence, persist).aimed(aim, cascade)
+        outcome = binary_outcome("operating_point", self, _FOR_AN_ALARM)
+        return Alarm(outcome, prevalence, persist).aimed(aim, cascade)
 
     def cascade(self, tolerance: float = 0.01, *, quota: float | None = None) -> Cascade:
         """Return a model that reads the kept sensors in turn, and stops when a row is clear.
@@ -305,7 +310,7 @@ class Result:
         """
         check_number("tolerance", tolerance, 0, 1)
         aim = None if quota is None else Aim(quota=quota)
-        return Alarm(self._binary("cascade")).cascade(tolerance, aim)
+        return Alarm(binary_outcome("cascade", self, _FOR_AN_ALARM)).cascade(tolerance, aim)
 
     def evaluate(
         self,
@@ -325,32 +330,17 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the data under the same names, ready for `json.dumps`. Computes `estimate`."""
-        classes = self.per_class if has_several_classes(self) else None
-        by_class = {} if classes is None else {"per_class": _records(classes.reset_index())}
-        weighted = {"weighted": True} if is_weighted(self) else {}
-        usage = {"usage": _json_safe(vars(self.usage))} if self.usage else {}
-        return {
-            **by_class,
-            **weighted,
-            **usage,
-            "verdict": self.verdict,
-            "validation": self.validation,
-            "sensors": list(self.sensors),
-            "acquired": list(self.acquired),
-            "untried": list(self.untried),
-            "rows": self.rows,
-            "reason": self.reason,
-            "score": _json_safe(self.score),
-            "measure": self.measure,
-            "spent": self.spent,
-            "keep_cost": self.keep_cost,
-            "estimate": None if self.estimate is None else asdict(self.estimate),
-            "stability": self.stability.to_dict(),
-            "history": _records(self.history),
-            "frontier": _records(self.frontier),
-            "ranking": [
-                {"row": _json_safe(row), "score": score} for row, score in self.ranking.items()
-            ],
+        names = ["verdict", "validation", "sensors", "acquired", "untried", "rows", "reason"]
+        names += ["score", "measure", "spent", "keep_cost", "estimate", "stability"]
+        data = {name: getattr(self, name) for name in [*names, "history", "frontier"]}
+        if task_of(self).shape and self.per_class is not None:
+            data["per_class"] = self.per_class.reset_index()
+        if is_weighted(self):
+            data["weighted"] = True
+        if self.usage:
+            data["usage"] = self.usage
+        return {name: _json_safe(value) for name, value in data.items()} | {
+            "ranking": [{"row": _json_safe(row), "score": p} for row, p in self.ranking.items()],
             "warnings": [{"code": w.code, "message": w.message} for w in self.warnings],
         }
 
@@ -367,25 +357,6 @@ class Result:
         )
         steps = self.history.to_html(float_format="{:.3f}".format, na_rep="", max_rows=60)
         return f"<table>{rows}</table>{steps}"
-
-    def _batch(self, method: str) -> Outcome:
-        if (outcome := outcome_of(self)) is None:
-            raise ValueError(
-                f"{method} needs every sensor's readings on the same rows, which a live run does "
-                "not keep. Log the readings, and pass them to a Controller."
-            )
-        return outcome
-
-    def _binary(self, method: str) -> Outcome:
-        outcome = self._batch(method)
-        if not isinstance(task := outcome.run.folds.task, Binary):
-            raise ValueError(
-                f"{method} serves binary labels only, not task={task.name!r}. Run again with "
-                "labels that say which rows should alarm."
-            )
-        if not self.sensors:
-            raise ValueError(f"{method} needs a kept sensor, and there is none. Read the warnings.")
-        return outcome
 
 
 def result_of(outcome: Outcome, notes: tuple[SensorWarning, ...] = ()) -> Result:
@@ -414,14 +385,39 @@ def result_of(outcome: Outcome, notes: tuple[SensorWarning, ...] = ()) -> Result
 
 def outcome_of(result: Result) -> Outcome | None:
     """Return the outcome behind a result, for the tools that explain it; None for a live run's."""
+    if not isinstance(result, Result):
+        raise TypeError(
+            f"result must be a Result, got {type(result).__name__}. Pass controller.result(), "
+            "or a SensorSelector's result_."
+        )
     outcome = result._outcome  # noqa: SLF001
     return outcome if isinstance(outcome, Outcome) else None
 
 
-def has_several_classes(result: Result) -> bool:
-    """Tell whether a result is one of the task "multiclass"."""
+def batch_outcome(caller: str, result: Result, advice: str = _FOR_A_LIVE_RUN) -> Outcome:
+    """Return the outcome behind a result, or refuse a live run's with this `advice`."""
+    if (outcome := outcome_of(result)) is None:
+        raise ValueError(
+            f"{caller} needs every sensor's readings on the same rows, which a live run does not "
+            f"keep. {advice}"
+        )
+    return outcome
+
+
+def binary_outcome(caller: str, result: Result, advice: str) -> Outcome:
+    """Return the outcome behind a kept set, or refuse other labels than binary with `advice`."""
+    outcome = batch_outcome(caller, result)
+    if (task := task_of(result).name) != "binary":
+        raise ValueError(f"{caller} serves binary labels only, not task={task!r}. {advice}")
+    if not result.sensors:
+        raise ValueError(f"The result keeps no sensor, and {caller} needs one. Read its warnings.")
+    return outcome
+
+
+def task_of(result: Result) -> Task:
+    """Return the kind of target, which for a live run is always binary."""
     outcome = outcome_of(result)
-    return outcome is not None and bool(outcome.run.folds.task.shape)
+    return BOOLEAN if outcome is None else outcome.run.folds.task
 
 
 def is_weighted(result: Result) -> bool:
@@ -483,12 +479,10 @@ def _as_text(summary: list[tuple[str, str]]) -> str:
     return "\n".join(f"{title:<9} {printable(text)}" for title, text in summary)
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return list(map(_json_safe, table.to_dict("records")))
-
-
 def _json_safe(value: Any) -> Any:
-    value = plain(value)
+    value = vars(value) if isinstance(value, Estimate | Usage) else plain(value)
+    if isinstance(value, pd.DataFrame):
+        return [_json_safe(row) for row in value.to_dict("records")]
     if isinstance(value, dict | pd.Series):
         return {key: _json_safe(item) for key, item in value.items()}
     if isinstance(value, tuple):

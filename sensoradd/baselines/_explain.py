@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import Binary
 from sensoradd._search import Outcome, Run, fits
 from sensoradd._utils import Bools, Floats, check_count, subsample
 from sensoradd.baselines._surrogate import imitate, own_rules
@@ -17,7 +16,7 @@ from sensoradd.fusion._refit import start_tally
 from sensoradd.fusion._stack import StackFuser
 from sensoradd.measures._evaluator import evaluator_of
 from sensoradd.protocols import Folds, Fuser, Panel, Tally
-from sensoradd.result import Result, outcome_of
+from sensoradd.result import Result, binary_outcome
 
 _MOST_ROWS = 10_000
 """A longer stream is explained on a sample of about this many scored rows."""
@@ -101,18 +100,9 @@ def explain(result: Result, *, depth: int = 3) -> Explanation:
     >>> explain(Controller(y).run(sensors)).sensors["stand_in"].to_dict()
     {'gauge': 'spare'}
     """
-    if not isinstance(result, Result):
-        raise TypeError(f"explain needs controller.result(), got {type(result).__name__}.")
+    advice = "The report shows what each kept sensor adds: call report.save(result, path)."
+    outcome = binary_outcome("explain", result, advice)
     check_count("depth", depth, 1, 8)
-    if (outcome := outcome_of(result)) is None:
-        raise ValueError("A live result holds no readings to explain. Use a Controller's result.")
-    if not result.sensors:
-        raise ValueError("The result keeps no sensor, so there is nothing to explain. Step first.")
-    if not isinstance(task := outcome.run.folds.task, Binary):
-        raise ValueError(
-            f"explain serves binary labels only, not task={task.name!r}. The report shows what "
-            "each kept sensor adds: call report.save(result, path)."
-        )
     kept, names = outcome.subsets.kept, pd.Index(outcome.run.names, name="sensor")
     folds, panel, tally = sample = _sample(outcome.run)
     readings = {names[i]: panel.members[i].readings for i in kept}

@@ -1,7 +1,8 @@
 """What a result gets wrong, laid out for the page: an alarm's errors, or a confusion matrix."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from sensoradd._alarm import ON_AVERAGE, Aim, Alarm, OperatingPoint
 from sensoradd._deploy import ByEvent, Cascade
 from sensoradd._utils import brief
 from sensoradd.estimate import Estimate
-from sensoradd.report._words import amount, is_do_not_buy, percent, task_name
-from sensoradd.result import Result, has_several_classes, outcome_of
+from sensoradd.report._words import amount, is_do_not_buy, percent
+from sensoradd.result import Result, outcome_of, task_of
 
 _SENSITIVITIES = (0.8, 0.9, 0.95, 0.99)
 """The page shows what it would take to catch these shares of the positives."""
@@ -19,44 +20,12 @@ _MOST_COLUMNS = 10
 """With more classes, the page names each one's commonest confusion instead of showing them all."""
 
 
-class Setting(NamedTuple):
-    """A threshold, with its errors in 1,000 rows in words."""
+def describe(result: Result, given: OperatingPoint | Cascade | None) -> dict[str, Any]:
+    """Describe the alarm that was `given`, or else `result.model` as it stands.
 
-    title: str
-    threshold: float
-    misses: str
-    false_alarms: str
-    precision: str
-    warned: str = ""
-    between: str = ""
-
-    @classmethod
-    def of(cls, title: str, point: OperatingPoint) -> "Setting":
-        """Write up an operating point."""
-        misses = _errors(point.sensitivity, point.prevalence)
-        false_alarms = _errors(point.specificity, 1 - point.prevalence)
-        setting = cls(title, point.threshold, misses, false_alarms, _shares(point.precision))
-        if (found := point.by_event) is None:
-            return setting
-        every, span = found.false_alarm_every, found.rates.span
-        between = span(every.value) if found.false_alarms else f"over {span(every.low)}"
-        return setting._replace(warned=_shares(found.warned), between=between)
-
-
-class Description(NamedTuple):
-    """The paragraphs about an alarm by heading, the thresholds compared, and a cascade's stages.
-
-    `point` is the operating point that they describe.
+    Return its operating `point`, the `findings` about it by heading, the `settings` that the page
+    compares, and a cascade's `stages`.
     """
-
-    findings: dict[str, str]
-    settings: list[Setting]
-    stages: list[dict[str, Any]]
-    point: OperatingPoint | None = None
-
-
-def describe(result: Result, given: OperatingPoint | Cascade | None) -> Description:
-    """Describe the alarm that was `given`, or else `result.model` as it stands."""
     point = given if isinstance(given, OperatingPoint) else None
     model = given.model if isinstance(given, OperatingPoint) else given
     if given is not None and not isinstance(given, OperatingPoint | Cascade):
@@ -68,27 +37,26 @@ def describe(result: Result, given: OperatingPoint | Cascade | None) -> Descript
             "The alarm reads other sensors than the result keeps. Pass its own result."
         )
     outcome = outcome_of(result)
-    if outcome is None or task_name(result) != "binary" or is_do_not_buy(result):
-        return Description({}, [], [])
+    if outcome is None or task_of(result).name != "binary" or is_do_not_buy(result):
+        return {"point": None, "findings": {}, "settings": [], "stages": []}
 
     threshold = None if model is None else model.threshold
     alarm = Alarm(outcome) if point is None else Alarm(outcome, point.prevalence, point.persist)
     point = point or alarm.at(0.5 if threshold is None else threshold)
-    settings = [Setting.of("As it stands" if threshold is None else "As set", point)]
+    title = "As it stands" if threshold is None else "As set"
+    settings = {point.threshold: _setting(title, point) | {"kept": True}}
     for share in _SENSITIVITIES:
         with suppress(ValueError):  # An aim that cannot be met gets no row.
             aimed = alarm.aimed(Aim(sensitivity=share, persist=point.persist))
-            other = Setting.of(
-                f"To catch about {share:.0%}{' of rows' if aimed.by_event else ''}", aimed
-            )
-            if all(other.threshold != known.threshold for known in settings):
-                settings.append(other)
+            title = f"To catch about {share:.0%}{' of rows' if aimed.by_event else ''}"
+            settings.setdefault(aimed.threshold, _setting(title, aimed))
     findings = {"Failures and false alarms": _by_event(point.by_event)} if point.by_event else {}
-    findings["Errors in 1,000"] = _in_a_thousand(point, settings[0], threshold is not None)
-    if not isinstance(model, Cascade):
-        return Description(findings, settings, [], point)
-    findings["Reading only what matters"] = _cascade(model)
-    return Description(findings, settings, model.stages.to_dict("records"), point)
+    findings["Errors in 1,000"] = _in_a_thousand(point, threshold is not None)
+    stages = []
+    if isinstance(model, Cascade):
+        findings["Reading only what matters"] = _cascade(model)
+        stages = model.stages.to_dict("records")
+    return {"point": point, "findings": findings, "settings": settings.values(), "stages": stages}
 
 
 def confusion(result: Result) -> dict[str, Any] | None:
@@ -100,7 +68,7 @@ def confusion(result: Result) -> dict[str, Any] | None:
     from sklearn.metrics import confusion_matrix
 
     outcome, figures = outcome_of(result), result.per_class
-    if outcome is None or figures is None or not (has_several_classes(result) and result.sensors):
+    if outcome is None or figures is None or not (task_of(result).shape and result.sensors):
         return None
     y, _, task, weights = outcome.run.evaluator.target
     names, guesses = list(map(str, task.classes)), task.decide(outcome.probabilities)
@@ -118,16 +86,25 @@ def confusion(result: Result) -> dict[str, Any] | None:
     return {"columns": columns, "rows": rows}
 
 
-def _in_a_thousand(point: OperatingPoint, setting: Setting, chosen: bool) -> str:
+def _setting(title: str, point: OperatingPoint) -> dict[str, Any]:
+    """Return a threshold's row of the table. Its last two figures go by event where they can."""
+    misses, *figures = *_errors(point), _shares(point.precision)
+    if found := point.by_event:
+        every, span = found.false_alarm_every, found.rates.span
+        between = span(every.value) if found.false_alarms else f"over {span(every.low)}"
+        figures = [_shares(found.warned), between]
+    return {"title": title, "figures": [f"{point.threshold:.3g}", misses, *figures]}
+
+
+def _in_a_thousand(point: OperatingPoint, chosen: bool) -> str:
+    misses, false_alarms = _errors(point)
     lasting = f" for {point.persist} rows in a row" if point.persist > 1 else ""
     false = "false alarms" if point.by_event is None else "others to sound for nothing"
-    text = (
-        f"Of 1,000 rows, about {_rows(1000 * point.prevalence)} are positive. With the alarm at a "
-        f"probability of {point.threshold:.3g}{lasting}, expect {setting.misses} of them to be "
-        f"missed, and {setting.false_alarms} {false}. {ON_AVERAGE}"
-    )
+    advice = "" if chosen else " No threshold has been chosen yet: others are compared below."
     return (
-        text if chosen else f"{text} No threshold has been chosen yet: others are compared below."
+        f"Of 1,000 rows, about {_rows(point.prevalence)} are positive. With the alarm at a "
+        f"probability of {point.threshold:.3g}{lasting}, expect {misses} of them to be missed, "
+        f"and {false_alarms} {false}. {ON_AVERAGE}{advice}"
     )
 
 
@@ -158,13 +135,14 @@ def _cascade(cascade: Cascade) -> str:
     )
 
 
-def _errors(right: Estimate, share: float) -> str:
-    """Write the errors in 1,000 rows for a class, given its `share` and how often it is `right`."""
-    usual, least, most = (
-        _rows(1000 * share * (1 - r)) for r in (right.value, right.high, right.low)
-    )
-    return f"{usual} ({least} to {most})"
+def _errors(point: OperatingPoint) -> Iterator[str]:
+    """Write the misses, and then the false alarms, in 1,000 rows."""
+    classes = (point.sensitivity, point.prevalence), (point.specificity, 1 - point.prevalence)
+    for right, share in classes:
+        usual, least, most = (_rows(share * (1 - r)) for r in (right.value, right.high, right.low))
+        yield f"{usual} ({least} to {most})"
 
 
-def _rows(number: float) -> str:
-    return f"{number:.0f}" if number >= 10 else f"{number:z.1f}".removesuffix(".0")
+def _rows(share: float) -> str:
+    """Write a share as so many rows in 1,000."""
+    return f"{1000 * share:.0f}" if share >= 0.01 else f"{1000 * share:z.1f}".removesuffix(".0")

@@ -15,17 +15,13 @@ from sensoradd.baselines._explain import kept_sensors
 from sensoradd.report import _mistakes, _words
 from sensoradd.report._canvas import SIZE, require
 from sensoradd.report._plots import plot_frontier, plot_predictions, plot_qrecall, plot_steps
-from sensoradd.report._run_ups import plot_run_ups
-from sensoradd.report._timeline import plot_timeline
-from sensoradd.result import Result, outcome_of
+from sensoradd.report._timeline import DEPARTURES, plot_run_ups, plot_timeline
+from sensoradd.result import Result, outcome_of, task_of
 
 _MOST_EXPLAINED = 30
 """A larger set gets no section "Why this set?", because each sensor in it costs several refits."""
 
-_PLOTS_OF_ERRORS: dict[str, list[Any]] = {
-    "binary": [plot_qrecall],
-    "regression": [plot_predictions],
-}
+_PLOTS_OF_ERRORS: dict[str, Any] = {"binary": [plot_qrecall], "regression": [plot_predictions]}
 
 
 def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | None = None) -> None:
@@ -45,7 +41,7 @@ def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | No
         The result's `OperatingPoint` or `Cascade`, if the report should give its error rates and
         its saving.
     """
-    _words.check_result(result)
+    outcome = outcome_of(result)
     check_output(path)
     jinja = require("jinja2")
     environment = jinja.Environment(
@@ -53,39 +49,34 @@ def save(result: Result, path: PathLike, *, alarm: OperatingPoint | Cascade | No
     )
     environment.filters.update(amount=_words.amount, decimal=_decimal, percent=_words.percent)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    live, do_not_buy = _words.is_live(result), _words.is_do_not_buy(result)
-    explained = not (live or do_not_buy) and len(result.sensors) <= _MOST_EXPLAINED
-    outcome, about_alarm = outcome_of(result), _mistakes.describe(result, alarm)
-    why = _why(result) if explained else {"kept": None, "why": None}
-    findings = {} if outcome is None else outcome.acquisition.findings
+    do_not_buy, about_alarm = _words.is_do_not_buy(result), _mistakes.describe(result, alarm)
+    kept = why = None
+    if outcome and not do_not_buy and len(result.sensors) <= _MOST_EXPLAINED:
+        why = explain(result) if task_of(result).name == "binary" else None
+        kept = why.sensors if why else kept_sensors(outcome)
+    findings = outcome.acquisition.findings if outcome else {}
+    tastes = sorted(findings.items(), key=lambda pair: -pair[1].evidence)
     page = template.render(
-        alarm=about_alarm,
         result=result,
-        plots=_draw_all(result, about_alarm.point),
-        headline=_words.headline(result),
+        live=outcome is None,
         do_not_buy=do_not_buy,
-        findings=_words.findings(result, about_alarm.findings, why["kept"]),
+        headline=_words.headline(result),
+        doubtful=_words.doubtful(result),
+        findings=_words.findings(result, about_alarm["findings"], kept),
+        alarm=about_alarm,
+        plots=_draw_all(result, about_alarm["point"]),
         measure=_words.measure_name(result),
-        **why,
         confusion=_mistakes.confusion(result),
-        alone=[] if outcome is None else outcome.alone,
-        doubtful=[] if do_not_buy else _words.doubtful(result),
-        shared=outcome is not None and any(source.shared for source in outcome.acquisition.sources),
+        kept=kept,
         stability=result.stability.to_dict(),
-        live=live,
-        departures=_words.DEPARTURES,
-        tastes=sorted(findings.items(), key=lambda pair: -pair[1].evidence),
+        why=why,
         history=result.history.to_dict("records"),
+        departures=DEPARTURES,
+        alone=outcome and outcome.alone,
+        shared=outcome and any(source.shared for source in outcome.acquisition.sources),
+        tastes=[{"sensor": s, "found": found, "kept": s in result.sensors} for s, found in tastes],
     )
     write_output(path, page.encode())
-
-
-def _why(result: Result) -> dict[str, Any]:
-    """Return what each kept sensor adds and, for binary labels, the whole explanation."""
-    if (outcome := outcome_of(result)) and _words.task_name(result) != "binary":
-        return {"kept": kept_sensors(outcome), "why": None}
-    why = explain(result)
-    return {"kept": why.sensors, "why": why}
 
 
 def _decimal(number: float, sign: str = "") -> str:
@@ -95,8 +86,8 @@ def _decimal(number: float, sign: str = "") -> str:
 def _draw_all(result: Result, point: OperatingPoint | None) -> dict[str, str]:
     if result.history.empty:
         return {}
-    plots = [plot_steps, *_PLOTS_OF_ERRORS.get(_words.task_name(result), []), plot_frontier]
-    if _words.is_live(result):
+    plots = [plot_steps, *_PLOTS_OF_ERRORS.get(task_of(result).name, []), plot_frontier]
+    if outcome_of(result) is None:
         plots = [plot_timeline]
     drawn = {plot.__name__: _draw(plot, result) for plot in plots}
     if point and point.by_event:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sensoradd._data import Binary, Prices
-from sensoradd._search import Outcome
 from sensoradd._utils import check_choice, subsample
 from sensoradd.measures._ranking import Ranking
 from sensoradd.report._canvas import BLUE, GREEN, GREY, LITERAL, RED, axes, finish, short
-from sensoradd.report._words import check_result, measure_name
-from sensoradd.result import Result, outcome_of
+from sensoradd.report._words import measure_name
+from sensoradd.result import Result, batch_outcome, outcome_of
 from sensoradd.simulation import Simulation
 
 if TYPE_CHECKING:
@@ -29,6 +28,8 @@ _MOST_RULES = 18
 _MOST_POINTS = 1000
 """A plot has about this many points at most, so that the file stays small for a long stream."""
 
+_FOR_A_STREAM = "For a live run, use plot_timeline."
+
 
 def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
     """Plot the score after each step, with each sensor's own score, the stop and the kept sensors.
@@ -43,13 +44,12 @@ def plot_steps(result: Result, ax: "Axes | None" = None) -> "Axes":
     >>> plot_steps(result, Figure().subplots()).get_ylabel()
     'PEM'
     """
-    outcome, ax = _batch_outcome(result), axes(ax)
+    outcome, ax = batch_outcome("plot_steps", result, _FOR_A_STREAM), axes(ax)
     trace, history = outcome.run.trace, result.history
     steps, scores = history.index.to_numpy(), history["score"].to_numpy(float)
     kept = history["kept"].to_numpy(bool)
-    margins = _Z * np.array(
-        [outcome.acquisition.record(name)["score_stderr"] for name in result.acquired]
-    )
+    records = map(outcome.acquisition.record, result.acquired)
+    margins = _Z * np.array([record["score_stderr"] for record in records])
     low, high = scores - margins, np.minimum(scores + margins, trace.ceiling)
     named = len(steps) <= _MOST_NAMES
     size = 6 if named else 3
@@ -81,7 +81,7 @@ def plot_qrecall(result: Result, ax: "Axes | None" = None) -> "Axes":
     The kept sensors were chosen on these rows, so the curve is optimistic, as the result's score
     is.
     """
-    outcome = _batch_outcome(result)
+    outcome = batch_outcome("plot_qrecall", result, _FOR_A_STREAM)
     y, _, task, weights = outcome.run.evaluator.target
     if not isinstance(task, Binary):
         raise ValueError(
@@ -108,7 +108,7 @@ def plot_qrecall(result: Result, ax: "Axes | None" = None) -> "Axes":
 
 def plot_predictions(result: Result, ax: "Axes") -> "Axes":
     """Plot the kept sensors' validated predictions of a quantity against the true values."""
-    outcome = _batch_outcome(result)
+    outcome = batch_outcome("plot_predictions", result)
     rows = subsample(outcome.run.evaluator.y, _MOST_POINTS)
     true, predicted = outcome.run.evaluator.y[rows], outcome.subsets.fused[rows]
     ends = [true.min(), true.max()]
@@ -119,19 +119,17 @@ def plot_predictions(result: Result, ax: "Axes") -> "Axes":
 
 def plot_frontier(result: Result, ax: "Axes | None" = None) -> "Axes":
     """Plot the best score found for each cost of keeping, with the kept set and the full set."""
-    check_result(result)
-    ax, frontier, history = axes(ax), result.frontier, result.history
+    outcome, ax = outcome_of(result), axes(ax)
+    frontier, history = result.frontier, result.history
     best = frontier["score"].cummax()
 
     ax.step(frontier["cost"], best, ".-", where="post", color=BLUE, label="Best found for the cost")
     kept = f"Kept: {len(result.sensors):,}"
     ax.plot(result.keep_cost, result.score, "o", color=GREEN, ms=10, label=kept)
     highest_cost = result.keep_cost
-    if len(history) and (outcome := outcome_of(result)):
-        highest_cost, whole = (
-            Prices(outcome.acquisition.sources).total(),
-            f"All tried: {len(history):,}",
-        )
+    if len(history) and outcome:
+        highest_cost = Prices(outcome.acquisition.sources).total()
+        whole = f"All tried: {len(history):,}"
         ax.plot(highest_cost, history["score"].iloc[-1], "s", color=RED, label=whole)
     ax.set_xlim(0, 1.05 * highest_cost or 1)
     ax.locator_params(axis="x", integer=True)
@@ -175,13 +173,3 @@ def plot_regret(
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1}
     xlabel = f"Mean spend on trying sensors (simulated: {where})"
     return finish(ax, xlabel, "Mean regret, in PEM", handles=handles, labels=labels, **beside)
-
-
-def _batch_outcome(result: Result) -> Outcome:
-    check_result(result)
-    if (outcome := outcome_of(result)) is None:
-        raise ValueError(
-            "This plot needs a Controller's result, which scores every sensor on the same rows. "
-            "For a live run, use plot_timeline."
-        )
-    return outcome

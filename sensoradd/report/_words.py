@@ -4,10 +4,11 @@ import math
 
 import pandas as pd
 
+from sensoradd._data import Prices
 from sensoradd._usage import Usage
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
-from sensoradd.result import Result, is_weighted, outcome_of
+from sensoradd.result import Result, is_weighted, outcome_of, task_of
 
 _MEASURES = {
     "pem": "PEM",
@@ -32,28 +33,11 @@ _REASONS = {
     "exhausted": "The search ran out of sensors before its rule said stop.",
 }
 
-DEPARTURES = {
-    "dead": "Died",
-    "no_signal": "No signal",
-    "redundant": "Redundant",
-    "too_dear": "Too dear",
-}
-"""The reasons for which a sensor leaves an adaptive run's set."""
-
 _LEAST_STABILITY = 0.7
 """A kept sensor is in doubt if a smaller share of the estimate's folds than this chose it again."""
 
 _MOST_NAMED = 5
 """A sentence names at most so many sensors, and counts the rest."""
-
-
-def check_result(result: object) -> None:
-    """Raise unless this is a `Result`."""
-    if not isinstance(result, Result):
-        raise TypeError(
-            f"result must be a Result, got {type(result).__name__}. Pass controller.result(), "
-            "or a SensorSelector's result_."
-        )
 
 
 def measure_name(result: Result) -> str:
@@ -71,17 +55,6 @@ def percent(share: float) -> str:
     if 0 < share < 0.01:
         return "under 1%"
     return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def is_live(result: Result) -> bool:
-    """Tell whether the result is that of a `LiveController` or an `AdaptiveController`."""
-    return outcome_of(result) is None
-
-
-def task_name(result: Result) -> str:
-    """Return the name of the result's task."""
-    outcome = outcome_of(result)
-    return "binary" if outcome is None else outcome.run.folds.task.name
 
 
 def is_do_not_buy(result: Result) -> bool:
@@ -134,18 +107,16 @@ def findings(
         search["Validation"] = f"{result.validation}."
     if not result.sensors:
         return {"Why": _shortfall(result) or "No sensor has been kept."} | search
-    live = is_live(result)
-    expectation = {"What to expect": _live_expectation(result) if live else _expectation(result)}
+    expectation = {"What to expect": _expectation(result)}
     if is_do_not_buy(result):
-        verb = "rank" if task_name(result) == "binary" else "predict"
-        chance = f"The best set found does not {verb} clearly better than chance."
+        chance = f"The best set found does not {task_of(result).verb} clearly better than chance."
         if result.verdict == "undecided":
             chance = "The best set found shows a signal, but its interval still reaches chance."
         return {"Why not": _shortfall(result) or chance} | expectation | search
-    if live:
+    if (outcome := outcome_of(result)) is None:
         return {"Saving": _live_saving(result)} | expectation | search
     sure = {"How sure is the choice?": _certainty(result, kept_table)}
-    return {"Saving": _saving(result)} | about_alarm | sure | expectation | search
+    return {"Saving": _saving(result, outcome.on_offer)} | about_alarm | sure | expectation | search
 
 
 def doubtful(result: Result) -> list[str]:
@@ -165,11 +136,10 @@ def _on_offer(result: Result) -> int:
     return max(len(outcome.on_offer), outcome.run.trace.candidates or 0)
 
 
-def _saving(result: Result) -> str:
+def _saving(result: Result, prices: Prices) -> str:
     """Compare the kept sensors with all on offer, by cost if prices are known or else by count."""
-    outcome, kept, offered = outcome_of(result), len(result.sensors), _on_offer(result)
-    assert outcome is not None
-    priced, whole = len(outcome.on_offer), outcome.on_offer.total()
+    kept, offered = len(result.sensors), _on_offer(result)
+    priced, whole = len(prices), prices.total()
     if kept == offered:
         return f"None: every sensor tried is kept, at a cost of {amount(result.keep_cost)}."
 
@@ -178,7 +148,7 @@ def _saving(result: Result) -> str:
         return f"{percent(1 - share).capitalize()} against keeping all {sensors:,} sensors {which}"
 
     fewer = f"{offered - kept:,} fewer to run"
-    if all(outcome.on_offer.total([i]) == 1 for i in range(priced)) and whole == priced:
+    if whole == priced and all(prices.total([i]) == 1 for i in range(priced)):
         text = (
             f"{against(offered, kept / offered)}: {fewer}, counting every sensor as equally dear."
         )
@@ -251,7 +221,7 @@ def _adaptive_findings(result: Result, usage: Usage) -> dict[str, str]:
     )
     if usage.part_time:
         spending += f" {usage.part_time} is read only on the rows that the budget leaves room for."
-    found = {"Spending": spending, "What to expect of the sensors": _live_expectation(result)}
+    found = {"Spending": spending, "What to expect of the sensors": _expectation(result)}
     if result.estimate:
         found["Sensors or last label?"] = (
             f"The predictions had a PEM of {usage.pem:z.3f}. The sensors alone had "
@@ -277,14 +247,14 @@ def _live_saving(result: Result) -> str:
 
 
 def _expectation(result: Result) -> str:
-    estimate, name = result.estimate, measure_name(result)
-    ranks, scale = task_name(result) == "binary", ""
-    if outcome := outcome_of(result):
-        trace = outcome.run.trace
-        perfect = f"a perfect {'ranking' if ranks else 'prediction'} {trace.ceiling:.3g}"
-        scale = f" Chance scores {round(trace.chance, 9):z.3g} and {perfect}."
-        if is_weighted(result):
-            scale += " Every score and share on this page counts the rows by their weights."
+    if (outcome := outcome_of(result)) is None:
+        return _live_expectation(result)
+    estimate, name, trace = result.estimate, measure_name(result), outcome.run.trace
+    ranks = task_of(result).name == "binary"
+    perfect = f"a perfect {'ranking' if ranks else 'prediction'} {trace.ceiling:.3g}"
+    scale = f" Chance scores {round(trace.chance, 9):z.3g} and {perfect}."
+    if is_weighted(result):
+        scale += " Every score and share on this page counts the rows by their weights."
     if estimate is None:
         return (
             "Unknown: there are too few rows or groups to estimate the score on new rows. On the "
