@@ -124,31 +124,29 @@ class _NaiveBayesScorer:
         # What a positive vote on each row adds to the balanced accuracy, which starts at 0.5.
         self._gains, self._alpha = np.where(y, 0.5 / y.sum(), -0.5 / (~y).sum()), alpha
 
-    def fitness(self, subsets: Bools, others: Bools) -> Floats:
-        """Score each subset. Of two that vote alike the smaller wins, and an empty one loses."""
-        return self._score(subsets, subsets @ self._log_ratios, self._consensus(others))
+    def fitness(self, subsets: Bools, others: Bools, log_ratios: Floats | None = None) -> Floats:
+        """Score each subset, whose summed `log_ratios` may be known already.
+
+        Of two that vote alike the smaller wins, and an empty one loses.
+        """
+        votes = (subsets @ self._log_ratios if log_ratios is None else log_ratios) > EPSILON
+        scores = 0.5 + votes @ self._gains - EPSILON * subsets.sum(axis=1)
+        if len(others):
+            consensus = (others @ self._log_ratios > EPSILON).mean(axis=0)
+            scores += self._alpha * np.abs(votes - consensus).mean(axis=1)
+        return np.where(subsets.any(axis=1), scores, -np.inf)
 
     def climb(self, subset: Bools, others: Bools, add: bool = True, drop: bool = True) -> Bools:
         """Flip the column that most raises the fitness, until none does."""
-        consensus, best = self._consensus(others), self.fitness(subset[None], others)[0]
+        best = self.fitness(subset[None], others)[0]
         while True:
             flips = subset ^ np.eye(len(subset), dtype=bool)
             changes = np.where(subset[:, None], -self._log_ratios, self._log_ratios)
-            scores = self._score(flips, subset @ self._log_ratios + changes, consensus)
+            scores = self.fitness(flips, others, subset @ self._log_ratios + changes)
             scores[np.where(subset, not drop, not add)] = -np.inf
             if scores.max() <= best:
                 return subset
             subset, best = flips[scores.argmax()], scores.max()
-
-    def _consensus(self, others: Bools) -> Floats | None:
-        return (others @ self._log_ratios > EPSILON).mean(axis=0) if len(others) else None
-
-    def _score(self, subsets: Bools, log_ratios: Floats, consensus: Floats | None) -> Floats:
-        votes = log_ratios > EPSILON
-        scores = 0.5 + votes @ self._gains - EPSILON * subsets.sum(axis=1)
-        if consensus is not None:
-            scores += self._alpha * np.abs(votes - consensus).mean(axis=1)
-        return np.where(subsets.any(axis=1), scores, -np.inf)
 
 
 def _search(method: str, scorer: _NaiveBayesScorer, subsets: Bools, rng: Generator) -> Bools:

@@ -1,16 +1,21 @@
 """Ensemble selection: choosing, among sensors that have all been acquired, which ones vote.
 
-Each search returns a weight of 0 or 1 for each sensor.
+A static search returns a weight of 0 or 1 for each sensor. A dynamic method chooses for each test
+row, and returns the rows' probabilities.
 """
 
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from sensoradd._utils import EPSILON, Bools, Floats, fill, subsample
-from sensoradd.fusion._mean import rounded_mean
+from sensoradd._data import Readings, Response, Schema, side_by_side
+from sensoradd._utils import EPSILON, Bools, Floats, expit, fill, logit, subsample
+from sensoradd.fusion._mean import rounded_mean, vote
+from sensoradd.fusion._published.dynamic import Dynamic
+from sensoradd.fusion._published.tree import TreeLearner
 from sensoradd.measures._ranking import sorted_pem
 from sensoradd.protocols import Panel
 
@@ -22,6 +27,10 @@ _MOST_ROWS = 10_000
 
 _POPULATION, _GENERATIONS = 50, 100
 """Customary sizes, which hold a genetic or random search to about 5,000 candidates."""
+
+_MOST_SHARED_COLUMNS = 200
+"""With more columns in all, a referee sees only those of its own sensor. Otherwise the time would
+grow with the square of their number."""
 
 
 class VoteScorer:
@@ -115,3 +124,59 @@ def random_genes(shape: tuple[int, ...], bits: bool, rng: Generator) -> Genes:
     """Draw individuals at random."""
     genes = rng.random(shape)
     return genes < 0.5 if bits else genes
+
+
+def referees(training: Panel, y: Bools, test: Panel, surest: bool = False) -> Floats:
+    """Model applicability induction: each sensor has a tree, its referee, to say where it is right.
+
+    The sensors that are likelier right than wrong vote, or all of them if none is. If `surest`, the
+    sensor that is likeliest to be right decides alone. Ortega, Koppel and Argamon (2001),
+    "Arbitrating among competing classifiers using learned referees".
+    """
+    p, log_odds = test.probabilities, []
+    for i, own in enumerate(training.probabilities.T):
+        rows = ~np.isnan(own)
+        hits = (own[rows] > 0.5) == y[rows]
+        referee = TreeLearner().train(_seen_by(training, i).take(rows), Response(hits))
+        prior = logit((hits.sum() + 0.5) / (len(hits) + 1))
+        log_odds.append(fill(referee.log_ratios(_seen_by(test, i))) + prior)
+    right = expit(np.transpose(log_odds)) * ~np.isnan(p)
+    if surest:
+        return np.asarray(p[np.arange(len(p)), right.argmax(axis=1)])
+    return vote(p, _or_all(right > 0.5).astype(float), test.share)
+
+
+def local(training: Panel, y: Bools, test: Panel) -> Floats:
+    """Local feature selection: `Dynamic` voting among the sensors that matter near the row.
+
+    A sensor matters if one of its columns lies on the row's path through a tree on all columns. If
+    none with a reading does, all count. Tsymbal, "Ensembles: issues and applications".
+    """
+    table = all_columns(test)
+    on_path = TreeLearner().fit(all_columns(training), Response(y)).columns_on_path(table)
+    own = [np.isin(table.schema.columns, member.readings.schema.columns) for member in test.members]
+    matters = _or_all(on_path @ np.transpose(own) & ~np.isnan(test.log_ratios))
+    members = tuple(
+        replace(member, log_ratios=np.where(rows, member.log_ratios, np.nan), ready_made=False)
+        for member, rows in zip(test.members, matters.T, strict=True)
+    )
+    return Dynamic().fit(training, y).predict(Panel(members))
+
+
+def all_columns(panel: Panel) -> Readings:
+    """Put the sensors' columns side by side. One that several of them share comes once."""
+    blocks = [member.readings for member in panel.members]
+    return side_by_side(blocks, (name for block in blocks for name in block.schema.columns))
+
+
+def _seen_by(panel: Panel, sensor: int) -> Readings:
+    """Return what a sensor's referee learns from: the readings, and the sensor's own answer."""
+    blocks = [member.readings for member in panel.members]
+    if sum(len(block.values) for block in blocks) > _MOST_SHARED_COLUMNS:
+        blocks = [blocks[sensor]]
+    answer = Readings(Schema(("answer",), (None,)), panel.probabilities[None, :, sensor])
+    return side_by_side([*blocks, answer])
+
+
+def _or_all(chosen: Bools) -> Bools:
+    return chosen | ~chosen.any(axis=1, keepdims=True)

@@ -16,8 +16,7 @@ import sklearn.tree  # noqa: F401
 from sensoradd._data import Readings
 from sensoradd._search import Config, GivenOrder, Run, Source, SubsetEvaluator
 from sensoradd._utils import Bools, Floats, brief, check_choice, check_part, fill
-from sensoradd.baselines._applicability import all_columns, local, referees
-from sensoradd.baselines._ensemble_selection import VoteScorer, gasen, greedy, lvfd, most_accurate
+from sensoradd.baselines import _ensemble_selection as ensemble
 from sensoradd.baselines._selective import Selective
 from sensoradd.fusion import Arbiter, Bayes, Combiner, Dynamic, Majority, Mean, Weighted
 from sensoradd.fusion._joint.fusion import refined
@@ -74,7 +73,7 @@ class PreparedSplit:
     def selected(self, search: Callable[..., Floats], **options: bool) -> _Scored:
         """Average the sensors that a search picks."""
         rng = np.random.default_rng(self.config.seed)
-        weights = search(VoteScorer(self.training, self.folds.y), rng, **options)
+        weights = search(ensemble.VoteScorer(self.training, self.folds.y), rng, **options)
         return self._predicted(WeightedFuser(weights), self.test)
 
     def by_row(self, method: Callable[..., Floats], **options: bool) -> _Scored:
@@ -95,8 +94,8 @@ class PreparedSplit:
 
     def merged(self) -> _Scored:
         """Train one model on all the sensors' columns together."""
-        source = Source("merged", all_columns(self.training), self.sources[0].learner)
-        scores = source.train(self.folds).log_ratios(all_columns(self.test))
+        source = Source("merged", ensemble.all_columns(self.training), self.sources[0].learner)
+        scores = source.train(self.folds).log_ratios(ensemble.all_columns(self.test))
         return fill(scores), len(self.sources), len(self.sources)
 
     def controller(self) -> _Scored:
@@ -121,19 +120,19 @@ _METHODS: dict[str, Callable[[PreparedSplit], _Scored]] = {
     "combiner": lambda split: split.fused(Combiner()),
     "merged": PreparedSplit.merged,
     "selective": lambda split: split.fused(Selective()),
-    "gasen": lambda split: split.selected(gasen),
-    "gasen_b": lambda split: split.selected(gasen, bits=True),
-    "gasen_pem": lambda split: split.selected(gasen, by_pem=True),
-    "greedy": lambda split: split.selected(greedy),
+    "gasen": lambda split: split.selected(ensemble.gasen),
+    "gasen_b": lambda split: split.selected(ensemble.gasen, bits=True),
+    "gasen_pem": lambda split: split.selected(ensemble.gasen, by_pem=True),
+    "greedy": lambda split: split.selected(ensemble.greedy),
     "arbiter": lambda split: split.fused(Arbiter()),
     "ds": lambda split: split.fused(Dynamic("ds")),
     "dv": lambda split: split.fused(Dynamic("dv")),
     "dvs": lambda split: split.fused(Dynamic("dvs")),
-    "cvm": lambda split: split.selected(most_accurate),
-    "mmm": lambda split: split.by_row(referees),
-    "mmc": lambda split: split.by_row(referees, surest=True),
-    "lvfd": lambda split: split.selected(lvfd),
-    "local": lambda split: split.by_row(local),
+    "cvm": lambda split: split.selected(ensemble.most_accurate),
+    "mmm": lambda split: split.by_row(ensemble.referees),
+    "mmc": lambda split: split.by_row(ensemble.referees, surest=True),
+    "lvfd": lambda split: split.selected(ensemble.lvfd),
+    "local": lambda split: split.by_row(ensemble.local),
     "combiner_before": PreparedSplit.pruned_before,
     "combiner_after": PreparedSplit.pruned_after,
     "controller": PreparedSplit.controller,
