@@ -15,14 +15,8 @@ from sensoradd import protocols
 from sensoradd._data import BOOLEAN, Binary, Cells, Labels, plan_folds
 from sensoradd._deploy import Predictor, predictor_of
 from sensoradd._search import Config, Run, SensorTable, SubsetEvaluator
-from sensoradd._utils import (
-    SensorWarning,
-    brief,
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-)
+from sensoradd._utils import SensorWarning, brief
+from sensoradd._utils.checks import check_choice, check_count, check_flag, check_number
 from sensoradd._utils.parallel import check_jobs, run_jobs
 from sensoradd.controller import Controller
 from sensoradd.fusion._mean import Votes
@@ -106,9 +100,7 @@ def simulate(
             )
     for name, rule in rules.items():
         check_rule(f"Rule {name!r}", rule)
-    searches: list[Any] = list(
-        dict.fromkeys(search if isinstance(search, list | tuple) else [search])
-    )
+    searches = list[Any](dict.fromkeys(search if isinstance(search, list | tuple) else [search]))
     for each in searches or [search]:
         check_choice("search", each, SEARCHES)
     check_count("replicates", replicates, 1, MAX_RUNS // (len(worlds) * len(rules) * len(searches)))
@@ -121,9 +113,8 @@ def simulate(
         # A binary draw holds only booleans, but a table's model should get the table's own labels.
         task = world.labels.task if isinstance(world, TableWorld) else BOOLEAN
         config = Config.of(task, **parts)
-        jobs[f"world {name!r}"] = partial(
-            _replicate, name, world, dict(rules), searches, config, parts
-        )
+        job = partial(_replicate, name, world, dict(rules), searches, config, parts)
+        jobs[f"world {name!r}"] = job
     batches: Iterable[Any] = run_jobs(jobs, replicates, n_jobs)
     if progress:
         from rich.console import Console

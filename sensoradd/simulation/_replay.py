@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,9 @@ def from_table(
     costs
         What every sensor costs to try, or a mapping from names to costs; 1 for the rest.
     """
+    check_number("test_share", test_share, 0.01, 0.99)
+    if rows is not None:
+        check_count("rows", rows, 4)
     frame = as_pandas(frame)
     table = SensorTable.of(
         frame, y, sensors, groups=groups, pos_label=pos_label, task=task, order=order, cost=costs
@@ -64,15 +68,11 @@ def from_table(
     places = labels.match("frame", len(frame), index_of(frame))
     for _ in table.sources(table.config()):  # Faults should show now, not in a worker.
         pass
+    columns = {sensor.name: list(sensor.data) for sensor in table.sensors}
+    prices = {sensor.name: float(sensor.cost) for sensor in table.sensors}
     if places is not None:
         frame = frame.reset_index(drop=True).reindex(places)
-    frame = frame.set_axis(labels.ids)
-    columns = {sensor.name: list(sensor.data) for sensor in table.sensors}
-    check_number("test_share", test_share, 0.01, 0.99)
-    if rows is not None:
-        check_count("rows", rows, 4)
-    prices = {sensor.name: float(sensor.cost) for sensor in table.sensors}
-    frame = frame[list(dict.fromkeys(c for group in columns.values() for c in group))]
+    frame = frame[list(dict.fromkeys(chain(*columns.values())))].set_axis(labels.ids)
     world = TableWorld(frame, labels, columns, prices, order is None, rows, test_share)
     stream = world.split(generator(0, 0))[0]
     if rows is not None and len(stream) < rows:
@@ -125,23 +125,15 @@ class TableWorld(World):
         frame, groups, columns = self.frame, self.labels.groups, self.columns
         y = pd.Series(self.labels.y, frame.index)
         if self.needs_pilot:
-            sensors = list(split_sensors(frame.iloc[pilot], columns))
-            table = SensorTable(
-                Labels(self.labels.y[pilot], y.index[pilot], task=self.labels.task), sensors
-            )
+            labels = Labels(self.labels.y[pilot], y.index[pilot], task=self.labels.task)
+            table = SensorTable(labels, split_sensors(frame.iloc[pilot], columns))
             columns = {name: columns[name] for name in table.learned_order()}
         if self.labels.given is not None:
             y = pd.Series(self.labels.task.decode(self.labels.y), frame.index)
-        return Draw(
-            frame.iloc[stream],
-            y.iloc[stream],
-            frame.iloc[test],
-            y.iloc[test],
-            columns,
-            [self.costs[name] for name in columns],
-            None if groups is None else pd.Series(groups, frame.index).iloc[stream],
-            pilot_rows=len(pilot),
-        )
+        tables = frame.iloc[stream], y.iloc[stream], frame.iloc[test], y.iloc[test]
+        costs = [self.costs[name] for name in columns]
+        units = None if groups is None else pd.Series(groups, frame.index).iloc[stream]
+        return Draw(*tables, columns, costs, units, pilot_rows=len(pilot))
 
     def __repr__(self) -> str:
         return f"<World of a table: {len(self.columns)} sensors, {len(self.frame):,} rows>"
