@@ -8,7 +8,7 @@ Elkan (2001). The foundations of cost-sensitive learning. IJCAI, 973-978.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -17,16 +17,8 @@ import numpy as np
 
 from sensoradd._data import BOOLEAN, Calibration
 from sensoradd._deploy.by_event import TimedRates, most_expected
-from sensoradd._utils import (
-    EPSILON,
-    Floats,
-    brief,
-    check_count,
-    check_number,
-    check_share,
-    expit,
-    logit,
-)
+from sensoradd._utils import EPSILON, Floats, expit, logit
+from sensoradd._utils.checks import brief, check_count, check_number, check_share
 from sensoradd.measures._rates import ClassSample, Rates
 
 AIMS = ("sensitivity", "specificity", "false_alarm_every", "precision", "quota", "costs")
@@ -88,56 +80,49 @@ class Aim:
                 "The kept sensors give every row the same probability, so no threshold can tell "
                 "rows apart. Try other sensors."
             )
-        if self.sensitivity is not None:
-            samples = [each.positives for each in (rates, *others)]
-            return self._by_rate(self.sensitivity, samples, rates.negatives, rates.thresholds)
-        if self.specificity is not None:
-            samples = [each.negatives for each in (rates, *others)]
-            return self._by_rate(self.specificity, samples, rates.positives, rates.thresholds)
+        if aim := self.sensitivity or self.specificity:
+            return _by_rate(aim, self.sensitivity is not None, self.confidence, rates, *others)
         if self.false_alarm_every is not None:
             return _by_false_alarms(self.false_alarm_every, self.confidence, rates, *others)
         if self.precision is not None:
             return _by_precision(self.precision, rates)
         return _by_costs(rates, *self.costs) if self.quota is None else _by_quota(self.quota, rates)
 
-    def _by_rate(
-        self, aim: float, samples: Sequence[ClassSample], other: ClassSample, thresholds: Floats
-    ) -> float:
-        """Return the threshold that is best for the `other` class while one class meets the aim.
 
-        With a confidence and independent rows, this is the Neyman-Pearson order statistic.
-        """
-        own, confidence = samples[0].recall(thresholds), self.confidence
-        rates = (
-            s.recall(thresholds) if confidence is None else s.lower_limit(thresholds, confidence)
-            for s in samples
-        )
-        reached = np.min([*rates], axis=0)
-        met = np.flatnonzero(reached >= aim - EPSILON)
-        if not len(met):
-            raise ValueError(
-                self._shortfall(aim, min(samples, key=lambda s: s.size), reached.max())
-            )
-        return float(thresholds[met[np.lexsort((own[met], other.recall(thresholds[met])))[-1]]])
+def _by_rate(aim: float, positive: bool, confidence: float | None, *rates: Rates) -> float:
+    """Return the threshold that is best for the other class while one class meets the aim.
 
-    def _shortfall(self, aim: float, sample: ClassSample, most: float) -> str:
-        name, rows = (
-            ("sensitivity", "positives") if sample.positive else ("specificity", "negatives")
-        )
-        sure = "" if self.confidence is None else f" with confidence {self.confidence:g}"
-        asked, best = f"A {name} of {aim:g}{sure}", f"The most that can be had is {_floor(most)}."
-        if self.confidence is not None and aim == 1:
+    With a confidence and independent rows, this is the Neyman-Pearson order statistic.
+    """
+    samples = [each.positives if positive else each.negatives for each in rates]
+    other, thresholds = rates[0].negatives if positive else rates[0].positives, rates[0].thresholds
+    limits = [
+        s.recall(thresholds) if confidence is None else s.lower_limit(thresholds, confidence)
+        for s in samples
+    ]
+    reached = np.min(limits, axis=0)
+    if not len(met := thresholds[reached >= aim - EPSILON]):
+        smallest = min(samples, key=lambda sample: sample.size)
+        raise ValueError(_shortfall(aim, confidence, smallest, reached.max()))
+    return float(met[np.lexsort((samples[0].recall(met), other.recall(met)))[-1]])
+
+
+def _shortfall(aim: float, confidence: float | None, sample: ClassSample, most: float) -> str:
+    name, rows = ("sensitivity", "positives") if sample.positive else ("specificity", "negatives")
+    asked, best = f"A {name} of {aim:g}", f"The most that can be had is {_floor(most)}."
+    if confidence is not None:
+        asked += f" with confidence {confidence:g}"
+        if aim == 1:
             return f"{asked} cannot be promised from any number of rows. {best} Ask for less."
-        if self.confidence is not None:
-            needed = math.ceil(math.log1p(-self.confidence) / math.log(aim) - EPSILON)
-            if needed > sample.size + EPSILON:
-                have = f"{len(sample.p):,} were tested"
-                if round(sample.size) < len(sample.p):
-                    have += f", whose groups or weights make them worth {math.floor(sample.size):,}"
-                advice = "Ask for less, or label more rows."
-                return f"{asked} needs {needed:,} {rows}, and {have}. {best} {advice}"
-        every = "every row" if sample.positive else "no row"
-        return f"{asked} is met only by an alarm on {every}. {best} Ask for less."
+        needed = math.ceil(math.log1p(-confidence) / math.log(aim) - EPSILON)
+        if needed > sample.size + EPSILON:
+            have = f"{len(sample.p):,} were tested"
+            if round(sample.size) < len(sample.p):
+                have += f", whose groups or weights make them worth {math.floor(sample.size):,}"
+            advice = "Ask for less, or label more rows."
+            return f"{asked} needs {needed:,} {rows}, and {have}. {best} {advice}"
+    every = "every row" if sample.positive else "no row"
+    return f"{asked} is met only by an alarm on {every}. {best} Ask for less."
 
 
 def _by_false_alarms(every: Any, confidence: float | None, rates: Any, *others: Any) -> float:
@@ -227,9 +212,8 @@ def _by_costs(rates: Rates, miss: float, false_alarm: float) -> float:
     odds = logit(rates.target.baseline) + math.log(stakes[1] / stakes[0])
     bayes = float(expit((odds - scale.intercept) / scale.slope))
 
-    cheapest = float(
-        rates.thresholds[np.argmax(stakes @ [s.recall(rates.thresholds) for s in samples])]
-    )
+    savings = stakes @ [sample.recall(rates.thresholds) for sample in samples]
+    cheapest = float(rates.thresholds[savings.argmax()])
     moved = np.array([sample.recall(cheapest) - sample.recall(bayes) for sample in samples])
     sizes = np.array([sample.size for sample in samples])
     stderr = math.sqrt(stakes**2 @ ((np.abs(moved) + 1 / sizes) / sizes))  # One row is unseen.
@@ -257,8 +241,7 @@ def _checked_costs(costs: Any) -> tuple[float, float]:
         check_number(f"costs: {name}", cost)
         if cost <= 0:
             raise ValueError(f"costs: {name} must be above 0, got {cost}.")
-    miss, false_alarm = map(float, costs)
-    return miss, false_alarm
+    return float(costs[0]), float(costs[1])
 
 
 def _floor(share: float) -> str:

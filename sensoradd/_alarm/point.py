@@ -98,8 +98,7 @@ class Alarm:
 
     def at(self, threshold: float) -> OperatingPoint:
         """Return the operating point of a given threshold."""
-        model = FusedModel(replace(self._predictor, threshold=threshold))
-        return self._point(model, threshold, self._rows)
+        return self._point(FusedModel(self._predictor(threshold)), threshold, self._rows)
 
     def aimed(self, aim: Aim, tolerance: float | None = None) -> OperatingPoint:
         """Return the operating point of an aim; with a `tolerance`, that of its cascade."""
@@ -123,13 +122,13 @@ class Alarm:
     def _series(self) -> "_Series":
         return _Series(self._outcome, self._prevalence)
 
-    @property
-    def _predictor(self) -> Predictor:
+    def _predictor(self, threshold: float | None) -> Predictor:
+        predictor = replace(self._outcome.predictor, threshold=threshold)
         if self._persist == 1:
-            return self._outcome.predictor
+            return predictor
         record = self._series.record
         rule = Persistence(self._persist, record.step, record.index.names[-1], record.by)
-        return replace(self._outcome.predictor, persistence=rule)
+        return replace(predictor, persistence=rule)
 
     def _staged(self, aim: Aim, tolerance: float) -> tuple[Cascade, float, Validated]:
         """Plan a cascade, and set its threshold on its own probabilities."""
@@ -144,8 +143,7 @@ class Alarm:
         return self._series.sounding(p, self._persist, threshold)
 
     def _cascade(self, plan: CascadePlan, threshold: float | None) -> Cascade:
-        whole = replace(self._predictor, threshold=threshold)
-        return Cascade(CascadePredictor(**vars(whole), plan=plan))
+        return Cascade(CascadePredictor(**vars(self._predictor(threshold)), plan=plan))
 
     def _threshold(self, aim: Aim, rows: Validated) -> float:
         cautious = aim.confidence is not None or (aim.quota is None and self._is_optimistic)

@@ -1,5 +1,7 @@
 """Plans a cascade: its order, each stage's model, and the cheapest bands that lose little enough.
 
+The whole set's probabilities serve as soft labels, since they are far less noisy than the labels.
+
 References
 ----------
 Wang, Gupta and You (2018). Quit when you can: efficient evaluation of ensembles with ordering
@@ -7,13 +9,12 @@ optimization. arXiv:1806.11202.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensoradd._alarm.bands import BackwardInduction, regrets
 from sensoradd._data import BOOLEAN, Calibration, any_present
 from sensoradd._deploy import CascadePlan, Stage
 from sensoradd._search.outcome import Outcome
@@ -23,7 +24,7 @@ from sensoradd._utils import EPSILON, Bools, Floats
 from sensoradd.measures._evaluator import evaluator_of
 from sensoradd.selection._costs import Costs, without
 
-_PRICES = np.geomspace(1, 1e-7, 100).tolist()
+_PRICES = np.geomspace(1, 1e-7, 100)
 """Lagrange multipliers: the regret that reading every sensor is worth, cheapest cascade first."""
 
 _MOST_STAGES = 12
@@ -109,11 +110,9 @@ class CascadePlanner:
         """Lower the price of a reading until both losses at `cuts` are within tolerance."""
         order = _reading_order(subsets := self._outcome.subsets)
         *early, last = [self._fit(sorted(order[:size])) for size in _stage_sizes(subsets, order)]
-        p, costs = [each.p for each in early], [each.stage.cost for each in (*early, last)]
-        lost = [regrets(own, self._final, cuts, masses) for own in p]
-        induction = BackwardInduction(p, lost, costs, self._weights)
-        for price in _PRICES if early else ():
-            pairs = zip(early, induction.bands(price / costs[-1]), strict=True)
+        regrets = [_regrets(each.p, self._final, cuts, masses) for each in early]
+        for bands in _bands(early, regrets, last.stage.cost, self._weights) if early else ():
+            pairs = zip(early, bands, strict=True)
             banded = [own._replace(stage=replace(own.stage, band=band)) for own, band in pairs]
             stages, rows = self._simulate([*banded, last])
             if max(both := losses(rows)) <= tolerance + EPSILON:
@@ -125,9 +124,8 @@ class CascadePlanner:
         """Take the scored rows through the stages, and keep the stages at which any row stops."""
         settled = [stage.settles(p, informed) for stage, p, informed in fitted[:-1]]
         stops = np.argmax([*settled, np.ones(len(self._final), dtype=bool)], axis=0)
-        shares = (
-            np.bincount(stops, self._service_weights, len(fitted)) / self._service_weights.sum()
-        )
+        weights = self._service_weights
+        shares = np.bincount(stops, weights, len(fitted)) / weights.sum()
         used = [*np.flatnonzero(shares[:-1]).tolist(), -1]
         stages = (replace(fitted[i].stage, share=float(shares[i])) for i in used)
         p = np.choose(stops, [own.p for own in fitted])
@@ -147,10 +145,8 @@ class CascadePlanner:
         predictor, scores = subsets.narrowed(whole, places)
         p = validated_probabilities(run, predictor, scores)
         own, scale = Calibration.fit(BOOLEAN.link(p), self._target), self._scale
-        matching = Calibration(
-            own.slope / scale.slope, (own.intercept - scale.intercept) / scale.slope
-        )
-        stage = Stage(len(places), predictor.fuser, matching, cost)
+        slope, intercept = own.slope / scale.slope, (own.intercept - scale.intercept) / scale.slope
+        stage = Stage(len(places), predictor.fuser, Calibration(slope, intercept), cost)
         return _ValidatedStage(stage, stage.rescaled(p), informed)
 
 
@@ -180,3 +176,42 @@ def _stage_sizes(subsets: SubsetEvaluator, order: tuple[int, ...]) -> list[int]:
     first = max(len(subsets.required), 1)
     sizes = [size for size in range(first, len(order)) if costs[size + 1] > costs[size] + EPSILON]
     return [*sizes[:: math.ceil(len(sizes) / (_MOST_STAGES - 1)) or 1], len(order)]
+
+
+def _regrets(p: Floats, truth: Floats, cuts: Floats, masses: Floats) -> Floats:
+    """Return what each row loses by having `p` in place of `truth`, if it is judged at `cuts`.
+
+    At each cut that lies between the two, it loses that cut's mass times the truth's distance from
+    it. With a cut at every row, that is the row's part in the loss of AUC.
+    """
+    order = np.argsort(cuts)
+    mass, moment = (np.concatenate([[0], np.cumsum(v[order])]) for v in (masses, masses * cuts))
+    start, end = (np.searchsorted(cuts[order], ends) for ends in (p, truth))
+    return np.asarray(truth * (mass[end] - mass[start]) - (moment[end] - moment[start]))
+
+
+def _bands(
+    early: list[_ValidatedStage], regrets: list[Floats], full_cost: float, weights: Floats
+) -> Iterator[list[tuple[float, float]]]:
+    """Yield, for each price, every early stage's band of probabilities in which to read on.
+
+    Backward induction finds the bands that give the least regret plus price times cost.
+    """
+    distinct = [np.unique(each.p, return_inverse=True) for each in early]
+    for price in _PRICES / full_cost:
+        future, bands = np.full(len(weights), price * full_cost), []
+        for stage in reversed(range(len(early))):
+            levels, places = distinct[stage]
+            now = regrets[stage] + price * early[stage].stage.cost
+            first, last = _maximum_subarray(np.bincount(places, weights * (now - future)))
+            edges = np.concatenate([[-np.inf], (levels[:-1] + levels[1:]) / 2, [np.inf]])
+            bands.append((float(edges[first]), float(edges[last])))
+            future = np.where((first <= places) & (places < last), future, now)
+        yield bands[::-1]
+
+
+def _maximum_subarray(gains: Any) -> tuple[int, int]:
+    """Return the start and end of the run of gains with the greatest sum, which may be empty."""
+    totals = np.concatenate([[0], np.cumsum(gains)])
+    end = int(np.argmax(totals - np.minimum.accumulate(totals)))
+    return int(np.argmin(totals[: end + 1])), end
