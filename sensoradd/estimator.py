@@ -112,13 +112,15 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         columns, table = self.sensors, table if index_of(y) is None else table.set_axis(y.index)
         if isinstance(columns, Mapping):
             columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
+        if isinstance(weights, Real):  # As in scikit-learn, one number stands for all.
+            weights = np.full(len(table), weights)
         options = ("order", "required", "cost", "keep_cost")
         offer = SensorTable.of(
             table,
             y,
             columns,
             groups=None if groups is None else as_vector("groups", groups),
-            weights=None if weights is None else _sample_weights(weights, len(table)),
+            weights=None if weights is None else as_vector("sample_weight", weights),
             shared=self.shared,
             **target,
             **{what: _by_name(what, getattr(self, what), table) for what in options},
@@ -380,11 +382,6 @@ def _labels(table: pd.DataFrame, given: Any) -> Any:
     if timing := Timing.of(given):
         return timing.attached(pd.Series(y, given.index))
     return pd.Series(y, given.index) if Timeline.of(index_of(given)) else y
-
-
-def _sample_weights(given: Any, rows: int) -> Any:
-    """Return the weights without any index. As in scikit-learn, one number stands for all."""
-    return np.full(rows, given) if isinstance(given, Real) else as_vector("sample_weight", given)
 
 
 def _by_label(table: pd.DataFrame, columns: Any) -> Any:

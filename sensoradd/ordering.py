@@ -43,14 +43,5 @@ def prior_order(
     ['level', 'noise']
     """
     fewest = FEWEST_OF_A_CLASS if task is None else 1
-    table = SensorTable.of(
-        frame,
-        y,
-        sensors,
-        groups=groups,
-        pos_label=pos_label,
-        task=task,
-        weights=weights,
-        fewest=fewest,
-    )
-    return table.learned_order()
+    labels = {"groups": groups, "pos_label": pos_label, "task": task, "weights": weights}
+    return SensorTable.of(frame, y, sensors, fewest=fewest, **labels).learned_order()
