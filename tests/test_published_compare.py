@@ -10,8 +10,9 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from sensoradd import Controller, Sensor, fusion, measures, rules, selection, split_sensors
+from sensoradd import Controller, Sensor, fusion, logs, measures, rules, selection, split_sensors
 from sensoradd.baselines import Selective, compare, compare_repeated
+from tests.planted import planted_logs
 from tests.test_published_fusions import panel
 
 MEASURES = ["pem", "average_qrecall", "average_hit_rate"]
@@ -207,6 +208,16 @@ def test_repeats_hold_out_whole_groups():
     options = {"methods": ["mean"], "against": "mean", "model": KNeighborsClassifier(1)}
     assert compare_repeated(X, y, repeats=2, **options).loc["mean", "pem"] > 0.9
     assert compare_repeated(X, y, repeats=2, groups=groups, **options).loc["mean", "pem"] < 0.3
+
+
+@pytest.mark.parametrize("splits", [{"repeats": 3}, {"cv": 3}])
+@pytest.mark.parametrize("units", [1, 8])
+def test_repeats_find_no_signal_in_overlapping_windows_of_noise(units, splits):
+    log, events = planted_logs(units, shift=0)
+    X = logs.windows(log, every=5, window=60, by="unit")
+    options = {"methods": ["mean"], "against": "mean", "model": KNeighborsClassifier(1)}
+    table = compare_repeated(X, logs.label(X, events, horizon=60), **splits, **options)
+    assert table.loc["mean", "pem"] < 0.25
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,8 @@ def compare_repeated(
     Parameters
     ----------
     repeats
-        How many random 70/30 splits, stratified or of whole groups; 30 by default.
+        How many random 70/30 splits, stratified or of whole groups; 30 by default. Labels from
+        `logs.label` bring their own groups.
     cv
         Instead, a number of folds or a splitter, as for `validation.CrossFit`. A split with only
         one class on either side is left out.
@@ -144,11 +145,11 @@ def compare_repeated(
     if cv is None:
         repeats = _REPEATS if repeats is None else repeats
         check_count("repeats", repeats, 2, MAX_SPLITS)
-        splitter = StratifiedShuffleSplit if groups is None else GroupShuffleSplit
+        splitter = StratifiedShuffleSplit if labels.groups is None else GroupShuffleSplit
         cv = splitter(repeats, test_size=_TEST_SHARE, random_state=seed or 0)
     elif repeats is not None:
         raise ValueError("repeats and cv both set the splits. Pass only one of them.")
-    splits = CrossFit(cv).plan(labels.y, labels.groups).splits
+    splits = table.config(validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
     splits = [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
     if len(splits) < 2:
         raise ValueError(
