@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -206,6 +207,15 @@ def test_the_report_speaks_of_failures_and_draws_their_run_ups(result, point, tm
     assert f"judging by the {point.by_event.events} on record" in page
     assert "for 3 rows in a row" in page
     assert 'alt="Plot: The run-up to each failure"' in page
+
+
+def test_the_report_of_a_cascade_allows_for_its_persistence(result, tmp_path):
+    cascade = result.operating_point(sensitivity=0.6, persist=3, cascade=0.01).model
+    report.save(result, tmp_path / "page.html", alarm=cascade)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    misses = int(re.search(r"for 3 rows in a row, expect (\d+) ", page)[1])
+    missed = ~pd.Series(cascade.predict(NEW), NEW.index)[NEW_Y.index][NEW_Y]
+    assert misses / 1000 / Y.mean() == pytest.approx(missed.mean(), abs=0.15)
 
 
 def test_a_saved_alarm_is_evaluated_by_events(point, tmp_path):

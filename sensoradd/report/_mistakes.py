@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sensoradd._alarm import ON_AVERAGE, Aim, Alarm, OperatingPoint
-from sensoradd._deploy import ByEvent, Cascade
+from sensoradd._deploy import ByEvent, Cascade, predictor_of
 from sensoradd._utils import brief
 from sensoradd.estimate import Estimate
 from sensoradd.report._words import amount, is_do_not_buy, percent
@@ -41,7 +41,8 @@ def describe(result: Result, given: OperatingPoint | Cascade | None) -> dict[str
         return {"point": None, "findings": {}, "settings": [], "stages": []}
 
     threshold = None if model is None else model.threshold
-    alarm = Alarm(outcome) if point is None else Alarm(outcome, point.prevalence, point.persist)
+    rule = None if model is None else predictor_of(model).persistence
+    alarm = Alarm(outcome, point.prevalence if point else None, rule.rows if rule else 1)
     point = point or alarm.at(0.5 if threshold is None else threshold)
     title = "As it stands" if threshold is None else "As set"
     settings = {point.threshold: _setting(title, point) | {"kept": True}}
