@@ -93,14 +93,16 @@ class Softmax:
         rows = subsample(target.y, _MOST_ROWS // len(prior))
         terms, target = _terms(rough[rows], prior), target.take(rows)
         weights = np.ones(len(rows)) if target.effective is None else target.effective
-        truth, start = np.eye(len(prior))[target.y] * weights[:, None], np.array([1.0, 0.0])
+        own, start = terms[:, np.arange(len(rows)), target.y] @ weights, np.array([1.0, 0.0])
 
         def loss(parameters: Floats) -> tuple[float, Floats]:
-            logs = scipy.special.log_softmax(np.tensordot(parameters, terms, 1), axis=1)
-            shift = parameters - start
-            value = _PRIOR_ROWS * shift @ shift / 2 - np.vdot(truth, logs)
-            errors = np.exp(logs) * weights[:, None] - truth
-            slopes = _PRIOR_ROWS * shift + np.tensordot(terms, errors, 2)
+            logits, shift = np.tensordot(parameters, terms, 1), parameters - start
+            peaks = logits.max(axis=1)
+            odds = np.exp(logits - peaks[:, None])
+            totals = odds.sum(axis=1)
+            value = weights @ (np.log(totals) + peaks) - parameters @ own
+            slopes = np.tensordot(terms, odds * (weights / totals)[:, None], 2) - own
+            value, slopes = value + _PRIOR_ROWS * shift @ shift / 2, slopes + _PRIOR_ROWS * shift
             return float(value / len(rows)), slopes / len(rows)
 
         bounds = [(MIN_SLOPE, None), (0, None)]

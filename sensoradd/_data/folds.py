@@ -178,13 +178,16 @@ class Layout:
         places[self.order] = np.arange(len(y))
         self.tests: list[Rows] = [_as_slice(np.sort(places[test])) for _, test in splits]
         self.trains = [places[train] for train, _ in splits]
-        by_class = (rows[self.y[rows] == label] for rows in self.trains for label in (False, True))
         if cell.max() < 3 * len(splits):
             starts = np.flatnonzero(np.diff((2 * cell + y)[self.order], prepend=-1))
             self.parts: list[Rows] = [slice(*ends) for ends in pairwise([*starts, len(y)])]
-            self._members = np.array([np.isin(starts, rows) for rows in by_class], dtype=float)
+            # A part is in a training set, and of a class, if its first row is.
+            inside = [np.bincount(rows, minlength=len(y))[starts] > 0 for rows in self.trains]
+            members = [own & (self.y[starts] == k) for own in inside for k in (False, True)]
+            self._members = np.array(members, dtype=float)
         else:
-            self.parts, self._members = [*by_class], np.eye(2 * len(splits))
+            self.parts = [rows[self.y[rows] == k] for rows in self.trains for k in (False, True)]
+            self._members = np.eye(len(self.parts))
         self.weights: Floats | None = None
 
     def weighted(self, weights: Floats | None) -> "Layout":

@@ -297,7 +297,7 @@ class LabelStream:
             raise ValueError(f"y would pass the limit of {MAX_ROWS:,} rows. Pass a sample.")
         if not first.classes:
             as_numbers("y", values)
-        elif unknown := set(map(plain, pd.unique(values))).difference(first.classes):
+        elif unknown := set(map(plain, set(values))).difference(first.classes):
             raise ValueError(
                 f"y has the new class {listing(unknown)}, not one of {listing(first.classes)}. "
                 "Correct it or, if it is real, start a new controller on all the labels."
