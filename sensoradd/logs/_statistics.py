@@ -11,8 +11,7 @@ Chan, Golub and LeVeque (1983). Algorithms for computing the sample variance: an
 recommendations. The American Statistician 37, 242-247.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,188 +24,128 @@ from sensoradd.logs._stamps import Stamps
 OF_NUMBERS = ("mean", "std", "min", "max", "last", "slope")
 OF_STATES = ("count", "last", "since")
 OF_TIMES = ("count", "since")
+_EXTREMES = {"min": np.fmin, "max": np.fmax}
 
 
-class RollingStatistics:
-    """The statistics of a signal's readings at some rows. The readings must be in order.
+class Rolling(NamedTuple):
+    """The windows that end at some `rows`. A reading may stand until the next, for at most `hold`.
 
-    `window` is in ticks, of which `scale` make the unit of `slope` and `since`. With
-    `lengths`, each reading stands for so many ticks up to its time, and is weighted by them.
+    `window` and `hold` are in ticks, of which `scale` make the unit of `slope` and `since`.
     """
 
-    def __init__(
-        self, stamps: Stamps, values: Any, rows: Stamps, window: int, scale: int, lengths: Any = 1
-    ) -> None:
-        self._stamps, self._values, self._rows = stamps, values, rows
-        self._window, self._scale, self._lengths = window, scale, lengths
-        self._start = stamps.count_until(rows.units, rows.ticks - window)
-        self._end = stamps.count_until(*rows)
+    rows: Stamps
+    window: int
+    hold: int
+    scale: int
 
-    def count(self) -> Ints:
-        """Return the number of readings."""
-        return self._end - self._start
+    def statistics(self, stats: Collection[str], stamps: Stamps, x: Any) -> dict[str, Any]:
+        """Return at least these statistics of the readings `x`, which must be in order."""
+        rows, window, hold, scale = self
+        start, end = stamps.count_until(*rows.shift(-window)), stamps.count_until(*rows)
+        since = stamps.lag(end - 1, rows)
+        endless = isinstance(x, pd.Categorical) and not hold  # A state lasts until the next.
+        stands = since < (np.inf if endless else window + hold)
+        last = take(x, np.where(stands, end - 1, -1), allow_fill=True)
+        found = {"count": end - start, "last": last, "since": since / scale}
+        if set(stats) <= set(found):
+            return found
+        if not hold:
+            return found | self._of_numbers(stats, stamps, x)
+        ends, standing, lengths = self._pieces(stamps)
+        found |= self._of_numbers(stats, ends, x[standing], lengths)
+        # A reading at the row's own time is in no piece yet, but it is known.
+        logged = self._of_numbers(extremes := _EXTREMES.keys() & stats, stamps, x)
+        found |= {name: _EXTREMES[name](found[name], logged[name]) for name in extremes}
+        return found | {"mean": fill(found["mean"], last)}
 
-    def since(self) -> Floats:
-        """Return the time since the latest reading, however long ago."""
-        return self._stamps.lag(self._end - 1, self._rows) / self._scale
+    def _pieces(self, stamps: Stamps) -> tuple[Stamps, Ints, Ints]:
+        """Cut time at each reading, expiry and edge of a window, so that windows hold whole pieces.
 
-    def last(self) -> Any:
-        """Return the latest reading. A state lasts until the next, and a number for one window."""
-        is_state = isinstance(self._values, pd.Categorical)
-        return self._latest(~np.isnan(self.since()) if is_state else self.count())
-
-    def min(self) -> Any:
-        """Return the least reading."""
-        return np.fmin(*(half.reduce("cummin", self._values) for half in self._halves))
-
-    def max(self) -> Any:
-        """Return the greatest reading."""
-        return np.fmax(*(half.reduce("cummax", self._values) for half in self._halves))
-
-    def mean(self) -> Floats:
-        """Return the mean."""
-        earlier, later = self._readings
-        return earlier.mean + _ratio(later.half.weight, self._weight) * (later.mean - earlier.mean)
-
-    def std(self) -> Floats:
-        """Return the standard deviation: over time, or else that of a sample of two or more."""
-        squares = np.maximum(self._scatter(self._readings, self._readings), 0)
-        return np.sqrt(_ratio(squares, self._weight - (not np.ndim(self._lengths))))
-
-    def slope(self) -> Floats:
-        """Return the least-squares slope, which needs readings at two times."""
-        middles = self._stamps.ticks - self._lengths // 2
-        t = [half.sums(middles, self._rows.ticks) for half in self._halves]
-        spread = self._scatter(t, t)
-        if np.ndim(self._lengths):  # Time also varies while one reading stands.
-            within = self._lengths.astype(float) ** 3 / 12
-            spread += sum(fill(half.reduce("cumsum", within)) for half in self._halves)
-        return _ratio(self._scatter(t, self._readings), spread) * self._scale
-
-    def _latest(self, known: Any) -> Any:
-        return take(self._values, np.where(known, self._end - 1, -1), allow_fill=True)
-
-    def _scatter(self, x: list["_Sums"], y: list["_Sums"]) -> Floats:
-        """Return each window's sum of products about the means, by Chan's formula."""
-        weight = _ratio(x[0].half.weight * x[1].half.weight, self._weight)
-        between = weight * (x[1].mean - x[0].mean) * (y[1].mean - y[0].mean)
-        return between + x[0].scatter(y[0]) + x[1].scatter(y[1])
-
-    @property
-    def _weight(self) -> Any:
-        return self._halves[0].weight + self._halves[1].weight
-
-    @cached_property
-    def _readings(self) -> list["_Sums"]:
-        return [half.sums(self._values, 0.0) for half in self._halves]
-
-    @cached_property
-    def _halves(self) -> tuple["_Half", "_Half"]:
-        (units, ticks), rows, window = self._stamps, self._rows, self._window
-        changes = np.diff((ticks - 1) // window, prepend=0) | np.diff(units, prepend=-1)
-        firsts = np.flatnonzero(changes)
-        lengths = np.diff(firsts, append=len(ticks))
-        panes = pd.Categorical(range(len(firsts))).repeat(lengths)
-        cut = self._stamps.count_until(rows.units, rows.ticks // window * window)
-        return (
-            _Half(panes, firsts + lengths - 1, -1, self._start, cut - self._start, self._lengths),
-            _Half(panes, firsts, 1, self._end - 1, self._end - cut, self._lengths),
-        )
-
-
-class HeldStatistics(RollingStatistics):
-    """The same for a signal whose readings stand until the next, for at most `hold` ticks.
-
-    Time is cut at each reading, expiry and edge of a window, so a window is made of whole pieces.
-    A reading at the row's own time is in no piece yet, but it is known.
-    """
-
-    def __init__(
-        self, stamps: Stamps, values: Any, rows: Stamps, window: int, scale: int, hold: int
-    ) -> None:
-        super().__init__(stamps, values, rows, window, scale)
-        self._hold = hold
-
-    def last(self) -> Any:
-        return self._latest(self._stamps.lag(self._end - 1, self._rows) < self._window + self._hold)
-
-    def min(self) -> Any:
-        return np.fmin(self._pieces.min(), super().min())
-
-    def max(self) -> Any:
-        return np.fmax(self._pieces.max(), super().max())
-
-    def mean(self) -> Floats:
-        return fill(self._pieces.mean(), self.last())
-
-    def std(self) -> Floats:
-        return self._pieces.std()
-
-    def slope(self) -> Floats:
-        return self._pieces.slope()
-
-    @cached_property
-    def _pieces(self) -> RollingStatistics:
-        stamps, rows = self._stamps, self._rows
-        edges = [stamps, stamps.shift(self._hold), rows, rows.shift(-self._window)]
+        Return the end, the reading and the length of each piece in which a reading stands.
+        """
+        edges = [stamps, stamps.shift(self.hold), self.rows, self.rows.shift(-self.window)]
         cuts = Stamps(*map(np.concatenate, zip(*edges, strict=True)))
         cuts = cuts.take(cuts.order())
         starts, ends = cuts.take(slice(-1)), cuts.take(slice(1, None))
         standing, lengths = stamps.count_until(*starts) - 1, np.diff(cuts.ticks)
-        held = (stamps.lag(standing, starts) < self._hold) & (lengths > 0)
-        pieces = ends.take(held), self._values[standing[held]]
-        return RollingStatistics(*pieces, rows, self._window, self._scale, lengths[held])
+        held = (stamps.lag(standing, starts) < self.hold) & (lengths > 0)
+        return ends.take(held), standing[held], lengths[held]
 
-
-@dataclass
-class _Half:
-    """The part of each window on one side of the cut: `size` readings, out to the `farthest`.
-
-    The readings of each of the `panes` are taken in a `direction`, starting from its anchor.
-    """
-
-    panes: pd.Categorical
-    anchors: Ints
-    direction: int
-    farthest: Ints
-    size: Ints
-    weights: Any
-
-    @cached_property
-    def weight(self) -> Any:
-        """The total weight of each row's readings."""
-        weighted = np.ndim(self.weights)
-        return fill(self.reduce("cumsum", self.weights.astype(float))) if weighted else self.size
-
-    def reduce(self, how: str, x: Floats) -> Floats:
-        """Return a cumulative statistic of each row's readings, or NaN if it has none."""
-        way = slice(None, None, self.direction)
-        panes = pd.Series(x[way], copy=False).groupby(self.panes[way], observed=False)
-        running = getattr(panes, how)().to_numpy()[way]
-        return np.asarray(take(running, np.where(self.size, self.farthest, -1), allow_fill=True))
-
-    def sums(self, x: Any, origin: Any) -> "_Sums":
-        """Sum the values or the times. Subtracting the anchor keeps the sums small."""
-        anchors, filled = x[self.anchors][self.panes.codes], self.size > 0
-        gaps, starts = np.asarray(x - anchors, dtype=float), np.zeros(len(filled), x.dtype)
-        starts[filled] = anchors[self.farthest[filled]]
-        total = self.reduce("cumsum", gaps * self.weights)
-        return _Sums(self, gaps, total, fill(starts - origin + _ratio(total, self.weight)))
+    def _of_numbers(
+        self, stats: Collection[str], stamps: Stamps, x: Floats, lengths: Any = 1
+    ) -> dict[str, Floats]:
+        """With `lengths`, each number stands for so many ticks up to its time, and is weighted."""
+        halves, held = _Halves(stamps, self.rows, self.window, lengths), np.ndim(lengths) > 0
+        readings = halves.sums(x)
+        earlier, later = readings.means
+        found = {"mean": earlier + halves.later_share * (later - earlier)}
+        for name in _EXTREMES.keys() & stats:
+            found[name] = _EXTREMES[name](*halves.running(f"cum{name}", (x, x)))
+        if "std" in stats:  # It is over time, or else that of a sample of two or more.
+            squares = np.maximum(halves.scatter(readings, readings), 0)
+            found["std"] = np.sqrt(_ratio(squares, halves.weights.sum(axis=0) - (not held)))
+        if "slope" in stats:
+            times = halves.sums((stamps.ticks - 1) % self.window - lengths / 2)
+            times.means[1] += self.window  # Each was counted from the start of its own pane.
+            spread = halves.scatter(times, times)
+            if held:  # Time also varies while one reading stands.
+                spread += halves.totals(np.tile(lengths**2.0 / 12, (2, 1))).sum(axis=0)
+            found["slope"] = _ratio(halves.scatter(times, readings), spread) * self.scale
+        return found
 
 
 class _Sums(NamedTuple):
-    """The readings' `gaps` to their anchors, and each row's `total` of those and `mean` reading."""
+    """The values' `gaps` to the anchors, and each half's `totals` of those and `means` of these."""
 
-    half: _Half
     gaps: Floats
-    total: Floats
-    mean: Floats
+    totals: Floats
+    means: Floats
 
-    def scatter(self, other: "_Sums") -> Floats:
-        """Return each row's sum of products about the means of this half."""
-        products = self.half.reduce("cumsum", self.gaps * other.gaps * self.half.weights)
-        return fill(products - _ratio(self.total * other.total, self.half.weight))
+
+class _Halves:
+    """The parts of each window before and after its cut. The first axis of arrays runs over them.
+
+    A half's anchor is the reading next to the cut. Subtracting it keeps the sums small.
+    """
+
+    def __init__(self, stamps: Stamps, rows: Stamps, window: int, lengths: Any) -> None:
+        units, ticks = stamps
+        changes = np.diff((ticks - 1) // window, prepend=0) | np.diff(units, prepend=-1)
+        firsts = np.flatnonzero(changes)
+        self._sizes, self._lengths = np.diff(firsts, append=len(ticks)), lengths
+        self._panes = pd.Categorical(range(len(firsts))).repeat(self._sizes)
+        self._anchors = np.array([firsts + self._sizes - 1, firsts])
+        edges = rows.ticks - window, rows.ticks // window * window, rows.ticks
+        start, cut, end = (stamps.count_until(rows.units, edge) for edge in edges)
+        counts = np.array([cut - start, end - cut])
+        self._nearest = np.where(counts, [cut - 1, cut], -1)
+        self._farthest = np.where(counts, [start, end - 1], -1)
+        self.weights = self.totals(np.ones((2, 1))) if np.ndim(lengths) else counts
+        self.later_share = _ratio(self.weights[1], self.weights.sum(axis=0))
+
+    def running(self, how: str, x: Any) -> Floats:
+        """Return a cumulative statistic from the cut outwards, or NaN for an empty half."""
+        found = np.empty(self._farthest.shape)
+        for half, way in enumerate([slice(None, None, -1), slice(None)]):
+            panes = pd.Series(x[half][way], copy=False).groupby(self._panes[way], observed=False)
+            running = getattr(panes, how)().to_numpy()[way]
+            found[half] = take(running, self._farthest[half], allow_fill=True)
+        return found
+
+    def totals(self, x: Any) -> Floats:
+        return fill(self.running("cumsum", x * self._lengths if np.ndim(self._lengths) else x))
+
+    def sums(self, x: Floats) -> _Sums:
+        gaps = x - x[self._anchors].repeat(self._sizes, axis=1)
+        totals, anchors = self.totals(gaps), np.append(x, np.nan)[self._nearest]
+        return _Sums(gaps, totals, fill(anchors + _ratio(totals, self.weights)))
+
+    def scatter(self, x: _Sums, y: _Sums) -> Floats:
+        """Return each window's sum of products about the means, by Chan's formula."""
+        within = fill(self.totals(x.gaps * y.gaps) - _ratio(x.totals * y.totals, self.weights))
+        between = (x.means[1] - x.means[0]) * (y.means[1] - y.means[0])
+        return np.asarray(self.weights[0] * self.later_share * between + within.sum(axis=0))
 
 
 def _ratio(above: Any, below: Any) -> Floats:
-    return np.asarray(np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0))
+    return np.asarray(np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,7 @@ from sensoradd._data import Recipe, Timing
 from sensoradd._utils import MAX_CELLS, MAX_ROWS, brief, check_choice, count, listing, nearest
 from sensoradd.logs._clock import Clock, as_times
 from sensoradd.logs._stamps import Stamps
-from sensoradd.logs._statistics import (
-    OF_NUMBERS,
-    OF_STATES,
-    OF_TIMES,
-    HeldStatistics,
-    RollingStatistics,
-)
+from sensoradd.logs._statistics import OF_NUMBERS, OF_STATES, OF_TIMES, Rolling
 from sensoradd.logs._tables import Log, Signal, all_units, as_table, read_logs, unit_codes, units_of
 
 Stats = Collection[str] | Mapping[str, Collection[str]] | None
@@ -114,7 +107,7 @@ def summarise(
     units = all_units(logs + asked)
     clock = Clock.of({log.owner: log.times for log in logs + asked}, every)
     step, lengths = clock.duration("every", every), _lengths(clock, window)
-    held = hold if hold is None else clock.duration("hold", hold)
+    held = 0 if hold is None else clock.duration("hold", hold)
     chosen = _chosen(stats, signals)
     stamps = [
         Stamps(unit_codes(log.units, units), clock.ticks(log.owner, log.times))
@@ -122,23 +115,23 @@ def summarise(
     ]
     if at is None:
         width = len(lengths) * sum(map(len, chosen.values()))
-        rows = _grid(stamps, clock, step, held if held and serving else 0, every, width)
+        rows = _grid(stamps, clock, step, held if serving else 0, every, width)
         at = clock.times(rows.ticks).rename(time)
         at = at if by is None else pd.MultiIndex.from_arrays([units[rows.units].rename(by), at])
     else:
         rows = stamps.pop()
     columns: dict[str, Any] = {}
-    statistics = partial(HeldStatistics, hold=held) if held else RollingStatistics
     for log, own in zip(logs, stamps, strict=True):
         for prefix, times, values in _in_order(log, own):
             for name, length in lengths.items():
-                rolling = statistics(times, values, rows, length, clock.scale)
+                rolling = Rolling(rows, length, held, clock.scale)
+                found = rolling.statistics(chosen[prefix], times, values)
                 end = f"_{name}" if len(lengths) > 1 else ""
-                columns |= {prefix + s + end: getattr(rolling, s)() for s in chosen[prefix]}
-    spans = {"every": clock.span(step), "window": [*lengths], "hold": held and clock.span(held)}
+                columns |= {prefix + stat + end: found[stat] for stat in chosen[prefix]}
+    spans = {"every": clock.span(step), "window": [*lengths], "hold": hold and clock.span(held)}
     longest, sensors = max(lengths.values()) / clock.scale, ".".join({s.sensor: 0 for s in signals})
     recipe = Recipe(length=longest, step=step / clock.scale, spans=spans, layout=layout)
-    timing = Timing(time, by, longest + (held or 0) / clock.scale, recipe | {"sensors": sensors})
+    timing = Timing(time, by, longest + held / clock.scale, recipe | {"sensors": sensors})
     return timing.attached(pd.DataFrame(columns, at, copy=False))
 
 
