@@ -23,7 +23,7 @@ from sensoradd.cli._tables.files import PARQUET
 from sensoradd.cli._tables.formats import import_extra
 from sensoradd.cli._tables.log_files import LogFiles, LogOptions
 from sensoradd.cli._tables.prepared import MARKER, Prepared, as_span
-from sensoradd.logs._labels import is_silent
+from sensoradd.logs._events import is_silent
 
 
 def prepare(

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import Bools, Floats, Ints
-from sensoradd.logs._clock import Clock, as_times
-from sensoradd.logs._stamps import Stamps
+from sensoradd.logs._stamps import Clock, Stamps, as_times
 from sensoradd.logs._tables import as_table, units_of
 
 GAP = 1.5

@@ -9,8 +9,7 @@ import pandas as pd
 
 from sensoradd._data import Recipe, Timing
 from sensoradd._utils import MAX_CELLS, MAX_ROWS, brief, check_choice, count, listing, nearest
-from sensoradd.logs._clock import Clock, as_times
-from sensoradd.logs._stamps import Stamps
+from sensoradd.logs._stamps import Clock, Stamps, as_times
 from sensoradd.logs._statistics import OF_NUMBERS, OF_STATES, OF_TIMES, Rolling
 from sensoradd.logs._tables import Log, Signal, all_units, as_table, read_logs, unit_codes, units_of
 

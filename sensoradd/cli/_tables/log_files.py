@@ -22,7 +22,7 @@ from sensoradd.cli._tables.prepared import Prepared
 from sensoradd.cli._tables.spellings import TRUTHS, read_categories, read_names
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
 from sensoradd.cli._tables.times import TIME_NAMES
-from sensoradd.logs._columns import bad_marks, hidden_keys
+from sensoradd.logs._tables import bad_marks, hidden_keys
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".arff", ".xlsx", ".xlsm", *PARQUET)
 

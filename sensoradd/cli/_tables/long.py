@@ -6,7 +6,7 @@ from typing import Any
 
 from sensoradd.cli._tables.columns import TIME
 from sensoradd.cli._tables.table import Table, name_key
-from sensoradd.logs._columns import hidden_keys
+from sensoradd.logs._tables import hidden_keys
 
 _TAG_NAME = re.compile(
     r"(tag|sensor|variable|param|parameter|channel|signal|metric|analyte|field)( ?(name|id))?"

@@ -15,7 +15,7 @@ from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.spellings import are_gaps, read_names
 from sensoradd.cli._tables.table import Table, TableError, fold, name_key
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES, read_times
-from sensoradd.logs._clock import as_times
+from sensoradd.logs._stamps import as_times
 
 TIME, END, UNIT = " time", " end", " unit"
 """Names for these columns once they are read. No file's own has padding, so none can clash."""

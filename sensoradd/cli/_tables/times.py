@@ -11,7 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 from sensoradd._utils import Ints
 from sensoradd.cli._tables.spellings import parse, read_names, read_numbers
 from sensoradd.cli._tables.table import Table, TableError, fold
-from sensoradd.logs._clock import parse_times
+from sensoradd.logs._stamps import parse_times
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 MOMENT = re.compile(
