@@ -17,7 +17,7 @@ from sensoradd.cli._output import alarm_facts, console, print_data, show_facts
 from sensoradd.cli._tables import Reader
 from sensoradd.cli._tables.label_column import read_labels
 from sensoradd.cli._tables.new_rows import ModelRows, read_table
-from sensoradd.cli._tables.spellings import read_categories, word_key
+from sensoradd.cli._tables.spellings import word_key
 from sensoradd.cli._tables.study import read_groups, read_weights
 from sensoradd.cli._tables.table import Table
 
@@ -72,7 +72,7 @@ def _labels(table: Table, name: str, positive: Any, task: Task) -> tuple[pd.Seri
     """Return the labels as the model spells them, by position, and an account of them."""
     own = {word_key(str(label)): label for label in task.classes}
     if isinstance(task, Binary) and not positive:
-        words = pd.Series(read_categories(table, name)).dropna()
+        words = pd.Series(table.categories(name)).dropna()
         if {own.get(word_key(word)) for word in words.unique()} == {task.classes[0]}:
             return pd.Series(task.classes[0], words.index, name=name), "none is positive"
         positive = None if set(own) == {"0", "1"} else [str(task.classes[-1])]

@@ -18,10 +18,9 @@ from sensoradd.cli import _options
 from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import Text, option
 from sensoradd.cli._output import as_csv, console, csv_bytes, print_data, show_facts
-from sensoradd.cli._tables import Reader, stamps
-from sensoradd.cli._tables.files import PARQUET
-from sensoradd.cli._tables.formats import import_extra
-from sensoradd.cli._tables.log_files import LogFiles, LogOptions
+from sensoradd.cli._tables import Reader
+from sensoradd.cli._tables.files import PARQUET, import_extra
+from sensoradd.cli._tables.log_files import END, TIME, LogFiles, LogOptions
 from sensoradd.cli._tables.prepared import MARKER, Prepared, as_span
 from sensoradd.logs._events import is_silent
 
@@ -63,11 +62,9 @@ def prepare(
     read, by = LogFiles(layout, reader, every[-1:].isalpha(), label), layout.by
     tables = read.read(paths, events, out)
     check_outputs({"--out": out}, *read.paths, events)
-    listed = events and stamps.read_events(
-        events, reader, read.clock, layout.time, event_time, by, read.units
-    )
+    listed = events and read.read_events(events, event_time)
     spans: dict[str, Any] = {"every": as_span(every), "hold": hold and as_span(hold)}
-    windows: Any = partial(logs.windows, **spans, time=stamps.TIME, by=read.unit)
+    windows: Any = partial(logs.windows, **spans, time=TIME, by=read.unit)
     named = stats and stats.lower().replace(",", " ").split()
     X = windows(tables, window=list(map(as_span, window)), stats=named)
     y = None if listed is None else _labels_of_events(X, listed, horizon, cap)
@@ -92,10 +89,10 @@ def prepare(
 
 
 def _labels_of_events(X: pd.DataFrame, events: pd.DataFrame, horizon: Text, cap: Text) -> pd.Series:
-    if not (horizon or cap or stamps.END in events):
+    if not (horizon or cap or END in events):
         raise ValueError("--events needs --horizon, to say how far ahead the alarm should see.")
     reach = 0 if horizon is None else None if horizon.lower() == "none" else as_span(horizon)
-    time = (stamps.TIME, stamps.END) if stamps.END in events else stamps.TIME
+    time = (TIME, END) if END in events else TIME
     y = logs.label(X, events, horizon=reach, cap=cap and as_span(cap), time=time)
     if len(events) and not y.any():
         rows = X.index.get_level_values(-1)

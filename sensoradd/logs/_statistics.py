@@ -40,16 +40,17 @@ class Rolling(NamedTuple):
 
     def statistics(self, stats: Collection[str], stamps: Stamps, x: Any) -> dict[str, Any]:
         """Return at least these statistics of the readings `x`, which must be in order."""
-        rows, window, hold, scale = self
-        start, end = stamps.count_until(*rows.shift(-window)), stamps.count_until(*rows)
-        since = stamps.lag(end - 1, rows)
-        endless = isinstance(x, pd.Categorical) and not hold  # A state lasts until the next.
-        stands = since < (np.inf if endless else window + hold)
+        if not self.hold and set(stats).isdisjoint(OF_STATES):
+            return self._of_numbers(stats, stamps, x)
+        start, end = (stamps.count_until(*self.rows.shift(back)) for back in (-self.window, 0))
+        since = stamps.lag(end - 1, self.rows)
+        endless = isinstance(x, pd.Categorical) and not self.hold  # A state lasts until the next.
+        stands = since < (np.inf if endless else self.window + self.hold)
         last = take(x, np.where(stands, end - 1, -1), allow_fill=True)
-        found = {"count": end - start, "last": last, "since": since / scale}
+        found = {"count": end - start, "last": last, "since": since / self.scale}
         if set(stats) <= set(found):
             return found
-        if not hold:
+        if not self.hold:
             return found | self._of_numbers(stats, stamps, x)
         ends, standing, lengths = self._pieces(stamps)
         found |= self._of_numbers(stats, ends, x[standing], lengths)

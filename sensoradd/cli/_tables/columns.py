@@ -4,16 +4,24 @@ Cells decide. A name only says which of the things that its cells could be is me
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sensoradd._utils import MAX_CATEGORIES, Floats
-from sensoradd.cli._tables import spellings
-from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, Column, is_code
-from sensoradd.cli._tables.table import Table, fold
+from sensoradd.cli._tables.spellings import (
+    CLEAR_MAJORITY,
+    NUMBER_GAPS,
+    TRUTHS,
+    fold,
+    name_key,
+    parse,
+)
+from sensoradd.cli._tables.table import Table
 from sensoradd.cli._tables.times import MOMENT
+from sensoradd.logs._tables import hidden_keys
 
 CONSTANT = "only one value, letter case aside"
 GROUP = "looks like a group; see --group"
@@ -41,19 +49,24 @@ _ID_NAME = re.compile(
 )
 _TIME_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|day|week|month|year|time( stamp)?")
 _PROSE_NAME = re.compile(r"(.* )?(comment|remark|note|description)s?")
+_TAG_NAME = re.compile(
+    r"(tag|sensor|variable|param|parameter|channel|signal|metric|analyte|field)( ?(name|id))?"
+)
+VALUE_NAMES = ("value", "val", "reading", "measurement", "result")
+"""The likeliest come first, since an export may use the others for its own bookkeeping."""
 _NUMBER_WITH_UNIT = re.compile(r"[^\w\s]{0,2} ?\d[\d.,]*\D{0,8}")
 _ADVICE = "Write the number bare, or use --missing for a gap, or --categorical or --ignore."
 
 
-def read_column(table: Table, name: str, trusted: bool) -> Column | pd.Categorical | str:
+def read_column(table: Table, name: str, trusted: bool) -> Any:
     """Return a column's numbers or categories, or else, unless `trusted`, why it is no sensor."""
-    numbers = spellings.plain_numbers(table, name)
+    numbers = table.plain_numbers(name)
     if not trusted and (reason := reason_by_name(table, name, numbers)):
         return reason
     if numbers is not None or _are_numbers(_commonest(table, name)):
-        numbers = spellings.read_numbers(table, name, _ADVICE)
+        numbers = table.numbers(name, _ADVICE)
         return (not trusted and _reason_by_numbers(numbers)) or numbers
-    words = spellings.read_categories(table, name)
+    words = table.categories(name)
     codes, distinct = words.codes[words.codes >= 0], len(words.categories)
     if not trusted and distinct > min(MAX_CATEGORIES, max(len(codes) / 2, 2)):
         return PROSE
@@ -61,7 +74,7 @@ def read_column(table: Table, name: str, trusted: bool) -> Column | pd.Categoric
     return words if trusted else reason or words
 
 
-def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical:
+def read_signal(table: Table, name: str, exact: bool) -> Any:
     """Return a log's numbers, or its states, which are `exact` if the user called them categories.
 
     Any stretch of a log must give the same kind. So yes and no are states, and gaps alone are None.
@@ -69,14 +82,14 @@ def read_signal(table: Table, name: str, exact: bool) -> Column | pd.Categorical
     worded = exact or table.frame[name].dtype.kind == "O"
     words = set(map(fold, table.distinct(name)[1])) - NUMBER_GAPS if worded else set()
     if exact or (words and words <= set(TRUTHS)):
-        return spellings.read_categories(table, name, exact)
+        return table.categories(name, exact)
     values = read_column(table, name, trusted=True)
     return np.full(len(table), None) if np.all(pd.isna(values)) else values
 
 
 def reason_by_name(table: Table, name: str, numbers: Floats | None = None) -> str | None:
     """Tell whether a column holds times, or the ids, groups or comments that its name suggests."""
-    numbers = spellings.plain_numbers(table, name) if numbers is None else numbers
+    numbers = table.plain_numbers(name) if numbers is None else numbers
     words, named = _words_of(name), is_id_or_group_name(name)
     if name.startswith("Unnamed: "):
         return "no name"
@@ -108,6 +121,24 @@ def is_id_or_group_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(_words_of(name)))
 
 
+def long_by_names(columns: Collection[str]) -> tuple[str, str] | None:
+    """Return the tags and the values of a long table, which has a row for each reading, by name."""
+    tags = [name for name in columns if _TAG_NAME.fullmatch(name_key(name))]
+    values = [name for key in VALUE_NAMES for name in columns if name_key(name) == key]
+    return (tags[0], values[0]) if tags and values else None
+
+
+def long_by_rows(table: Table, label: str, readings: dict[str, Any], others: dict[str, str]) -> Any:
+    """Return the same if each time has one label and a row for each tag. `others` has reasons."""
+    numeric = [name for name, values in readings.items() if values.dtype.kind == "f"]
+    time = next((name for name, reason in others.items() if reason == TIME), None)
+    if time is None or len(numeric) != 1:
+        return None
+    mixed = table.frame.groupby(time, observed=True)[label].nunique().max() > 1
+    tags = [] if mixed else hidden_keys(table.frame[[*readings, *others]], time, [])
+    return (tags[0], numeric[0]) if tags else None
+
+
 def _words_of(name: str) -> str:
     """Split a name such as `PartID` or `part_id` into folded words."""
     return " ".join(re.findall(r"[^\W_]+|#", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
@@ -121,7 +152,7 @@ def _commonest(table: Table, name: str) -> dict[str, int]:
     """Count a column's commonest cells, folded, but not its gaps and codes."""
     counts = table.frame[name].head(100 * _FIRST_ROWS).value_counts().head(_FIRST_ROWS)
     folded = counts[counts > 0].groupby(lambda c: fold(str(c)), observed=True).sum().items()
-    return {c: n for c, n in folded if c not in NUMBER_GAPS and not is_code(table, name, c)}
+    return {c: n for c, n in folded if c not in NUMBER_GAPS and not table.is_code(c)}
 
 
 def _mostly(counts: dict[str, int], test: Callable[[str], object]) -> bool:
@@ -136,7 +167,7 @@ def _are_numbers(counts: dict[str, int]) -> bool:
     if not counts or (truths and {0, 1} <= set(map(TRUTHS.get, counts))):
         return True
     units = len(counts) > _MOST_LABELS and _mostly(counts, _NUMBER_WITH_UNIT.fullmatch)
-    return units or _mostly(counts, lambda cell: spellings.parse(cell) is not None)
+    return units or _mostly(counts, lambda cell: parse(cell) is not None)
 
 
 def _reason_by_numbers(numbers: Floats) -> str | None:
@@ -158,7 +189,7 @@ def _reason_by_numbers(numbers: Floats) -> str | None:
     return None if rises and falls else "moves one way only, like a counter or a clock"
 
 
-def _are_blocks(values: Column, distinct: int) -> bool:
+def _are_blocks(values: Any, distinct: int) -> bool:
     """Tell whether each of several values fills one stretch of rows, and never comes back."""
     stretches = 1 + np.count_nonzero(values[1:] != values[:-1])
     return bool(_FEWEST_BLOCKS <= stretches == distinct <= len(values) / _LEAST_BLOCK_ROWS)

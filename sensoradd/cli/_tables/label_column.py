@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sensoradd._data import FEWEST_OF_A_CLASS, Notation
+from sensoradd._data import FEWEST_OF_A_CLASS
 from sensoradd._utils import listing, nearest
-from sensoradd.cli._tables import spellings
-from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, parse, word_key
-from sensoradd.cli._tables.table import Table, TableError, fold
+from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, GAPS, NUMBER_GAPS, fold, parse, word_key
+from sensoradd.cli._tables.table import Table, TableError
 
 _PAIRS = [("1", "0"), ("1", "-1"), ("y", "n"), ("t", "f")]
 """Labels whose positive, the first, goes without saying."""
@@ -33,17 +32,17 @@ def read_labels(table: Table, name: str, positives: Sequence[str], task: str | N
         raise TableError(f"--positive is for binary labels, not for --task {task}. Leave it out.")
     where = f"{table.source}, column {name!r}"
     sample = {fold(str(cell)) for cell in table.frame[name].unique()[:1000]}
-    keys = set(map(word_key, sample - spellings.GAPS))
+    keys = set(map(word_key, sample - GAPS))
     if len(keys) <= 2:  # `--missing -1` spares the labels 1 and -1.
-        table = table.decoding((), Notation())
+        table = table.without_codes()
     numbers = sum(parse(key) is not None for key in keys)
     numeric = numbers > 2 and numbers >= CLEAR_MAJORITY * len(keys - NUMBER_GAPS)
     if task == "regression" or (numeric and not task and not positives):
         advice = "Correct or empty the cell, or pass --task multiclass if the labels are classes."
-        y = pd.Series(spellings.read_numbers(table, name, advice)).dropna()
+        y = pd.Series(table.numbers(name, advice)).dropna()
         if len(y) and (task or (y % 1).any()):
             return LabelColumn("regression", y, f"a quantity, from {y.min():.6g} to {y.max():.6g}")
-    y = pd.Series(spellings.read_categories(table, name))
+    y = pd.Series(table.categories(name))
     gaps = [word for word in y.cat.categories if fold(word) in NUMBER_GAPS]
     y = y.cat.remove_categories(gaps if numeric or keys >= {"0", "1"} else []).dropna()
     listed = listing((counts := y.value_counts()).index)

@@ -1,5 +1,6 @@
 """Files of logs, as the tables that `sensoradd.logs` takes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,16 +15,17 @@ from rich.progress import track
 from sensoradd._archive import same_file
 from sensoradd._utils import listing
 from sensoradd.cli._options import Categorical, Ignore, Text, TimeFormat, Use, choice, option
-from sensoradd.cli._tables import stamps
-from sensoradd.cli._tables.columns import GROUP, read_signal, reason_by_name
+from sensoradd.cli._tables import columns, times
 from sensoradd.cli._tables.files import PARQUET, Reader
-from sensoradd.cli._tables.long import VALUE_NAMES, long_by_names
 from sensoradd.cli._tables.prepared import Prepared
-from sensoradd.cli._tables.spellings import TRUTHS, read_categories, read_names
-from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
-from sensoradd.cli._tables.times import TIME_NAMES
+from sensoradd.cli._tables.spellings import TRUTHS, fold, name_key, respelled, sensor_of
+from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.logs._tables import bad_marks, hidden_keys
 
+TIME, END, UNIT = " time", " end", " unit"
+"""Names for these columns once they are read. No file's own has padding, so none can clash."""
+
+_SPANS = ("start:end", "start time:end time", "start date:end date", "from:to")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".arff", ".xlsx", ".xlsm", *PARQUET)
 
 
@@ -62,11 +64,9 @@ class LogFiles:
     ) -> None:
         if bool(o.tag) != bool(o.value):
             raise ValueError("A long table needs both --tag and --value. Pass the other.")
-        unit = o.time_unit and choice("--time-unit", o.time_unit, stamps.TIME_UNITS)
+        unit = o.time_unit and choice("--time-unit", o.time_unit, times.TIME_UNITS)
         files = o.files and choice("--files", o.files, ["sensors", "units", "parts"])
-        self.clock = stamps.TimeReader(
-            dated, o.time_format or None, unit or None, o.timezone or None
-        )
+        self._clock = times.TimeReader(dated, o.time_format, unit, o.timezone)
         self._options, self._reader = replace(o, files=files), reader
         self._label, self._kept = label, kept
         self.paths, self.notes, self.labels = list[Path](), list[str](), list[pd.DataFrame]()
@@ -79,7 +79,7 @@ class LogFiles:
         o, files = self._options, {each[0].resolve(): each for p in paths for each in _find(p)}
         found = [each for path, each in files.items() if not (events and same_file(path, events))]
         depths = [len(inner) for path, inner in found if not (out and same_file(path, out))]
-        self.unit = stamps.UNIT if o.by or o.files == "units" or 2 in depths else None
+        self.unit = UNIT if o.by or o.files == "units" or 2 in depths else None
         for path, inner in track(found, "Reading", console=Console(stderr=True)):
             self._add(path, inner, alone=len(depths) == 1)
         unmet = {*(o.ignore or ()), *(o.use or ()), *(o.categorical or ())} - self._met
@@ -89,42 +89,66 @@ class LogFiles:
             raise TableError(f"{listing(map(str, paths))} holds no readings. Pass the logs.")
         return {sensor: _joined(parts) for sensor, parts in self._parts.items()}
 
+    def read_events(self, path: Path, time: Text) -> pd.DataFrame:
+        """Return the `TIME` of the events in these logs, and any `END` and `UNIT`."""
+        shared, by = self._options.time, self._options.by
+        wanted = ",".join(filter(None, [time, shared, by, *times.TIME_NAMES, *_SPANS]))
+        table = self._reader.read_list(path, re.split("[,:]", wanted), empty=True)
+        usual = filter(None, [*_SPANS, shared])
+        time = time or next((n for n in usual if all(map(table.get, re.split("[,:]", n)))), None)
+        spanned = time.split(":", 1) if time and not table.get(time) else [time]
+        start, *ends = (times.time_columns(table, name, "--event-time") for name in spanned)
+        events = pd.DataFrame({TIME: self._clock.read(table, start)}, table.lines)
+        for end in ends:
+            ended = table.take(~table.gaps(end[0]))
+            events[END] = pd.Series(self._clock.read(ended, end), ended.lines)
+        others = table.columns.difference(sum(ends, start))
+        if self.units:
+            column = table.find(by or (others[0] if len(others) == 1 else "unit"), "--by")
+            typed = table.names(column)  # By hand, and so in any letter case.
+            return events.assign(**{UNIT: list(typed.map(respelled(set(typed), self.units)))})
+        for name in filter(columns.is_id_or_group_name, others):
+            if 1 < table.frame[name].nunique() < len(table):
+                raise TableError(
+                    f"{table.source}, column {name!r} seems to name several units, but the logs "
+                    "have none. Pass --by or --files units, or keep only this machine's events."
+                )
+        return events
+
     def _add(self, path: Path, inner: tuple[str, ...], alone: bool) -> None:
         o, stem = self._options, Path(path.name.removesuffix(".gz").removesuffix(".GZ")).stem
         keys = list(filter(None, [o.by, o.tag]))
-        wanted = [*(o.time.split(",") if o.time else TIME_NAMES), *keys]
+        wanted = [*(o.time.split(",") if o.time else times.TIME_NAMES), *keys]
         table = self._reader.read(path, wanted, empty=True, text=keys)
         if Prepared.of(table) is not None:
             self.notes.append(f"{table.source} was skipped, since it is a prepared table.")
             return
         self.paths.append(path)
         self.notes += [f"{table.source}: {note}" for note in table.notes]
-        clock = stamps.time_columns(table, o.time or None)
+        clock = times.time_columns(table, o.time)
         unit = inner[0] if len(inner) > 1 else stem if o.files == "units" else None
         by = None if unit else self.unit and table.find(o.by or "unit", "--by, or --files units")
         tag, value = (name and table.find(name, "--tag and --value") for name in (o.tag, o.value))
         label, known = self._label and table.get(self._label), [*clock, *filter(None, [by, tag])]
         free = [name for name in table.columns if name not in (*known, label)]
-        table = table.decoding(free, self._reader.notation)
         table, names = self._readings(table, known, free, value)
         series = [_names(table, by, self.units)] if by else []
         series += [pd.Categorical([unit]).repeat(len(table))] if unit else []
-        self.units.update(*(units.categories for units in series))
+        self.units.update(*(each.categories for each in series))
         tags = [_names(table, tag, self._parts)] if tag else []
-        times = self.clock.read(table, clock, series + tags)
-        log = pd.DataFrame({stamps.TIME: times} | ({self.unit: series[0]} if series else {}))
+        units = {self.unit: series[0]} if series else {}
+        log = pd.DataFrame({TIME: self._clock.read(table, clock, series + tags)} | units)
         if label:
-            self.labels.append(log.assign(y=read_categories(table, label, exact=True)))
+            self.labels.append(log.assign(y=table.without_codes().categories(label, exact=True)))
         if value:
             table = replace(table, frame=table.frame[[value]])  # This frees the times' text.
             for name in tags[0].unique():
                 frame = table.frame[value][rows := tags[0] == name].to_frame(name)
                 own = replace(table, frame=frame, written=lambda _: table.written(value))
-                own = own.decoding([name], self._reader.notation)
                 self._keep(name, own, log[rows].reset_index(drop=True), [name])
         elif free or not label:
-            for sensor, columns in self._sensors(table, names, stem, inner, alone).items():
-                self._keep(sensor, table, log, columns)
+            for sensor, features in self._sensors(table, names, stem, inner, alone).items():
+                self._keep(sensor, table, log, features)
 
     def _named(self, option: str, table: Table, sensor: str = "") -> set[str]:
         """Return the columns that an option names: itself, or all if it names their `sensor`."""
@@ -141,16 +165,18 @@ class LogFiles:
         """Return the sound rows, and the `free` columns that hold readings. Note the others."""
         ignored, used = self._named("ignore", table), {value, *self._named("use", table)}
         names = [name for name in free if name not in ignored]
-        if not value and (long := long_by_names(names)) and long[1] not in used:
+        if not value and (long := columns.long_by_names(names)) and long[1] not in used:
             raise TableError(
                 f"{table.source} seems to have a row for each reading. Pass --tag {long[0]!r} "
                 f"--value {long[1]!r}; or, if those are two sensors, name the second in --use."
             )
         keys = hidden_keys(table.frame[known + names], known[0], known[1:])
-        lone = value or (len(names) == 2 and not {*map(name_key, names)}.isdisjoint(VALUE_NAMES))
+        lone = value or (
+            len(names) == 2 and not {*map(name_key, names)}.isdisjoint(columns.VALUE_NAMES)
+        )
         for name in [name for name in names if name not in used]:
-            owner, reason = f"{table.source}, column {name!r}", reason_by_name(table, name)
-            if name in keys or (reason == GROUP and not self.unit):
+            owner, reason = f"{table.source}, column {name!r}", columns.reason_by_name(table, name)
+            if name in keys or (reason == columns.GROUP and not self.unit):
                 raise TableError(
                     f"{owner} tells apart readings that must not be mixed. Pass it as --by if it "
                     "names units (joined to any other such column), or as --tag, with --value, if "
@@ -182,23 +208,25 @@ class LogFiles:
                 f"{table.source} is alone in its folder, or other logs have the same columns. Pass "
                 "--files parts if each column is a sensor, or --files sensors or --files units."
             )
-        own = inner or not alone or (len(names) == 1 and name_key(*names) in VALUE_NAMES)
+        own = inner or not alone or (len(names) == 1 and name_key(*names) in columns.VALUE_NAMES)
         if (own and not kind) or kind == "sensors" or (kind == "units" and len(inner) > 1):
             _check_spelling(table, [stem], self._parts)
             return {stem: names}
         for name in names:
             sensors[sensor_of(name, table.dots)].append(name)
-        return {usual: sensors[n] for n, usual in stamps.respelled(sensors, self._parts).items()}
+        return {usual: sensors[n] for n, usual in respelled(sensors, self._parts).items()}
 
     def _keep(self, sensor: str, table: Table, log: pd.DataFrame, names: list[str]) -> None:
         if self._named("ignore", table, sensor) >= set(table.columns):
             return
         states = self._named("categorical", table, sensor)
-        own = {n.removeprefix(f"{sensor}."): read_signal(table, n, n in states) for n in names}
+        own = {
+            n.removeprefix(f"{sensor}."): columns.read_signal(table, n, n in states) for n in names
+        }
         words = (getattr(cells, "categories", ()) for cells in own.values())
         if states.intersection(names) or not TRUTHS.keys().isdisjoint(map(fold, chain(*words))):
             self.states.add(sensor)
-        usual = stamps.respelled(own, set(chain(*self._parts[sensor])))
+        usual = respelled(own, set(chain(*self._parts[sensor])))
         self._parts[sensor].append(log.assign(**own).rename(columns=usual))
 
 
@@ -223,18 +251,18 @@ def _is_clock(table: Table, name: str, clock: str) -> bool:
     """Tell whether a column holds other times than the `clock`: dates, or numbers as it does."""
     cells, own = table.frame[name].dropna(), table.frame[clock]
     counts = own.dtype.kind in "iuf" and "time" in fold(name) and cells.is_monotonic_increasing
-    return (counts or stamps.holds_times(table, name)) and not cells.equals(own)
+    return (counts or times.holds_times(table, name)) and not cells.equals(own)
 
 
 def _names(table: Table, column: str, earlier: Collection[str]) -> pd.Categorical:
-    names = read_names(table, column)
+    names = table.names(column)
     _check_spelling(table, names.categories, earlier)
     return names
 
 
 def _check_spelling(table: Table, names: Collection[str], earlier: Collection[str]) -> None:
     """Units and tags are never merged, so refuse one that may be another file's."""
-    for name, usual in stamps.respelled(names, earlier).items():
+    for name, usual in respelled(names, earlier).items():
         if name != usual:
             both = f"{name!r}, where another log has {usual!r}"
             raise TableError(f"{table.source} has {both}. Spell them alike, or rename one.")

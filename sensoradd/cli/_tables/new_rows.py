@@ -10,11 +10,10 @@ import pandas as pd
 from sensoradd._data import Category, Notation, Timing
 from sensoradd._deploy import Predictor, recipe_of, windows_of
 from sensoradd._utils import count, listing
-from sensoradd.cli._tables import stamps
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.log_files import LogFiles, LogOptions
+from sensoradd.cli._tables.log_files import TIME, LogFiles, LogOptions
 from sensoradd.cli._tables.prepared import Prepared, read_prepared
-from sensoradd.cli._tables.spellings import are_gaps, read_categories, read_numbers, word_key
+from sensoradd.cli._tables.spellings import word_key
 from sensoradd.cli._tables.table import Table
 from sensoradd.cli._tables.times import read_stamps
 
@@ -31,7 +30,7 @@ def read_table(path: Path, model: Predictor, reader: Reader, text: list[Any]) ->
     notation = (model.members[0].notation or Notation()) | reader.notation
     reader = replace(reader, missing=[c for c in notation.missing if isinstance(c, str)])
     table, prepared = read_prepared(reader, path, column_names(model), text)
-    return table.decoding(table.columns, notation), prepared
+    return replace(table, notation=notation), prepared
 
 
 def read_logs(
@@ -51,7 +50,7 @@ def read_logs(
     dated = isinstance(recipe["spans"]["every"], str)
     read = LogFiles(LogOptions(**options | given.given), reader, dated, kept=column_names(model))
     tables = read.read(paths, None, out)
-    X = windows_of(model.members, tables, layout | {"time": stamps.TIME, "by": read.unit})
+    X = windows_of(model.members, tables, layout | {"time": TIME, "by": read.unit})
     by = read.unit and str(given.by or layout["by"] or "unit")
     states = X.select_dtypes(exclude="number").astype(object).fillna("").astype(str)
     frame = X.assign(**states).reset_index(names=[by, "time"] if by else "time")
@@ -100,10 +99,10 @@ class ModelRows:
                 table.lacks(usual, f"The model's sensor {member.name!r}")
             names.append(name)
             if categories is None:
-                cells = read_numbers(table, name, "If it means a gap, pass it as --missing.")
+                cells = table.numbers(name, "If it means a gap, pass it as --missing.")
                 columns[column], usable = cells, ~np.isnan(cells)
             else:
-                columns[column] = _matched(read_categories(table, name, exact=True), categories)
+                columns[column] = _matched(table.categories(name, exact=True), categories)
                 usable = columns[column].isin(categories).to_numpy()
             if len(unknown := pd.Series(columns[column])[~usable].dropna().unique()):
                 known = f"In {name!r} the model knows {listing(categories or ())}"
@@ -112,7 +111,7 @@ class ModelRows:
                 self.faults[member.name, column] = f"The column {name!r} has no readings."
             self.silent &= ~usable
         if self._in_turn:
-            unread[:] = len(names) < len(columns) or np.all([are_gaps(table, n) for n in names], 0)
+            unread[:] = len(names) < len(columns) or np.all([table.gaps(n) for n in names], 0)
         return pd.DataFrame(columns)
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from sensoradd._utils import Floats, listing, nearest
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.spellings import GAPS, parse, read_numbers
-from sensoradd.cli._tables.table import Table, TableError, fold, name_key, sensor_of
+from sensoradd.cli._tables.spellings import GAPS, fold, name_key, parse, sensor_of
+from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.sensor import Sensor
 
 _FIELDS = ["sensor", "columns", "order", "cost", "keep_cost", "shared", "required", "notes"]
@@ -109,7 +109,7 @@ def _numbers(sheet: Table, name: str, absent: float) -> Floats:
     """Read a field, which is `absent` if no row has it. Only `required` may have some gaps."""
     flag = name == "required"
     advice = "Write yes or no." if flag else "Give all a number from 0 up without a unit, or none."
-    numbers = read_numbers(sheet, name, advice)
+    numbers = sheet.numbers(name, advice)
     if flag or np.isnan(numbers).all():
         numbers = np.nan_to_num(numbers, nan=absent)
     wrong = ~np.isin(numbers, [0, 1]) if flag else ~(numbers >= 0) & ~np.isnan(numbers).all()

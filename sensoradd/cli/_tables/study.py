@@ -15,13 +15,11 @@ from sensoradd._search import check_names
 from sensoradd._utils import count, listing
 from sensoradd.cli import _options
 from sensoradd.cli._options import Text, Texts, choice, option
-from sensoradd.cli._tables.columns import GROUP, TIME, read_column, reason_by_name
+from sensoradd.cli._tables import columns
 from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.label_column import read_labels
-from sensoradd.cli._tables.long import long_by_names, long_by_rows
 from sensoradd.cli._tables.prepared import MARKER, Prepared, read_prepared
 from sensoradd.cli._tables.sensors import Catalogue
-from sensoradd.cli._tables.spellings import read_categories, read_names, read_numbers
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import read_stamps, read_times, time_order
 from sensoradd.sensor import Sensor
@@ -80,7 +78,6 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
         roles = _with_prepared(roles, prepared, table, reader)
     special = _special_columns(table, roles, prepared)
     label, free = special["label"], table.columns.drop(list(special.values()))
-    table = table.decoding([*free, label], reader.notation)
     task, y, about_labels, classes = read_labels(table, label, roles.positive or (), roles.task)
     if skipped := table.lines.delete(y.index).tolist() if len(y) < len(table) else []:
         note = f"Skipped {count(len(skipped), 'row')} without a label"
@@ -112,7 +109,7 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
         labels = Labels.read(timed, groups=groups, task=task, weights=weights)
     except ValueError as error:
         raise TableError(f"{table.source}, column {label!r}: {error}") from error
-    clocks = [name for name, reason in left_out.items() if reason == TIME]
+    clocks = [name for name, reason in left_out.items() if reason == columns.TIME]
     if len(clocks) == 1 and not roles.time:
         with suppress(TableError):  # Unless it is named, a column of times need not be readable.
             labels = labels.timed_by(read_times(table, clocks[0], None).rename("time"))
@@ -191,20 +188,20 @@ def _sort_columns(
     ignored = table.select(roles.ignore, "--ignore")
     trusted = {*table.select(roles.use, "--use"), *catalogue.named}
     exact = table.select(roles.categorical, "--categorical")
-    offered = {name for columns, _ in catalogue.entries.values() for name in columns}
+    offered = {name for names, _ in catalogue.entries.values() for name in names}
     outcomes: dict[str, Any] = {}
     for name in free.drop(ignored, errors="ignore"):
         if name not in offered:
-            outcomes[name] = reason_by_name(table, name) or "not in the sensors file"
+            outcomes[name] = columns.reason_by_name(table, name) or "not in the sensors file"
         elif name in exact:
-            outcomes[name] = read_categories(table, name, exact=True)
+            outcomes[name] = table.categories(name, exact=True)
         else:
-            outcomes[name] = read_column(table, name, name in trusted)
+            outcomes[name] = columns.read_column(table, name, name in trusted)
     readings = {name: values for name, values in outcomes.items() if not isinstance(values, str)}
     left_out = {name: reason for name, reason in outcomes.items() if name not in readings}
-    others = left_out | ({special["time"]: TIME} if "time" in special else {})
-    long = long_by_names([*readings, *others])
-    tag, value = long or long_by_rows(table, special["label"], readings, others) or ("", "")
+    others = left_out | ({special["time"]: columns.TIME} if "time" in special else {})
+    long = columns.long_by_names([*readings, *others])
+    tag, value = long or columns.long_by_rows(table, special["label"], readings, others) or ("", "")
     if value in readings and value not in trusted:
         raise TableError(
             f"{table.source} seems to have a row for each {tag!r} and time, where run needs a "
@@ -221,7 +218,7 @@ def _sort_columns(
 
 def _found_group(table: Table, left_out: dict[str, str]) -> str | None:
     """Return the column that looks like groups, if any. Several must all give the same groups."""
-    names = [name for name, reason in left_out.items() if reason == GROUP]
+    names = [name for name, reason in left_out.items() if reason == columns.GROUP]
     if len(names) > 1 and len({table.distinct(name)[0].tobytes() for name in names}) > 1:
         raise TableError(
             f"{table.source}: the columns {listing(names)} all seem to put the rows in groups. "
@@ -233,7 +230,7 @@ def _found_group(table: Table, left_out: dict[str, str]) -> str | None:
 
 def read_groups(table: Table, name: str, categorical: Texts = None) -> Any:
     """Read groups as written. One group under two spellings would leak, so that is asked about."""
-    groups = read_names(table, name, "Fill it in or, if these are no groups, use --ignore.")
+    groups = table.names(name, "Fill it in or, if these are no groups, use --ignore.")
     names = groups.categories
     alike = names[names.str.casefold().duplicated(keep=False)]
     if len(alike) and name not in table.select(categorical, "--categorical"):
@@ -257,7 +254,7 @@ def _ids(table: Table, name: str) -> pd.Index:
 def read_weights(table: Table, name: str) -> Any:
     """Read a column of weights, which has no gaps."""
     advice = "Give every labelled row a weight of 0 or more."
-    weights = read_numbers(table, name, advice)
+    weights = table.without_codes().numbers(name, advice)
     if (wrong := ~(weights >= 0)).any():
         table.refuse(name, wrong, f"cannot be a weight. {advice}")
     return weights
@@ -273,7 +270,7 @@ def _describe(
         yield "Gaps", f"{count(gaps.sum(), 'cell')}, in {listing(gaps.index[gaps > 0])}"
     for name, words in frame.select_dtypes("category").items():
         text = f"{name!r} holds categories: {listing(known := words.cat.categories)}"
-        if len(others := read_categories(table, name, exact=True).categories.difference(known)):
+        if len(others := table.categories(name, exact=True).categories.difference(known)):
             text += f"; {listing(others)} taken as spellings of these (see --categorical)"
         yield "Text", text
     families = [f"{s.name!r} is {listing(s.data, 4)}" for s in sensors if s.data.shape[1] > 1]

@@ -1,25 +1,25 @@
-"""A file's columns, and the matching of names as people type them."""
+"""A file's columns, found by the names that people type, and read as numbers or as words."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from sensoradd._data import Notation
-from sensoradd._utils import MAX_CELLS, MAX_ROWS, Ints, brief, listing, nearest
+from sensoradd._utils import MAX_CELLS, MAX_MAGNITUDE, MAX_ROWS, Ints, brief, listing, nearest
+from sensoradd.cli._tables import spellings
+from sensoradd.cli._tables.spellings import GAPS, NUMBER_GAPS, fold, name_key, parse, tidy
 
 LIMITS = {"bytes": 2_000_000_000, "rows": MAX_ROWS, "columns": 20_000, "cells": MAX_CELLS}
 UNSAVED = "=..."
 """Stands for a formula whose value a workbook does not hold."""
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))
 _MAYBE_UNTIDY = "[^ -~]|^ | $|  "
 
 
@@ -34,8 +34,8 @@ class Table:
     The `frame` is indexed by the rows' numbers in the file. A column holds plain numbers with NaN
     for gaps, times that were stored as such, or else text with "" for an empty cell. For the first
     two kinds, `written` fetches the text, so that "007" is not lost. `notes` say what was skipped
-    or assumed. The `decimal` mark is None until the user or the first numbers settle it. `codes`
-    has the columns in which `--missing` and `--below-limit` apply. `nested` columns were not read.
+    or assumed. The `decimal` mark is None until the user or the first numbers settle it. The
+    `notation` has the codes of `--missing` and `--below-limit`. `nested` columns were not read.
     """
 
     source: str
@@ -45,7 +45,7 @@ class Table:
     separator: str | None = None
     decimal: str | None = None
     dots: str = "first"
-    codes: Mapping[str, Notation] = field(default_factory=dict)
+    notation: Notation = field(default_factory=Notation)
     nested: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -69,9 +69,9 @@ class Table:
         """Return the table with one more note."""
         return replace(self, notes=(*self.notes, note))
 
-    def decoding(self, names: Iterable[str], notation: Notation) -> "Table":
-        """Return the table in which these columns are read by the `notation`."""
-        return replace(self, codes={} if notation == Notation() else dict.fromkeys(names, notation))
+    def without_codes(self) -> "Table":
+        """Return the table in which no cell is a code, as for names, times and weights."""
+        return replace(self, notation=Notation())
 
     def text(self, name: str) -> pd.Series:
         """Return a column as the file spells it, but tidy."""
@@ -88,15 +88,59 @@ class Table:
             codes = merged[codes]
         return codes, cells.tolist()
 
+    def gaps(self, name: str) -> Any:
+        """Mark the rows in which a column has a word for a gap."""
+        codes, cells = self.distinct(name)
+        return np.array([fold(cell) in NUMBER_GAPS for cell in cells], dtype=bool)[codes]
+
+    def is_code(self, cell: str) -> bool:
+        """Tell whether the `notation` explains a folded cell."""
+        return self.notation.meaning(cell, partial(parse, decimal=self.decimal)) is not None
+
+    def plain_numbers(self, name: str) -> Any:
+        """Return a column's numbers if it holds nothing but plain ones and gaps, or else None."""
+        cells = self.frame[name]
+        if cells.dtype == "category" and all(map(str.isdecimal, cells.cat.categories)):
+            cells = cells.astype(float)
+        plain = cells.dtype.kind in "iuf"
+        return np.asarray(self.notation.decoded(cells), dtype=float) if plain else None
+
+    def numbers(self, name: str, advice: str) -> Any:
+        """Return a column as numbers, with NaN for gaps. Refuse any other cell with `advice`."""
+        if (numbers := self.plain_numbers(name)) is None:
+            numbers = self._spelled_numbers(name, advice)
+        if (huge := np.abs(numbers) > MAX_MAGNITUDE).any():
+            problem = f"is infinite or beyond {MAX_MAGNITUDE:g}. Correct or empty it."
+            self.refuse(name, huge, problem)
+        return numbers
+
+    def categories(self, name: str, exact: bool = False) -> pd.Categorical:
+        """Return a column with each word in its commonest spelling, unless `exact`."""
+        codes, cells = self.distinct(name)
+        keys = cells if exact else [spellings.word_key(cell) for cell in cells]
+        usual: dict[str, str] = {}
+        for i in np.argsort(-np.bincount(codes), kind="stable"):
+            cell = fold(cells[i])  # Among words, "<5" is a category.
+            if cell not in GAPS and (spellings.is_below_limit(cell) or not self.is_code(cell)):
+                usual.setdefault(keys[i], cells[i])
+        return pd.Categorical(list(map(usual.get, keys)))[codes]
+
+    def names(self, name: str, advice: str = "Fill it in, or remove the row.") -> pd.Categorical:
+        """Return the categories that say whose each row is, as written. None may be a gap."""
+        names = self.without_codes().categories(name, exact=True)
+        if names.isna().any():
+            self.refuse(name, names.isna(), f"counts as a gap. {advice}")
+        return names
+
     def get(self, name: str) -> str | None:
         """Return the column that `name` means, whatever its case and spacing, if there is one."""
         if tidy(name) in self.columns:
             return tidy(name)
-        first, *others = list(self.columns[self._keys == name_key(name)]) or [None]
-        if others:
-            matches = listing([first, *others])
-            raise TableError(f"In {self.source}, {name!r} could mean {matches}. Spell it exactly.")
-        return first
+        matches = self.columns[self.columns.map(name_key) == name_key(name)]
+        if len(matches) > 1:
+            problem = f"{name!r} could mean {listing(matches)}"
+            raise TableError(f"In {self.source}, {problem}. Spell it exactly.")
+        return next(iter(matches), None)
 
     def find(self, name: str, context: str) -> str:
         """Return the column that `name` means, or raise an error that begins with `context`."""
@@ -104,8 +148,8 @@ class Table:
 
     def family(self, sensor: str) -> list[str]:
         """Return the columns called `<sensor>` or `<sensor>.<feature>`."""
-        key = name_key(sensor)
-        return [name for name in self.columns if name_key(sensor_of(name, self.dots)) == key]
+        sensors = (spellings.sensor_of(name, self.dots) for name in self.columns)
+        return list(self.columns[[name_key(each) == name_key(sensor) for each in sensors]])
 
     def match(self, selector: str) -> list[str]:
         """Return the columns, if any, that one name or pattern means."""
@@ -152,9 +196,42 @@ class Table:
             )
         return cells
 
-    @cached_property
-    def _keys(self) -> pd.Index:
-        return self.columns.map(name_key)
+    def _spelled_numbers(self, name: str, advice: str) -> Any:
+        codes, cells = self.distinct(name)
+        cells = list(map(fold, cells))
+        mark = self.decimal or spellings.decimal_mark(cells)
+        if mark is None and (self.separator == ";" or any("," in cell for cell in cells)):
+            unclear = np.array([bool(spellings.AMBIGUOUS.fullmatch(cell)) for cell in cells])
+            if unclear.any():
+                problem = "could have a decimal mark or a thousands mark. Give the decimal mark:"
+                self.refuse(name, unclear[codes], f"{problem} --decimal . or --decimal ,")
+        number = partial(parse, decimal=mark)
+
+        def value(cell: str) -> float | None:
+            meaning = np.nan if cell in NUMBER_GAPS else self.notation.meaning(cell, number)
+            return spellings.TRUTHS.get(cell, number(cell)) if meaning is None else meaning
+
+        values = list(map(value, cells))
+        if None in values:
+            self._refuse_strays(name, np.array([each is None for each in values])[codes], advice)
+        return np.array(values, dtype=float)[codes]
+
+    def _refuse_strays(self, name: str, wrong: Any, advice: str) -> NoReturn:
+        """Refuse a column's `wrong` cells, and name the table's others, to be corrected at once."""
+        first, strays = self.text(name)[wrong].iloc[0], list[tuple[str, str]]()
+        for other in self.frame.select_dtypes(exclude="number"):
+            cells = self.distinct(other)[1]
+            words = [c for c in cells if fold(c) not in NUMBER_GAPS and parse(fold(c)) is None]
+            if other == name or 2 * len(words) < len(cells):
+                strays += [(other, cell) for cell in words if not self.is_code(fold(cell))]
+        if spellings.is_below_limit(fold(first)):
+            names = dict.fromkeys(n for n, cell in strays if spellings.is_below_limit(fold(cell)))
+            problem = f"is below a limit of detection. Such cells are in {listing(names, 20)}."
+            advice = "Say what they count as: --below-limit half, zero, limit or missing."
+            self.refuse(name, wrong, f"{problem} {advice}")
+        others = listing(dict.fromkeys(cell for _, cell in strays if cell != first))
+        also = others and f" Also among numbers: {others}."
+        self.refuse(name, wrong, f"is not a number. {advice}{also}")
 
 
 def check_limits(source: str, **sizes: int) -> None:
@@ -171,27 +248,3 @@ def column_names(source: str, header: Iterable[str]) -> list[str]:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise TableError(f"The header of {source} repeats {listing(repeated)}. Rename a column.")
     return names
-
-
-def tidy(text: str) -> str:
-    """Drop the differences that cannot be seen: padding, line breaks, decomposed accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
-    return " ".join(text.split())
-
-
-def fold(text: str) -> str:
-    """Tidy the text, and normalise its letter case and character width."""
-    return tidy(unicodedata.normalize("NFKC", text)).casefold()
-
-
-@cache
-def name_key(name: str) -> str:
-    """Return what is common to the spellings of a name, such as `Keep Cost` and `keep_cost`."""
-    return fold(name.replace("_", " ")).removeprefix("'")  # A spreadsheet's mark of text.
-
-
-def sensor_of(column: str, dots: str) -> str:
-    """Return the sensor that a column belongs to by its name. `split_sensors` cuts at the first."""
-    cuts = {"first": column.partition(".")[0], "last": column.rpartition(".")[0], "none": column}
-    return cuts[dots].strip() or column
