@@ -442,6 +442,28 @@ def test_whatever_is_left_out_is_named():
     assert "'who' was left out" in prepare(hourly("time,tag,value,who", "a,1,Jo"), TAGS).stdout
 
 
+def test_logs_more_than_one_folder_deep_are_named():
+    deep = Path("logs", "north", "P1", "heat.csv")
+    for path in (deep, "logs/.old/P1/heat.csv"):
+        save(LOG[:9][["time", "heat"]], path)
+    note = f"Skipped 1 table more than one folder deep, such as {deep}."
+    assert note in fail("prepare", "logs", *SPANS)
+    save(LOG[:9][["time", "heat"]], "logs/P2/heat.csv")
+    assert note in succeed("prepare", "logs", *SPANS).stdout
+    succeed("prepare", "logs/north", "logs", *SPANS)
+    assert set(pd.read_csv("t.csv")["unit"]) == {"P1", "P2"}
+
+
+@pytest.mark.parametrize(("time", "setting"), [("time", "Range {0},{0}"), ("Zeit", "Range {}")])
+@pytest.mark.parametrize("lines", [60, 400])
+def test_a_log_may_begin_with_many_settings(time, setting, lines):
+    settings = [setting.format(i) for i in ["auto", *range(lines)]]
+    rows = [f"{moment},{i}" for i, moment in enumerate(pd.date_range(START, periods=80, freq="h"))]
+    done = prepare(" / ".join([*settings, f"{time},heat", *rows]))
+    assert f"The header is row {lines + 2};" in done.stdout
+    assert written() == {"heat.mean": list(range(80))}
+
+
 def test_a_unit_in_two_spellings_is_neither_merged_nor_split():
     options = by_sensor(LOG[:9])
     save(LOG[:9].filter(["time", "unit", "hum"]).assign(unit="PUMP 0"), "logs/hum.csv")

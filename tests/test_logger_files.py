@@ -57,6 +57,17 @@ def test_codes_are_read_as_told_and_the_model_remembers(cells, meanings, options
     )
 
 
+def test_a_code_spares_the_weights_and_groups_of_new_rows():
+    result(CLEAN, "--missing", 2, "--save", "m")
+    outputs = []
+    for unit in (2, 3):  # Neither the weights' scale nor the groups' names matter.
+        new = LONGER.assign(w=unit * (1 + LONGER.index % 2), site=unit + LONGER.index % 8)
+        new.to_csv("new.csv", index=False)
+        options = "--label", "label", "--weight", "w", "--group", "site", "--json"
+        outputs.append(succeed("evaluate", "m", "new.csv", *options).stdout)
+    assert outputs[0] == outputs[1]
+
+
 def test_a_first_row_of_codes_is_data():
     result(coded("Bad", "Bad"), "--missing", "bad", "--save", "m")
     Path("new.csv").write_text("heat,flow\nBad,Bad\n5,6\n")

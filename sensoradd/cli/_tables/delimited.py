@@ -25,7 +25,9 @@ from sensoradd.cli._tables.table import LIMITS, Table, TableError
 from sensoradd.cli._tables.times import CLOCK, MOMENT, TIME_NAMES
 
 HEAD_ROWS = 100
-"""So many first lines are looked at. The data must begin in their first half."""
+"""So many first lines usually have the header in their first half, and data in the second."""
+_MORE_ROWS, _MORE_CHARACTERS = 1000, 100_000
+"""If they have no clear header, the title may be long, so up to this much more is looked at."""
 _JUDGED_COLUMNS = 200
 """So many first columns are enough to tell numbers from words."""
 _MOST_DESCRIPTIONS = 3
@@ -63,78 +65,105 @@ class TextLayout(NamedTuple):
     notes: tuple[str, ...]
 
 
+class Head(NamedTuple):
+    """A file's first `rows` that are not empty, as one `separator` cuts them, and their `header`.
+
+    `signs` say which marks of a header it has. The first is that it has a wanted name.
+    """
+
+    separator: str
+    rows: list[Row]
+    header: Row
+    signs: tuple[bool, ...]
+
+    @classmethod
+    def of(cls, lines: list[str], keys: set[str], separator: str, reach: int) -> "Head":
+        """Choose the header from the first `reach` rows. `keys` are those of the wanted names."""
+        reader = _split(lines, separator)
+        rows = [Row(reader.line_num, cells) for cells in reader if tidy("".join(cells))]
+        if not rows:
+            return cls(separator, [], Row(0, []), (False,))
+        data = rows[len(rows) // 2 :][-HEAD_ROWS // 2 :]
+        numeric, length = _numeric_columns(data), mode(len(row.cells) for row in data)
+        filled = mode(len(set(row.folded) - {""}) for row in data)
+
+        def signs(row: Row) -> tuple[bool, ...]:
+            """A header is about as wide as the data, with a word of its own above each number."""
+            names = set(map(name_key, row.cells)) - {""}
+            above = {cell for place, cell in enumerate(row.folded) if cell and place in numeric}
+            heads = sum(not _is_value(cell) for cell in above) == len(numeric) > 0
+            found = 2 * len(names) >= filled and bool(names & keys)
+            return found, 2 * len(names) > filled, heads, abs(len(row.cells) - length) <= 1
+
+        header = max(rows[:reach], key=signs)
+        return cls(separator, rows, header, signs(header))
+
+    def rank(self) -> tuple[int, ...]:
+        """The best separator reveals a wanted name, and cuts most rows to the header's length."""
+        size = len(self.header.cells)
+        lengths = [len(row.cells) for row in self.rows if row.line >= self.header.line]
+        even = 2 * sum(abs(other - size) <= 1 < other for other in lengths) > len(lengths)
+        if self.separator == " " and not even:
+            return ()
+        return self.signs[0], size > 1, self.separator != " ", lengths.count(size), size
+
+    def named(self, codes: Collection[Any], aligned: bool) -> TextLayout:
+        """Return the layout under the header. Unless `aligned`, all rows may be one cell off."""
+        header, notes = self.header, []
+        if header is not self.rows[0]:
+            notes.append(f"The header is row {header.line}; what is above it was skipped.")
+        below = [row for row in self.rows if row.line > header.line][:HEAD_ROWS]
+        starts = range(min(len(below), _MOST_DESCRIPTIONS + 1))
+        start = next((i for i in starts if not _describes_columns(below[i:], codes)), 0)
+        for row in below[:start]:
+            notes.append(f"Row {row.line} was skipped, as units or the like: {listing(row.cells)}.")
+        end, data = [header, *below][start].line, below[start:]
+        even = (row.width for row in [header, *data] if len(row.cells) == len(header.cells))
+        names = header.cells[: max(even)]  # A column of remarks may have no name.
+        fewest, lengths = (0, set()) if aligned else (header.width, {len(r.cells) for r in data})
+        if lengths == {len(header.cells) + 1} and _has_row_names(names, data):
+            names, fewest = ["", *names], fewest + 1
+            note = "Each row has a cell more than the header; the first was taken as its name."
+            notes.append(note)
+        elif lengths == {len(names) - 1} and len(names) > 2:
+            fewest -= 1
+            if tidy(names[0]) in {"", "#", "%", "//"}:  # The header is written as a comment.
+                names = names[1:]
+            else:
+                note = f"Each row has a cell less than the header; {names[-1]!r} was left empty."
+                notes.append(note)
+        return TextLayout(self.separator, names, fewest, end, data, tuple(notes))
+
+    def numbered(self) -> TextLayout:
+        """Return the layout of a file without a header, whose columns are `c1`, `c2` and so on."""
+        size = max(row.width for row in self.rows)
+        data = list(dropwhile(lambda row: 2 * len(row.cells) <= size, self.rows))
+        end, names = data[0].line - 1, [f"c{i + 1}" for i in range(size)]
+        notes = (f"The data begins in row {end + 1}; what is above it was skipped.",) if end else ()
+        return TextLayout(self.separator, names, size, end, data, notes)
+
+
+def read_head(file: IO[str], wanted: Collection[str], separators: str) -> Head:
+    """Find the separator and the header, which has a `wanted` name if any row does."""
+    keys, lines = set(map(name_key, wanted)), list(islice(file, HEAD_ROWS))
+
+    def best(reach: int) -> Head:
+        return max((Head.of(lines, keys, mark, reach) for mark in separators), key=Head.rank)
+
+    if all((head := best(HEAD_ROWS // 2)).signs):
+        return head
+    lines += file.readlines(_MORE_CHARACTERS)[:_MORE_ROWS]
+    lower = best(len(lines))
+    is_clear = lower.signs >= head.signs and not any(map(_is_value, lower.header.folded))
+    return lower if is_clear else head
+
+
 def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     """Return a reader of the lines' cells. A space as the `separator` stands for any blanks."""
     csv.field_size_limit(LIMITS["bytes"])
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def find_header(
-    lines: list[str], wanted: Collection[str], separator: str
-) -> tuple[tuple[int, ...], str, list[Row], Row]:
-    """Return how well a separator does, itself, the rows that are not empty, and the header.
-
-    The best reveals a `wanted` name, and cuts the most rows to the header's length.
-    """
-    reader, keys = _split(lines, separator), set(map(name_key, wanted))
-    rows = [Row(reader.line_num, cells) for cells in reader if tidy("".join(cells))]
-    if not rows:
-        return (), separator, [], Row(0, [])
-    data = rows[len(rows) // 2 :]
-    numeric, length = _numeric_columns(data), mode(len(row.cells) for row in data)
-    filled = mode(len(set(row.folded) - {""}) for row in data)
-
-    def rating(row: Row) -> tuple[bool, ...]:
-        """A header is about as wide as the data, with a word of its own above each number."""
-        names = set(map(name_key, row.cells)) - {""}
-        above = {cell for place, cell in enumerate(row.folded) if cell and place in numeric}
-        wide, heads = 2 * len(names) > filled, sum(not _is_value(c) for c in above) == len(numeric)
-        found = 2 * len(names) >= filled and bool(names & keys)
-        return found, wide, heads, abs(len(row.cells) - length) <= 1
-
-    header = max(rows[: HEAD_ROWS // 2], key=rating)
-    size, lengths = len(header.cells), [len(row.cells) for row in rows]
-    rank = rating(header)[0], size > 1, separator != " ", lengths.count(size), size
-    uneven = 2 * sum(abs(other - size) <= 1 < other for other in lengths) <= len(rows)
-    return () if separator == " " and uneven else rank, separator, rows, header
-
-
-def named_layout(
-    separator: str, rows: list[Row], header: Row, codes: Collection[Any], aligned: bool
-) -> TextLayout:
-    """Return the layout under a header. Unless `aligned`, all rows may be one cell off."""
-    below = [row for row in rows if row.line > header.line]
-    starts = range(min(len(below), _MOST_DESCRIPTIONS + 1))
-    start = next((i for i in starts if not _describes_columns(below[i:], codes)), 0)
-    notes = [f"The header is row {header.line}; what is above it was skipped."]
-    notes = notes if header is not rows[0] else []
-    for row in below[:start]:
-        notes.append(f"Row {row.line} was skipped, as units or the like: {listing(row.cells)}.")
-    end, data = [header, *below][start].line, below[start:]
-    even = (row.width for row in [header, *data] if len(row.cells) == len(header.cells))
-    names = header.cells[: max(even)]  # A column of remarks may have no name.
-    fewest, lengths = (0, set()) if aligned else (header.width, {len(row.cells) for row in data})
-    if lengths == {len(header.cells) + 1} and _has_row_names(names, data):
-        notes.append("Each row has a cell more than the header; the first was taken as its name.")
-        names, fewest = ["", *names], fewest + 1
-    elif lengths == {len(names) - 1} and len(names) > 2:
-        fewest -= 1
-        if tidy(names[0]) in {"", "#", "%", "//"}:  # The header is written as a comment.
-            names = names[1:]
-        else:
-            notes.append(f"Each row has a cell less than the header; {names[-1]!r} was left empty.")
-    return TextLayout(separator, names, fewest, end, data, tuple(notes))
-
-
-def numbered_layout(separator: str, rows: list[Row]) -> TextLayout:
-    """Return the layout of a file without a header, whose columns are `c1`, `c2` and so on."""
-    size = max(row.width for row in rows)
-    data = list(dropwhile(lambda row: 2 * len(row.cells) <= size, rows))
-    end = data[0].line - 1
-    notes = (f"The data begins in row {end + 1}; what is above it was skipped.",) if end else ()
-    return TextLayout(separator, [f"c{i + 1}" for i in range(size)], size, end, data, notes)
 
 
 def _has_row_names(names: list[str], data: list[Row]) -> bool:
@@ -258,10 +287,13 @@ class Body(NamedTuple):
                 if not (width := row.width):
                     blank.append(line)
                 elif width > size or len(row.cells) < layout.fewest:
+                    may_begin = width > size and line > HEAD_ROWS // 2
+                    title = " If all above it is a title, remove that." if may_begin else ""
                     raise TableError(
                         f"{where} has {len(row.cells)} cells, but the header has {size}: "
                         f"{listing(row.cells, 3)}. Remove the row if it is not data; otherwise "
                         "look for a missing separator, or put quotes round a cell that holds one."
+                        f"{title}"
                     )
         return blank
 

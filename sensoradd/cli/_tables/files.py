@@ -23,13 +23,7 @@ import pandas as pd
 from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice, listing, nearest
 from sensoradd.cli._options import BelowLimit, Dots, Encoding, HasHeader, Missing, Text, option
-from sensoradd.cli._tables.delimited import (
-    HEAD_ROWS,
-    Body,
-    find_header,
-    named_layout,
-    numbered_layout,
-)
+from sensoradd.cli._tables.delimited import HEAD_ROWS, Body, read_head
 from sensoradd.cli._tables.spellings import AMBIGUOUS, fold, parse
 from sensoradd.cli._tables.table import UNSAVED, Table, TableError, check_limits, column_names
 
@@ -131,15 +125,13 @@ class Reader:
                 opened = partial(StringIO, content := _arff_as_csv(source, file))
             lines = content.count("\n")
         with opened() as file:
-            first = list(islice(file, HEAD_ROWS))
-        tries = (find_header(first, wanted, mark) for mark in ("," if excel or weka else ",;\t| "))
-        _, separator, rows, header = max(tries, key=lambda found: found[0])
-        if not rows:
+            head = read_head(file, wanted, "," if excel or weka else ",;\t| ")
+        if not head.rows:
             raise TableError(f"{source} is empty. It needs a row of column names, then the data.")
-        header.width = len(header.cells) if excel else header.width
-        codes, aligned = self.notation.missing, short_rows or excel
-        layout = named_layout(separator, rows, header, codes, aligned)
-        layout = layout if self.has_header else numbered_layout(separator, rows)
+        if excel:
+            head.header.width = len(head.header.cells)
+        codes = self.notation.missing
+        layout = head.named(codes, short_rows or excel) if self.has_header else head.numbered()
         check_limits(source, rows=lines - layout.end, columns=len(layout.names))
         body = Body(source, opened, layout, column_names(source, layout.names), lines - layout.end)
         table = body.table(self.decimal, [w for w in self.missing or () if fold(w) in codes], text)
@@ -210,8 +202,8 @@ def _rows(page: Any) -> Iterator[Any]:
 def _promise(page: Any, wanted: Collection[str]) -> tuple[bool, int]:
     """Rate a sheet by whether it has a `wanted` name, or else by its width."""
     text = _as_csv([cell.value for cell in row] for row in islice(_rows(page), HEAD_ROWS))
-    rank, *_, header = find_header(text.splitlines(keepends=True), wanted, ",")
-    return (True, 0) if rank and rank[0] else (False, header.width)
+    head = read_head(StringIO(text), wanted, ",")
+    return (True, 0) if head.signs[0] else (False, head.header.width)
 
 
 def _arff_as_csv(source: str, lines: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import track
 
 from sensoradd._archive import same_file
-from sensoradd._utils import listing
+from sensoradd._utils import count, listing
 from sensoradd.cli._options import Categorical, Ignore, Text, TimeFormat, Use, choice, option
 from sensoradd.cli._tables import columns, times
 from sensoradd.cli._tables.files import PARQUET, Reader
@@ -68,6 +68,7 @@ class LogFiles:
         files = o.files and choice("--files", o.files, ["sensors", "units", "parts"])
         self._clock = times.TimeReader(dated, o.time_format, unit, o.timezone)
         self._options, self._reader = replace(o, files=files), reader
+        self._time_names = set(o.time.split(",") if o.time else times.TIME_NAMES)
         self._label, self._kept = label, kept
         self.paths, self.notes, self.labels = list[Path](), list[str](), list[pd.DataFrame]()
         self.units, self.states, self._met = set[str](), set[str](), set[str]()
@@ -76,7 +77,13 @@ class LogFiles:
 
     def read(self, paths: Sequence[Path], events: Path | None, out: Path | None) -> dict[str, Any]:
         """Return each sensor's log, from these files and the tables in these folders."""
-        o, files = self._options, {each[0].resolve(): each for p in paths for each in _find(p)}
+        o, given = self._options, [each for path in paths for each in _find(path)]
+        files = {path.resolve(): (path, inner) for path, inner in given if len(inner) <= 2}
+        if deep := [path for path, _ in given if path.resolve() not in files]:
+            self.notes.append(  # Which of their folders names the unit would be a guess.
+                f"Skipped {count(len(deep), 'table')} more than one folder deep, such as "
+                f"{deep[0]}. To read those, pass their own folder or the one above it."
+            )
         found = [each for path, each in files.items() if not (events and same_file(path, events))]
         depths = [len(inner) for path, inner in found if not (out and same_file(path, out))]
         self.unit = UNIT if o.by or o.files == "units" or 2 in depths else None
@@ -86,7 +93,8 @@ class LogFiles:
         if unmet and not self._kept:
             raise TableError(f"Of the columns named, no log has {listing(unmet)}. Correct it.")
         if not self._parts:
-            raise TableError(f"{listing(map(str, paths))} holds no readings. Pass the logs.")
+            advice = " ".join(self.notes) or "Pass the logs."
+            raise TableError(f"{listing(map(str, paths))} holds no readings. {advice}")
         return {sensor: _joined(parts) for sensor, parts in self._parts.items()}
 
     def read_events(self, path: Path, time: Text) -> pd.DataFrame:
@@ -118,14 +126,14 @@ class LogFiles:
     def _add(self, path: Path, inner: tuple[str, ...], alone: bool) -> None:
         o, stem = self._options, Path(path.name.removesuffix(".gz").removesuffix(".GZ")).stem
         keys = list(filter(None, [o.by, o.tag]))
-        wanted = [*(o.time.split(",") if o.time else times.TIME_NAMES), *keys]
-        table = self._reader.read(path, wanted, empty=True, text=keys)
+        table = self._reader.read(path, [*self._time_names, *keys], empty=True, text=keys)
         if Prepared.of(table) is not None:
             self.notes.append(f"{table.source} was skipped, since it is a prepared table.")
             return
         self.paths.append(path)
         self.notes += [f"{table.source}: {note}" for note in table.notes]
         clock = times.time_columns(table, o.time)
+        self._time_names.update(clock)  # They show the next file's header at once.
         unit = inner[0] if len(inner) > 1 else stem if o.files == "units" else None
         by = None if unit else self.unit and table.find(o.by or "unit", "--by, or --files units")
         tag, value = (name and table.find(name, "--tag and --value") for name in (o.tag, o.value))
@@ -171,9 +179,7 @@ class LogFiles:
                 f"--value {long[1]!r}; or, if those are two sensors, name the second in --use."
             )
         keys = hidden_keys(table.frame[known + names], known[0], known[1:])
-        lone = value or (
-            len(names) == 2 and not {*map(name_key, names)}.isdisjoint(columns.VALUE_NAMES)
-        )
+        lone = value or (len(names) == 2 and set(map(name_key, names)) & set(columns.VALUE_NAMES))
         for name in [name for name in names if name not in used]:
             owner, reason = f"{table.source}, column {name!r}", columns.reason_by_name(table, name)
             if name in keys or (reason == columns.GROUP and not self.unit):
@@ -219,10 +225,8 @@ class LogFiles:
     def _keep(self, sensor: str, table: Table, log: pd.DataFrame, names: list[str]) -> None:
         if self._named("ignore", table, sensor) >= set(table.columns):
             return
-        states = self._named("categorical", table, sensor)
-        own = {
-            n.removeprefix(f"{sensor}."): columns.read_signal(table, n, n in states) for n in names
-        }
+        states, dot = self._named("categorical", table, sensor), f"{sensor}."
+        own = {n.removeprefix(dot): columns.read_signal(table, n, n in states) for n in names}
         words = (getattr(cells, "categories", ()) for cells in own.values())
         if states.intersection(names) or not TRUTHS.keys().isdisjoint(map(fold, chain(*words))):
             self.states.add(sensor)
@@ -232,7 +236,7 @@ class LogFiles:
 
 def _find(path: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Yield a file itself, or the tables in a folder, each with its path inside that."""
-    for file in sorted([*path.glob("*"), *path.glob("*/*")]) if path.is_dir() else [path]:
+    for file in sorted([*path.glob("*"), *path.glob("*/**/*")]) if path.is_dir() else [path]:
         inner = file.relative_to(path).parts
         hidden = any(part.startswith((".", "~$")) for part in inner)
         if not inner or (file.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and not hidden):
