@@ -62,10 +62,6 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
-def _is_absent(context: typer.Context, flag: typer.CallbackParam, _: bool) -> bool:
-    return getattr(context.get_parameter_source(str(flag.name)), "name", None) == "DEFAULT"
-
-
 Text = str | None
 Texts = list[str] | None
 Number = float | None
@@ -78,8 +74,8 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on stand
 Jobs = Annotated[int, option("N", "Worker processes; -1 for all cores.", "--jobs")]
 Fusion = Annotated[str, option("NAME", f"How to fuse: {', '.join(FUSIONS)}.")]
 Encoding = Annotated[str, option("NAME", "The encoding of a text file, such as cp1252 or utf-16.")]
-_NO_HEADER: Any = {"help": "The columns have no names; call them c1, c2...", "show_default": False}
-HasHeader = Annotated[bool, typer.Option("--no-header", callback=_is_absent, **_NO_HEADER)]
+_NO_HEADER = "The columns have no names; call them c1, c2..."
+NoHeader = Annotated[bool, typer.Option("--no-header", help=_NO_HEADER)]
 Missing = Annotated[Texts, option("VALUE", "A code or word for a gap, such as -200. Repeatable.")]
 BelowLimit = Annotated[Text, option("AS", f"What <0.5 counts as: {', '.join(SHARES_OF_LIMIT)}.")]
 Dots = Annotated[str, option("WHERE", "The dot that ends a sensor's name: first, last or none.")]

@@ -13,7 +13,6 @@ from sensoradd import rules
 from sensoradd._alarm import NO_TIMES, ON_AVERAGE, Aim, OperatingPoint
 from sensoradd._data import Binary
 from sensoradd._deploy import Cascade, predictor_of
-from sensoradd._search import SensorTable
 from sensoradd._utils import check_number, listing
 from sensoradd._utils.parallel import check_jobs
 from sensoradd.cli import _options
@@ -177,14 +176,14 @@ def run(
     if report is not None and not all(map(find_spec, ["jinja2", "matplotlib"])):
         raise ImportError("--report needs an extra: pip install 'sensoradd[plot]'")
     study = read_study(file, roles, reader)
-    if request != _Request() and not isinstance(task := study.labels.task, Binary):
+    if request != _Request() and not isinstance(task := study.offer.labels.task, Binary):
         raise ValueError(
             f"Thresholds and cascades serve binary labels only, not --task {task.name}. Leave "
             "those options out, or say with --positive which labels should alarm."
         )
-    if aim and aim.is_timed and study.labels.stamps is None:
+    if aim and aim.is_timed and study.offer.labels.stamps is None:
         raise ValueError(NO_TIMES)
-    keep, out = named_sensors("--keep", limits.keep, study.sensors), console(stderr=as_json)
+    keep, out = named_sensors("--keep", limits.keep, study.offer.sensors), console(stderr=as_json)
     result, missed = _decide(study, search, parts, keep, out)
 
     def write_report(path: Path) -> None:
@@ -202,12 +201,8 @@ def run(
         alarm, unmet, save = None, f"{error} No model was saved." if save else str(error), None
     about_alarm = _show_alarm(alarm, out)
     if as_json:
-        print_data(
-            result.to_dict()
-            | about_alarm
-            | study.omitted
-            | ({"would_help": missed} if missed else {})
-        )
+        would_help = {"would_help": missed} if missed else {}
+        print_data(result.to_dict() | about_alarm | study.omitted | would_help)
     for path in write_each({report: write_report, save: write_model}):
         show_facts([("Report" if path == report else "Model", str(path))], out)
     if unmet:
@@ -221,15 +216,15 @@ def _decide(
 
     Also return the untried sensors that would clearly have helped.
     """
-    order = "from the sensors file" if study.ordered else "learned from these rows"
+    order = "from the sensors file" if study.offer.ordered else "learned from these rows"
     show_facts([*study.account, ("Order", order)], out)
-    progress, table = console(stderr=True), SensorTable(study.labels, study.sensors, study.ordered)
+    progress, table = console(stderr=True), study.offer
     progress.print()
     rule = parts["rule"] or table.default_rule()
     rule = rule if search.budget is None else rule | rules.Budget(search.budget)
     rule = rule if search.target is None else rules.Target(search.target) | rule
     outcome = table.search(step_printer(progress), **parts | {"rule": rule})
-    findings = table.untried_findings(outcome) if study.ordered else {}
+    findings = table.untried_findings(outcome) if table.ordered else {}
     outcome.acquisition = replace(outcome.acquisition, findings=findings)
     progress.print("Estimating the score on new rows...")
     with showing_folds(progress):
@@ -249,7 +244,6 @@ def _decide(
         show_facts([("Note", f"To read such a code as a gap, pass it{again} as --missing.")], out)
     if missed := [name for name, found in findings.items() if found.clear]:
         advice = "Put them earlier in the sensors file, or leave the order to be learned."
-        show_facts(
-            [("Note", f"Untried, but would clearly help: {listing(missed, 30)}. {advice}")], out
-        )
+        note = f"Untried, but would clearly help: {listing(missed, 30)}. {advice}"
+        show_facts([("Note", note)], out)
     return result, missed

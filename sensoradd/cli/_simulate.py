@@ -71,9 +71,10 @@ def simulate(
     else:
         study = read_study(table, Roles(**vars(roles)), reader)
         show_facts(study.account, console(stderr=True))
-        frame = pd.concat([sensor.data for sensor in study.sensors], axis=1)
-        columns = {sensor.name: list(sensor.data) for sensor in study.sensors}
-        settings, omitted = {"groups": study.groups, "task": study.labels.task.name}, study.omitted
+        frame = pd.concat([sensor.data for sensor in study.offer.sensors], axis=1)
+        columns = {sensor.name: list(sensor.data) for sensor in study.offer.sensors}
+        settings = {"groups": study.groups, "task": study.offer.labels.task.name}
+        omitted = study.omitted
         makers = {table.name: partial(worlds.from_table, frame, study.y, columns)}
     named_worlds = {
         name if size is None else f"{name}, {size} rows": make(rows=size, **settings)

@@ -71,7 +71,6 @@ class Events:
         return events.take((low < high) | within)
 
     def take(self, chosen: Bools) -> "Events":
-        """Return some of the events."""
         ends = None if self.ends is None else self.ends[chosen]
         return replace(self, starts=self.starts.take(chosen), ends=ends)
 

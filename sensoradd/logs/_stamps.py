@@ -204,7 +204,6 @@ class Stamps(NamedTuple):
     ticks: Ticks
 
     def take(self, rows: Rows) -> "Stamps":
-        """Return the stamps of these rows."""
         return Stamps(self.units[rows], self.ticks[rows])
 
     def shift(self, ticks: int) -> "Stamps":

@@ -11,14 +11,8 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import MAX_CATEGORIES, Floats
-from sensoradd.cli._tables.spellings import (
-    CLEAR_MAJORITY,
-    NUMBER_GAPS,
-    TRUTHS,
-    fold,
-    name_key,
-    parse,
-)
+from sensoradd.cli._tables import spellings
+from sensoradd.cli._tables.spellings import CLEAR_MAJORITY, NUMBER_GAPS, TRUTHS, fold, name_key
 from sensoradd.cli._tables.table import Table
 from sensoradd.cli._tables.times import MOMENT
 from sensoradd.logs._tables import hidden_keys
@@ -167,7 +161,7 @@ def _are_numbers(counts: dict[str, int]) -> bool:
     if not counts or (truths and {0, 1} <= set(map(TRUTHS.get, counts))):
         return True
     units = len(counts) > _MOST_LABELS and _mostly(counts, _NUMBER_WITH_UNIT.fullmatch)
-    return units or _mostly(counts, lambda cell: parse(cell) is not None)
+    return units or _mostly(counts, lambda cell: spellings.parse(cell) is not None)
 
 
 def _reason_by_numbers(numbers: Floats) -> str | None:

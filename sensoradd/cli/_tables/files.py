@@ -22,7 +22,7 @@ import pandas as pd
 
 from sensoradd._data import SHARES_OF_LIMIT, Notation
 from sensoradd._utils import check_choice, listing, nearest
-from sensoradd.cli._options import BelowLimit, Dots, Encoding, HasHeader, Missing, Text, option
+from sensoradd.cli._options import BelowLimit, Dots, Encoding, Missing, NoHeader, Text, option
 from sensoradd.cli._tables.delimited import HEAD_ROWS, Body, read_head
 from sensoradd.cli._tables.spellings import AMBIGUOUS, fold, parse
 from sensoradd.cli._tables.table import UNSAVED, Table, TableError, check_limits, column_names
@@ -41,7 +41,7 @@ class Reader:
     encoding: Encoding = "utf-8"
     decimal: Annotated[Text, option("MARK", "The decimal mark, '.' or ',', if in doubt.")] = None
     sheet: Annotated[Text, option("NAME", "The sheet of a workbook.")] = None
-    has_header: HasHeader = True
+    no_header: NoHeader = False
     missing: Missing = None
     below_limit: BelowLimit = None
     dots: Dots = "first"
@@ -97,7 +97,7 @@ class Reader:
 
     def read_list(self, path: Path, wanted: Collection[str], empty: bool = False) -> Table:
         """Read a list of sensors or events, to which `--sheet` and `--no-header` do not apply."""
-        reader = replace(self, sheet=None, has_header=True)
+        reader = replace(self, sheet=None, no_header=False)
         return reader.read(path, wanted, short_rows=True, empty=empty).without_codes()
 
     def _read(
@@ -110,7 +110,7 @@ class Reader:
             raise TableError(f"--sheet is for Excel workbooks, and {source} is not one.")
         if suffix in _UNREAD:
             raise TableError(f"{source}: {suffix} files are not read. Save it as .csv or .xlsx.")
-        if (weka or suffix in PARQUET) and not self.has_header:
+        if (weka or suffix in PARQUET) and self.no_header:
             raise TableError(f"{source} names its own columns. Leave --no-header out.")
         if suffix in PARQUET:
             return _read_parquet(path)
@@ -131,7 +131,7 @@ class Reader:
         if excel:
             head.header.width = len(head.header.cells)
         codes = self.notation.missing
-        layout = head.named(codes, short_rows or excel) if self.has_header else head.numbered()
+        layout = head.numbered() if self.no_header else head.named(codes, short_rows or excel)
         check_limits(source, rows=lines - layout.end, columns=len(layout.names))
         body = Body(source, opened, layout, column_names(source, layout.names), lines - layout.end)
         table = body.table(self.decimal, [w for w in self.missing or () if fold(w) in codes], text)

@@ -1,9 +1,10 @@
-"""The column of labels: binary ones, several classes or a quantity."""
+"""The labels, which are binary, several classes or a quantity, and their groups and weights."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
+import typer
 
 from sensoradd._data import FEWEST_OF_A_CLASS
 from sensoradd._utils import listing, nearest
@@ -24,6 +25,14 @@ class LabelColumn(NamedTuple):
     y: pd.Series
     account: str
     classes: tuple[Any, ...] | None = None
+
+
+def find_label(table: Table, label: str | None, prepared: bool) -> str:
+    """Return the column that holds the labels."""
+    if not label:
+        advice = "Prepare it with --events." if prepared else "Name their column."
+        raise typer.BadParameter(f"{table.source} needs --label for its labels. {advice}")
+    return table.find(label, "--label")
 
 
 def read_labels(table: Table, name: str, positives: Sequence[str], task: str | None) -> LabelColumn:
@@ -76,6 +85,29 @@ def read_labels(table: Table, name: str, positives: Sequence[str], task: str | N
             "--positive to count all others as negative, or pass --task multiclass or regression.",
         )
     return _binary(y, [yes], words)
+
+
+def read_groups(table: Table, name: str, categorical: list[str] | None = None) -> Any:
+    """Read groups as written. One group under two spellings would leak, so that is asked about."""
+    groups = table.names(name, "Fill it in or, if these are no groups, use --ignore.")
+    names = groups.categories
+    alike = names[names.str.casefold().duplicated(keep=False)]
+    if len(alike) and name not in table.select(categorical, "--categorical"):
+        raise TableError(
+            f"{table.source}, column {name!r}: the groups {listing(alike)} differ only in letter "
+            f"case. Spell each group one way or, if they differ, pass {name!r} to both --group and "
+            "--categorical."
+        )
+    return groups.astype(object)
+
+
+def read_weights(table: Table, name: str) -> Any:
+    """Read a column of weights, which has no gaps."""
+    advice = "Give every labelled row a weight of 0 or more."
+    weights = table.without_codes().numbers(name, advice)
+    if (wrong := ~(weights >= 0)).any():
+        table.refuse(name, wrong, f"cannot be a weight. {advice}")
+    return weights
 
 
 def _binary(y: pd.Series, positives: Sequence[str], words: dict[str, str]) -> LabelColumn:

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
-import typer
 
 from sensoradd._data import TASKS, Labels, Notation, Timing, is_one_record
-from sensoradd._search import check_names
+from sensoradd._search import SensorTable, check_names
 from sensoradd._utils import count, listing
 from sensoradd.cli import _options
 from sensoradd.cli._options import Text, Texts, choice, option
 from sensoradd.cli._tables import columns
 from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.label_column import read_labels
+from sensoradd.cli._tables.label_column import find_label, read_groups, read_labels, read_weights
 from sensoradd.cli._tables.prepared import MARKER, Prepared, read_prepared
 from sensoradd.cli._tables.sensors import Catalogue
 from sensoradd.cli._tables.table import Table, TableError
@@ -58,9 +57,7 @@ class LabelledTable(NamedTuple):
     A saved model remembers the file's own two `classes`.
     """
 
-    labels: Labels
-    sensors: list[Sensor]
-    ordered: bool
+    offer: SensorTable
     y: pd.Series
     groups: Any
     account: list[tuple[str, str]]
@@ -98,11 +95,8 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
     order = time_order(table, special["time"], roles.time_format) if roles.time else slice(None)
     frame = pd.DataFrame(readings, ids, copy=False).iloc[order]
     y = y.set_axis(ids).iloc[order].rename(label)
-    groups = (
-        read_groups(table, special["group"], roles.categorical)[order]
-        if "group" in special
-        else None
-    )
+    group = special.get("group")
+    groups = group and read_groups(table, group, roles.categorical)[order]
     weights = read_weights(table, special["weight"])[order] if "weight" in special else None
     timed = prepared.timed(table, y, order, roles.time_format) if prepared else y
     try:
@@ -115,7 +109,9 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
             labels = labels.timed_by(read_times(table, clocks[0], None).rename("time"))
     sensors = catalogue.sensors(frame)
     partial = named_sensors("--unmeasured", roles.unmeasured, sensors)
-    sensors = [replace(s, data=_measured_rows(s.data)) if s.name in partial else s for s in sensors]
+    for i, sensor in enumerate(sensors):
+        if sensor.name in partial and len(measured := sensor.data.dropna(how="all")):
+            sensors[i] = replace(sensor, data=measured)
     account = [
         ("Read", f"{table.source}: {count(len(table), 'row')}"),
         *(("Note", note) for note in (*table.notes, *catalogue.notes)),
@@ -132,10 +128,8 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
             names = [special[role] for role in ("group", "time") if role in special]
             stamps = read_stamps(table, names, roles.time_format)[order]
             labels = replace(labels, stamps=stamps, timing=Timing(names[-1], None, 0))
-    ordered = catalogue.ordered
-    return LabelledTable(
-        labels, sensors, ordered, y, groups, account, omitted, bool(prepared), classes
-    )
+    offer = SensorTable(labels, sensors, catalogue.ordered)
+    return LabelledTable(offer, y, groups, account, omitted, bool(prepared), classes)
 
 
 def named_sensors(flag: str, texts: Texts, sensors: list[Sensor]) -> list[str]:
@@ -143,11 +137,6 @@ def named_sensors(flag: str, texts: Texts, sensors: list[Sensor]) -> list[str]:
     known = [sensor.name for sensor in sensors]
     parts = ([text] if text in known else re.split("[,;]", text) for text in texts or ())
     return check_names(flag, [name.strip() for names in parts for name in names], known)
-
-
-def _measured_rows(readings: pd.DataFrame) -> pd.DataFrame:
-    """Drop the rows without any reading, unless that is all of them."""
-    return readings.dropna(how="all") if readings.notna().any(axis=None) else readings
 
 
 def _with_prepared(roles: Roles, prepared: Prepared, table: Table, reader: Reader) -> Roles:
@@ -167,10 +156,7 @@ def _with_prepared(roles: Roles, prepared: Prepared, table: Table, reader: Reade
 
 def _special_columns(table: Table, roles: Roles, prepared: Prepared | None) -> dict[str, str]:
     """Return the columns that are no readings, by their roles."""
-    if roles.label is None:
-        advice = "Prepare it with --events." if prepared else "Name their column."
-        raise typer.BadParameter(f"{table.source} needs --label for its labels. {advice}")
-    found = {"label": table.find(roles.label, "--label")}
+    found = {"label": find_label(table, roles.label, bool(prepared))}
     for role in (role for role in _TITLES if getattr(roles, role) is not None):
         found[role] = table.find(getattr(roles, role), f"--{role}")
         if found[role] == found["label"]:
@@ -228,20 +214,6 @@ def _found_group(table: Table, left_out: dict[str, str]) -> str | None:
     return next(iter(names), None)
 
 
-def read_groups(table: Table, name: str, categorical: Texts = None) -> Any:
-    """Read groups as written. One group under two spellings would leak, so that is asked about."""
-    groups = table.names(name, "Fill it in or, if these are no groups, use --ignore.")
-    names = groups.categories
-    alike = names[names.str.casefold().duplicated(keep=False)]
-    if len(alike) and name not in table.select(categorical, "--categorical"):
-        raise TableError(
-            f"{table.source}, column {name!r}: the groups {listing(alike)} differ only in letter "
-            f"case. Spell each group one way or, if they differ, pass {name!r} to both --group and "
-            "--categorical."
-        )
-    return groups.astype(object)
-
-
 def _ids(table: Table, name: str) -> pd.Index:
     ids = pd.Index(table.text(name))
     if not ids.is_unique or (ids == "").any():
@@ -249,15 +221,6 @@ def _ids(table: Table, name: str) -> pd.Index:
         wrong = ids.duplicated() | (ids == "")
         table.refuse(name, wrong, f"{problem} machine or a patient, pass it as --group.")
     return ids
-
-
-def read_weights(table: Table, name: str) -> Any:
-    """Read a column of weights, which has no gaps."""
-    advice = "Give every labelled row a weight of 0 or more."
-    weights = table.without_codes().numbers(name, advice)
-    if (wrong := ~(weights >= 0)).any():
-        table.refuse(name, wrong, f"cannot be a weight. {advice}")
-    return weights
 
 
 def _describe(

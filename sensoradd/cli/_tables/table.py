@@ -53,7 +53,6 @@ class Table:
 
     @property
     def columns(self) -> pd.Index:
-        """The columns' names."""
         return self.frame.columns
 
     @property
@@ -62,11 +61,9 @@ class Table:
         return self.frame.index
 
     def take(self, rows: Any) -> "Table":
-        """Return the table of `rows`."""
         return replace(self, frame=self.frame.iloc[rows])
 
     def noting(self, note: str) -> "Table":
-        """Return the table with one more note."""
         return replace(self, notes=(*self.notes, note))
 
     def without_codes(self) -> "Table":
