@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensoradd._utils import Bools, Floats, Ints, kish, rarer_count
+from sensoradd._utils import EPSILON, Bools, Floats, Ints, kish, rarer_count
 from sensoradd.fusion._window import expand
 from sensoradd.live._adaptive.budget import ReadingBudget
 
@@ -14,7 +14,7 @@ _RIDGE = 5.0
 """The ridge, in rows. It keeps a feature that is nearly collinear from showing a large gain."""
 
 _THRESHOLD_SLOPE = 1.5
-"""On noise a gain is chi-squared. The threshold for one is 1 + this times log(2 * features)."""
+"""On noise a gain is chi-squared. The threshold for one is 1 + this times log(4 * z-scores)."""
 
 _STAYING_SHARE = 0.6
 """A sensor in use need pass only this share of the threshold: it was not picked from many."""
@@ -31,8 +31,13 @@ _FEWEST_TO_RETEST = 20
 _LEAST_RETURN = 0.03
 """The share of the labels' variance that must be explained for the cost of reading everything."""
 
-_CROSSED, _PRODUCT_WEIGHT = 2, 0.5
-"""Products with the first two picks find interactions. They are many, so their gains count half."""
+_KIND_WEIGHTS = np.array([1, 1, 0.2, 0.5, 0.5])[:, None]
+"""How much the gain of each kind of feature counts. A z-score and its absolute value count in full.
+A step function of it finds a rule of any shape, but each level is fitted, which inflates its gain.
+Its products with the first two sensors' picks find interactions, but they are many."""
+
+_BANDS, _BAND_WIDTH = 8, 0.5
+"""The levels of a step function, and the width of each in z-scores. The outer two have no end."""
 
 _MOST_PICKS = 100
 """The most features in a selection, and the most columns in a model. It bounds their time."""
@@ -114,26 +119,26 @@ def _forward(sample: Sample, constraints: Constraints, confirmed: Iterable[int] 
     A sensor is paid for once, so its other features are then free. A `confirmed` sensor needs no
     significant gain, but better sensors may still use up the budget before its turn.
     """
-    budget, fit = constraints.budget, _Stepwise(sample)
+    budget, fit, owner = constraints.budget, _Stepwise(sample), sample.sensor
     sensors: list[int] = []
     picks: list[int] = []
     costs = np.divide(budget.costs, math.fsum(budget.costs) or 1)
-    alone, threshold = fit.gains(), 1 + _THRESHOLD_SLOPE * math.log(2 * len(fit.origin))
+    alone, threshold = fit.gains().max(axis=0), 1 + _THRESHOLD_SLOPE * math.log(4 * len(owner))
     thresholds = threshold * np.where(constraints.kept, _STAYING_SHARE, 1)
     favour = _HYSTERESIS * constraints.kept
     thresholds[list(confirmed)] = 0
 
     def by_sensor(gains: Floats) -> Floats:
-        """Return the gain of each sensor's best feature."""
+        """Return the gain of each sensor's best z-score."""
         best = np.zeros(len(costs))
-        np.maximum.at(best, sample.sensor[fit.origin], gains)
+        np.maximum.at(best, owner, gains)
         return best
 
     def clear_gains() -> tuple[Floats, Floats]:
         """Return the gains, with 0 for any under its threshold, and each sensor's best gain."""
         gains, inflation = fit.gains(), fit.inflation() if constraints.strict else 1
-        gains *= gains > thresholds[sample.sensor[fit.origin]] * inflation
-        return gains, by_sensor(gains)
+        gains *= gains > thresholds[owner] * inflation
+        return gains, by_sensor(gains.max(axis=0))
 
     gains, best = clear_gains()
     had_signal, own_gain = best > 0, by_sensor(alone)
@@ -144,22 +149,22 @@ def _forward(sample: Sample, constraints: Constraints, confirmed: Iterable[int] 
             break
         gain_per_cost = np.square(np.sqrt(best) + favour) / (costs + np.finfo(float).eps)
         sensor = int(np.argmax(eligible * gain_per_cost))
-        feature = int(np.argmax(gains * (sample.sensor[fit.origin] == sensor)))
-        fit.add(feature)
-        picks.append(fit.origin[feature])
+        kind, pick = divmod(int(np.argmax(gains * (owner == sensor))), len(owner))
+        fit.add(kind, pick)
+        picks.append(pick)
         if sensor not in sensors:
             sensors.append(sensor)
             costs[sensor], thresholds[sensor], favour[sensor] = 0, threshold, 0
-            if len(sensors) <= _CROSSED:
-                fit.offer(sample.z * sample.z[:, picks[-1:]], _PRODUCT_WEIGHT)
+            if fit.kinds < len(_KIND_WEIGHTS):
+                fit.offer(sample.z * sample.z[:, [pick]])
         gains, best = clear_gains()
 
-    redundant = had_signal & (by_sensor(fit.gains()) < _REDUNDANT * own_gain)
+    redundant = had_signal & (by_sensor(fit.gains().max(axis=0)) < _REDUNDANT * own_gain)
     full = not budget.fits(sensors)
     causes = [constraints.dead, redundant, (best > 0) | (had_signal & full)]
     reasons = np.select(causes, ["dead", "redundant", "too_dear"], "no_signal")
-    ranked = np.array([*picks, *fit.origin[np.argsort(-alone, kind="stable")]])
-    own = sample.column[ranked[np.isin(sample.sensor[ranked], sensors)]]
+    ranked = np.array([*picks, *np.argsort(-alone, kind="stable")])
+    own = sample.column[ranked[np.isin(owner[ranked], sensors)]]
     columns = sorted(list(dict.fromkeys(own.tolist()))[:_MOST_PICKS])
     return Choice(sensors, np.array(columns, dtype=np.intp), reasons.tolist(), full)
 
@@ -167,18 +172,19 @@ def _forward(sample: Sample, constraints: Constraints, confirmed: Iterable[int] 
 class _Stepwise:
     """Forward stepwise least squares, by Gram-Schmidt: a step is one pass over the features.
 
-    `origin` gives the z-score from which each feature was made.
+    The features have the shape (kinds, z-scores, rows). Single precision halves a pass's time.
     """
 
     def __init__(self, sample: Sample) -> None:
-        self._rows, self._width = kish(sample.weights), sample.z.shape[1]
+        self._rows, shape = kish(sample.weights), (len(_KIND_WEIGHTS), *sample.z.T.shape)
         self._roots = np.sqrt(sample.weights * self._rows / sample.weights.sum())
         self._basis = (self._roots / np.linalg.norm(self._roots))[None]
         self._residual = self._unexplained(sample.y * self._roots)
         self._total = float(self._residual @ self._residual)
-        self._features, self.origin = np.empty((0, len(sample.y))), np.empty(0, dtype=np.intp)
-        self._squares = self._weights = self._products = np.empty(0)
-        self.offer(expand(sample.z), 1)
+        self._features, self.kinds = np.zeros(shape, np.float32), 0
+        self._squares, self._products = np.zeros((2, *shape[:2]))
+        for features in *np.hsplit(expand(sample.z), 2), _step_functions(sample):
+            self.offer(features)
 
     @property
     def total(self) -> float:
@@ -186,20 +192,18 @@ class _Stepwise:
         left = self._residual @ self._residual + self._total / self._rows  # No fit is perfect.
         return float(self._total / left * max(self._rows - len(self._basis), 1))
 
-    def offer(self, features: Floats, weight: float) -> None:
-        """Add candidates, of shape (rows, features), whose gains count by `weight`."""
-        new = features.T * self._roots
-        squares = np.einsum("ij,ij->i", new, new) - np.square(new @ self._basis.T).sum(axis=1)
-        self._features = np.vstack([self._features, new])
-        self._squares = np.concatenate([self._squares, squares])
-        self._products = np.concatenate([self._products, new @ self._residual])
-        self._weights = np.concatenate([self._weights, np.full(len(new), weight)])
-        self.origin = np.concatenate([self.origin, np.arange(len(new)) % self._width])
+    def offer(self, features: Floats) -> None:
+        """Add the next kind of candidates, of shape (rows, z-scores)."""
+        new, kind = features.T * self._roots, self.kinds
+        self._squares[kind] = np.einsum("ij,ij->i", new, new)
+        self._squares[kind] -= np.square(new @ self._basis.T).sum(axis=1)
+        self._features[kind], self._products[kind] = new, new @ self._residual
+        self.kinds += 1
 
     def gains(self) -> Floats:
         """Return the squared error that each candidate would save, in units of the noise."""
         saved = np.square(self._products) / (self._squares + _RIDGE)
-        return np.asarray(saved * self._weights * (self.total / self._total))
+        return np.asarray(saved * _KIND_WEIGHTS * (self.total / self._total))
 
     def inflation(self) -> Floats:
         """Return the factor by which autocorrelation inflates each candidate's gain on noise.
@@ -210,21 +214,35 @@ class _Stepwise:
         both = np.clip(both, 0, 1 - 1 / self._rows)
         return np.asarray((1 + both) / (1 - both))
 
-    def add(self, feature: int) -> None:
+    def add(self, kind: int, pick: int) -> None:
         """Take a candidate into the fit."""
-        direction = self._unexplained(self._features[feature])
+        direction = self._unexplained(self._features[kind, pick])
         direction /= np.linalg.norm(direction)
         self._basis = np.vstack([self._basis, direction])
-        step, shared = direction @ self._residual, self._features @ direction
+        step, shared = direction @ self._residual, self._features @ direction.astype(np.float32)
         self._residual = self._residual - step * direction
         self._squares -= np.square(shared)
         self._products -= step * shared
 
-    def _unexplained(self, vector: Floats) -> Floats:
-        return vector - self._basis @ vector @ self._basis
+    def _unexplained(self, vector: np.ndarray) -> Floats:
+        return np.asarray(vector - self._basis @ vector @ self._basis)
 
 
-def _autocorrelation(series: Floats) -> Floats:
+def _step_functions(sample: Sample) -> Floats:
+    """Return, in place of each z-score, the standardised share of positives in its band."""
+    z, weights, width = sample.z, sample.weights, len(sample.sensor)
+    band = np.clip(z / _BAND_WIDTH + _BANDS / 2, 0, _BANDS - 1).astype(np.intp)
+    band += _BANDS * np.arange(width)
+    excess, sizes = (
+        np.bincount(band.ravel(), np.repeat(term, width), _BANDS * width).reshape(width, _BANDS)
+        for term in (weights * (sample.y - np.average(sample.y, weights=weights)), weights)
+    )
+    levels = excess / (sizes + _RIDGE)
+    spreads = np.sqrt(np.vecdot(levels**2, sizes) / weights.sum())
+    return np.asarray((levels / (spreads[:, None] + EPSILON)).take(band))
+
+
+def _autocorrelation(series: np.ndarray) -> Floats:
     """Return the correlation of neighbouring entries along the last axis, about a mean of 0."""
     products = np.vecdot(series[..., 1:], series[..., :-1])
-    return np.asarray(products / np.maximum(np.vecdot(series, series), np.finfo(float).tiny))
+    return np.asarray(products / np.maximum(np.vecdot(series, series), np.finfo(series.dtype).tiny))
