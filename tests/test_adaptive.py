@@ -104,7 +104,7 @@ def test_a_row_without_an_id_is_charged_once_when_it_is_predicted(readings):
 
 
 @pytest.mark.parametrize("way", ["behind a scaler", "with an id at first", "with a look between"])
-def test_a_row_is_charged_once_and_learned_however_it_is_asked_about(way):
+def test_a_row_is_charged_once_and_learned_however_it_is_asked_about(way, recwarn):
     X, y = fleet(400, [0, 0, 2], sensors=6)
     controller, paid = AdaptiveController({n: n for n in X}, budget=0.3), 0
     model = preprocessing.StandardScaler() | controller if "scaler" in way else controller
@@ -120,13 +120,27 @@ def test_a_row_is_charged_once_and_learned_however_it_is_asked_about(way):
     assert (result.usage.rows, result.spent) == (400, paid)
     assert paid <= 0.3 * X.size
     assert "s2" in result.sensors
+    assert not any("unknown_id" in str(warning.message) for warning in recwarn)
 
 
 def test_behind_a_scaler_a_late_label_is_learned_with_its_own_readings():
     X, y = fleet(800, [2], sensors=2)
     model = preprocessing.StandardScaler() | AdaptiveController({n: n for n in X}, budget=1)
     rows = zip(X.to_dict("records"), y.tolist(), strict=True)
-    assert evaluate.progressive_val_score(rows, model, measures.PEM(), delay=20).get() > 0.6
+    with pytest.warns(SensorWarning, match="unknown_id.*overstates"):
+        assert evaluate.progressive_val_score(rows, model, measures.PEM(), delay=20).get() > 0.6
+
+
+def test_behind_a_scaler_ids_keep_the_score_of_late_labels_true():
+    y = np.cumsum(np.random.default_rng(0).random(600) < 0.05) % 2 == 1
+    X, p = fleet(600, [1.2], sensors=2, y=y)[0], []
+    controller, rows = AdaptiveController({n: n for n in X}, budget=1), X.to_dict("records")
+    model = preprocessing.StandardScaler() | controller
+    for id, x in enumerate(rows):
+        p.append(model.predict_proba_one(x, id=id)[True])
+        if id >= 50:
+            model.learn_one(rows[id - 50], y[id - 50], id=id - 50)
+    assert controller.result().usage.pem == pytest.approx(pem(y[:550], p[:550]))
 
 
 def test_a_frozen_reading_without_labels_is_not_taken_for_one_row_for_ever():
@@ -298,6 +312,15 @@ def test_a_rule_that_is_far_from_linear_is_learned_and_saved(tmp_path):
     controller.result().model.save(tmp_path / "model")
     found = load_model(tmp_path / "model").predict_proba(X[1_000:])[:, 1]
     assert pem(y[1_000:], found) > 0.8
+
+
+@pytest.mark.parametrize(("seed", "sensors", "budget"), [(0, 2, 1), (2, 2, 1), (3, 8, 0.5)])
+def test_a_sensor_that_tells_the_label_only_by_bands_is_kept(seed, sensors, budget):
+    X, _ = fleet(1_500, [], sensors, seed)
+    y = (((X["s0"] + 0.5 * (X["s1"] > 0)) % 2 < 1) & (X["s1"] > -1)).to_numpy()
+    result = play(X[:1_000], y[:1_000], budget=budget)[0].result()
+    assert {"s0", "s1"} <= set(result.sensors)
+    assert pem(y[1_000:], result.model.predict_proba(X[1_000:])[:, 1]) > 0.95
 
 
 @pytest.mark.parametrize("slow", [False, True])

@@ -108,13 +108,25 @@ def test_an_adaptive_run_resumes_exactly_from_any_row(tmp_path):
     assert run({0, 1, 7, 44, 199, 438, 749, 760, 1_111, 3_250}) == run(set())
 
 
+@pytest.mark.parametrize("way", ["predicted twice", "an id at first", "rescaled"])
+def test_a_restart_between_two_calls_about_a_row_does_not_charge_it_again(way, tmp_path):
+    controller, x = AdaptiveController({"a": "a"}, budget=1), {"a": 0.5}
+    controller.predict_proba_one(x, id=7 if way == "an id at first" else None)
+    controller.save(tmp_path / "run")
+    controller = AdaptiveController.load(tmp_path / "run")
+    if way == "predicted twice":
+        controller.predict_proba_one(x)
+    controller.learn_one({"a": 0.4} if way == "rescaled" else x, True)
+    assert controller.result().spent == 1
+
+
 @pytest.mark.parametrize("old", [*(STREAM.with_name(f"{n}.sensoradd") for n in RUNS), ADAPTIVE])
 def test_a_run_is_saved_again_with_the_keys_of_the_fixtures_and_the_manual(old, tmp_path):
     CONTROLLERS.get(old, LiveController).load(old).save(tmp_path / "run")
     content, found = (tmp_path / "run").read_bytes(), set(places(read(tmp_path / "run")))
     if old == ADAPTIVE:
         assert content.startswith(b"sensoradd live-adaptive 2\n")
-        assert found == set(places(read(ADAPTIVE)))
+        assert found == {*places(read(ADAPTIVE)), ("recent",)}
     else:
         assert content.startswith(b"sensoradd live 3\n")
         assert found == {*places(read(FOLDER / old.name)), ("search", "replacing")}

@@ -12,7 +12,7 @@ import numpy as np
 from sensoradd import fusion, rules
 from sensoradd._archive import Format, Part, PathLike, UnstorableError
 from sensoradd._deploy.parts import PARTS
-from sensoradd.live._adaptive.adaptive_state import AdaptiveState, Lagged, Spell
+from sensoradd.live._adaptive.adaptive_state import AdaptiveState, Lagged, RecentCall, Spell
 from sensoradd.live._adaptive.experts import BlendedRow
 from sensoradd.live._buffer import StreamRow, Unnamed
 from sensoradd.live._reader import Offer
@@ -37,10 +37,14 @@ _SETTING_PARTS = {
     "rule-thorough": Part(type(rules.thorough())),
 }
 LIVE = Format("live", 3, PARTS | _SETTING_PARTS | live_1.PARTS)
-ADAPTIVE = Format("live-adaptive", 2, PARTS | {"unnamed": Part(Unnamed, "fingerprint number")})
+_CALL_PARTS = {
+    "unnamed": Part(Unnamed, "fingerprint number"),
+    "recent-call": Part(RecentCall, "fingerprint id looked repeated"),
+}
+ADAPTIVE = Format("live-adaptive", 2, PARTS | _CALL_PARTS)
 
 _MODELS = {"ramp": Ramp, "gaussian": GaussianNB}
-_PART_TYPES = {part.type for part in PARTS.values()}
+_PART_TYPES = {part.type for part in ADAPTIVE.parts.values()}
 
 _IMPLIED = {"config", "layout", "last_label", "pos_label", "max_pending", "template", "half_life"}
 _IMPLIED |= {"cap", "costs", "on_trial"}

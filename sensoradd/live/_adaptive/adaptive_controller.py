@@ -10,7 +10,7 @@ import pandas as pd
 from sensoradd._archive import PathLike
 from sensoradd._deploy import Predictor
 from sensoradd._usage import Usage
-from sensoradd._utils import emit, rarer_count, synchronized
+from sensoradd._utils import SensorWarning, emit, rarer_count, synchronized
 from sensoradd._utils.checks import check_flag, check_number
 from sensoradd.live import _files
 from sensoradd.live._adaptive.adaptive_state import EARLY_ROWS, AdaptiveState, Spell
@@ -29,6 +29,12 @@ _MOST_COLUMNS = 5_000
 
 _FEWEST_FOR_NONE = 100
 """An empty set means no signal once the window holds so many rows of each class."""
+
+_GUESSED = (
+    "A label has no id and its readings match no waiting row, so it went to the latest, although "
+    "that read otherwise. If labels are late, this spoils the predictions and overstates their "
+    "scores. Pass the same id to both calls, or leave out any scaler, as none is needed."
+)
 
 
 class AdaptiveController(StreamController[AdaptiveState]):
@@ -108,17 +114,13 @@ class AdaptiveController(StreamController[AdaptiveState]):
             monitor=DriftMonitor(),
             pos_label=pos_label,
         )
-        # The fingerprint and the id of the row that was predicted last, whether the caller has
-        # looked at `wanted` since, and the number of the last row to be repeated after a look.
-        self._latest: tuple[str, Hashable] = ("", None)
-        self._looked, self._repeated = False, -1
         emit(self._state.warnings())
 
     @property
     @synchronized
     def wanted(self) -> tuple[str, ...]:
         """The sensors to read for the next row. It changes only when a row is counted."""
-        self._looked = True
+        self._state.recent.looked = True
         return self._state.layout.plan(self._state.wanted).names
 
     @property
@@ -157,18 +159,19 @@ class AdaptiveController(StreamController[AdaptiveState]):
 
     def _predict(self, x: Mapping[Any, Any], id: Hashable) -> float:
         """Pay for the row and hold it, with an id or without, unless it was just predicted."""
-        buffer, fingerprint = self._state.buffer, self._state.layout.fingerprint(x)
-        row = buffer.pending.get(self._latest[1]) if self._latest[0] == fingerprint else None
+        buffer, recent = self._state.buffer, self._state.recent
+        fingerprint = self._state.layout.fingerprint(x)
+        row = buffer.pending.get(recent.id) if recent.fingerprint == fingerprint else None
         if row and self._is_repeat(row, id):
             if id is not None:  # The row takes the caller's id.
                 buffer.pending[id] = buffer.take(row.id)
-                row.id, self._latest = id, (fingerprint, id)
-            if self._looked:
-                self._looked, self._repeated = False, row.number
+                row.id = recent.id = id
+            if recent.looked:
+                recent.looked, recent.repeated = False, row.number
             return self._state.probability(row)
         id = Unnamed(fingerprint, buffer.rows) if id is None else id
         p = super()._predict(x, id)
-        self._latest, self._looked = (fingerprint, id), False
+        recent.fingerprint, recent.id, recent.looked = fingerprint, id, False
         return p
 
     def _is_repeat(self, row: BlendedRow, id: Hashable) -> bool:
@@ -178,27 +181,30 @@ class AdaptiveController(StreamController[AdaptiveState]):
         is likely if labels are late, or if it happens again. It is also likely if the readings are
         whole numbers, unless the caller asked twice about the row before.
         """
-        state = self._state
+        state, recent = self._state, self._state.recent
         if id is not None and (id in state.buffer.pending or not isinstance(row.id, Unnamed)):
             return False
-        if not self._looked:
+        if not recent.looked:
             return True
         prompt = state.last_number >= row.number - 2  # One row without a label is no delay.
-        likely = self._repeated == row.number - 1 or bool((row.values % 1 > 0).any())
-        return prompt and likely and self._repeated != row.number
+        likely = recent.repeated == row.number - 1 or bool((row.values % 1 > 0).any())
+        return prompt and likely and recent.repeated != row.number
 
     def _id_of(self, x: Mapping[Any, Any]) -> Hashable | None:
-        state, (latest, id) = self._state, self._latest
+        state, recent = self._state, self._state.recent
         fingerprint = state.layout.fingerprint(x)
         match = state.buffer.match(fingerprint, state.last_number)
-        if match or id not in state.buffer.pending:
+        if match or recent.id not in state.buffer.pending:
             return match
-        if fingerprint != latest:  # They have changed on the way, as behind a scaler.
-            if self._looked:
+        if fingerprint != recent.fingerprint:  # They have changed on the way, as behind a scaler.
+            if recent.looked:
                 return None
             if x:  # The row takes them, so that even a late label meets its own readings.
-                super()._predict(x, id)
-        return id
+                row = state.buffer.pending[recent.id]
+                super()._predict(x, recent.id)
+                if state.watch.differ(row, state.buffer.pending[recent.id]):
+                    emit([SensorWarning("unknown_id", _GUESSED)])
+        return recent.id
 
     def _describe(self) -> Result:
         """Return the result. Its score, estimate, ranking and model are the sensors' alone."""

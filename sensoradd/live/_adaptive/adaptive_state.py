@@ -75,6 +75,20 @@ class Lagged:
 
 
 @dataclass(eq=False)
+class RecentCall:
+    """The `fingerprint` and `id` of the row that was predicted last, for calls that give no id.
+
+    `looked` is whether the caller has looked at `wanted` since, and `repeated` is the number of the
+    last row to be predicted again after a look.
+    """
+
+    fingerprint: str = ""
+    id: Hashable = None
+    looked: bool = False
+    repeated: int = -1
+
+
+@dataclass(eq=False)
 class AdaptiveState(StreamState):
     """The state of an adaptive run. Sensors are identified by their positions.
 
@@ -110,6 +124,7 @@ class AdaptiveState(StreamState):
     last_number: int = 0
     spells: list[Spell] = field(default_factory=list)
     lagged: list[Lagged] = field(default_factory=list)
+    recent: RecentCall = field(default_factory=RecentCall)
 
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
         """Read the wanted cells of a row, and score it. Unless `remember`, nothing changes."""

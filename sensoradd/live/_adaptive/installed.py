@@ -21,6 +21,10 @@ WATCHED_ROWS = 512
 _FEWEST_READINGS = 40
 """A sensor that was read less often than this is not called stuck."""
 
+_COMPARE_EVERY, _FAR_APART = 100, 0.2
+"""One row in so many is compared with its label's readings, which differ if they are further apart
+than this share of a column's range. By then, a scaler moves a row far less."""
+
 _MOST_PLANS = 16
 """The size of the cache of plans. Three are in use at a time, and late labels need older ones."""
 
@@ -150,6 +154,14 @@ class HealthMonitor:
             unusable[i] = has_lapsed(window.values[audits, window.layout.spans[i]])
         unusable[self.dead] = True
         return unusable
+
+    def differ(self, row: StreamRow, again: StreamRow) -> bool:
+        """Tell whether a spot check finds that two readings of one row cannot both be of it."""
+        if (row.number + 1) % _COMPARE_EVERY:
+            return False
+        cells = self.window.values[:, self.window.layout.plan(row.serials).columns]
+        ranges = np.fmax.reduce(cells) - np.fmin.reduce(cells)
+        return bool((np.abs(row.values - again.values) > _FAR_APART * ranges).any())
 
     def stuck_warnings(self) -> list[SensorWarning]:
         """Return a warning for each sensor that has not varied, unless it is known to be dead."""
