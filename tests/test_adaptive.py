@@ -297,6 +297,20 @@ def test_a_sensor_that_does_not_fit_whole_is_read_part_time():
     assert 0.2 < np.mean([result.usage.part_time in names for names in wanted[500:]]) < 0.6
 
 
+def test_a_part_time_sensor_that_cancels_anothers_noise_is_put_to_use(tmp_path):
+    X, y = fleet(2_000, [], sensors=3)
+    X["s0"] = y + X["s1"] + 0.3 * X["s0"]
+    controller, p, wanted = play(X, y)
+    result, both = controller.result(), np.array(["s1" in names for names in wanted])
+    assert result.usage.part_time == "s1"
+    best = np.where(both, (X["s0"] - X["s1"] - 0.5) / 0.09, (X["s0"] - 0.5) / 1.09)
+    assert pem(y[1_000:], p[1_000:]) > pem(y[1_000:], best[1_000:]) - 0.06
+    result.model.save(tmp_path / "model")
+    gappy = X[:20].assign(s1=np.nan)
+    found = load_model(tmp_path / "model").predict_proba(gappy)
+    np.testing.assert_array_equal(found, result.model.predict_proba(gappy))
+
+
 def test_an_interaction_is_found():
     X, _ = fleet(1_500, [])
     y = (X["s0"] + 3 * X["s0"] * X["s5"] > 0).to_numpy()

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import mul
 
 import numpy as np
 
 from sensoradd._data import Categories
-from sensoradd._utils import MAX_LOG_RATIO, Floats, Ints
+from sensoradd._utils import MAX_LOG_RATIO, Bools, Floats, Ints
 from sensoradd.models._trees import Trees
 from sensoradd.protocols import Panel
 
@@ -38,13 +38,14 @@ class Standardiser:
 
     Each array has an entry for each z-score. Where `level` is NaN, the z-score is that of the cell
     in `column`. Elsewhere it is that of the indicator that this cell has the category `level`. The
-    indicators come last.
+    indicators come last. With `slopes`, a missing z-score is instead regressed on the others.
     """
 
     column: Ints
     level: Floats
     centre: Floats
     scale: Floats
+    slopes: Floats | None = None
 
     @classmethod
     def of(cls, table: Floats, columns: Ints, categories: list[Categories]) -> "Standardiser":
@@ -57,17 +58,32 @@ class Standardiser:
     def __call__(self, cells: Floats) -> Floats:
         """Return the z-scores of one row, or of a table."""
         z, most = _encoded(cells, self.column, self.level) - self.centre, _MOST_Z * self.scale
-        z[z != z] = 0
+        z[missing := z != z] = 0
         np.minimum(np.maximum(z, -most, out=z), most, out=z)  # Dividing first could overflow.
         z /= self.scale
+        if self.slopes is not None and np.count_nonzero(missing):
+            z += missing * (z @ self.slopes)
         return z
+
+    def imputing(self, table: Floats, cells: Bools) -> "Standardiser":
+        """Fit `slopes` that estimate these `cells` of a row from the rest, by ridge regression."""
+        z, target = self(table), cells[self.column]
+        products = z.T @ z
+        ridged = products * np.outer(~target, ~target) + len(target) * np.eye(len(target))
+        slopes = np.linalg.solve(ridged, products * np.outer(~target, target))
+        return replace(self, slopes=slopes.astype(float))
+
+
+def distances(z: np.ndarray) -> Floats:
+    """Return the centred absolute values of z-scores, which are 0 if missing."""
+    sizes: Floats = np.abs(z)
+    sizes -= _MEAN_DISTANCE * np.sign(sizes)
+    return sizes
 
 
 def expand(z: Floats) -> Floats:
-    """Return the z-scores and then their centred absolute values, which are 0 if missing."""
-    distance = np.abs(z)
-    distance -= _MEAN_DISTANCE * np.sign(distance)
-    return np.concatenate([z, distance], axis=-1)
+    """Return the z-scores and then their `distances`."""
+    return np.concatenate([z, distances(z)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

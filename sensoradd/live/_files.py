@@ -12,6 +12,7 @@ import numpy as np
 from sensoradd import fusion, rules
 from sensoradd._archive import Format, Part, PathLike, UnstorableError
 from sensoradd._deploy.parts import PARTS
+from sensoradd.fusion._window import Standardiser
 from sensoradd.live._adaptive.adaptive_state import AdaptiveState, Lagged, RecentCall, Spell
 from sensoradd.live._adaptive.experts import BlendedRow
 from sensoradd.live._buffer import StreamRow, Unnamed
@@ -37,11 +38,12 @@ _SETTING_PARTS = {
     "rule-thorough": Part(type(rules.thorough())),
 }
 LIVE = Format("live", 3, PARTS | _SETTING_PARTS | live_1.PARTS)
-_CALL_PARTS = {
+_ADAPTIVE_PARTS = {
+    "window-standardiser": Part(Standardiser, "column level centre scale slopes"),
     "unnamed": Part(Unnamed, "fingerprint number"),
     "recent-call": Part(RecentCall, "fingerprint id looked repeated"),
 }
-ADAPTIVE = Format("live-adaptive", 2, PARTS | _CALL_PARTS)
+ADAPTIVE = Format("live-adaptive", 2, PARTS | _ADAPTIVE_PARTS)
 
 _MODELS = {"ramp": Ramp, "gaussian": GaussianNB}
 _PART_TYPES = {part.type for part in ADAPTIVE.parts.values()}

@@ -1,7 +1,7 @@
 """Keep choosing which sensors to read on a running stream, within a budget."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -225,9 +225,11 @@ class AdaptiveController(StreamController[AdaptiveState]):
             pem=pem(y, learner.forecasts[places, -1]),
         )
         members = tuple(window.member(i, sensors[i].schema, Abstainer()) for i in state.kept)
+        if fuser := learner.fuser:  # In service, no sensor is read part time.
+            fuser = replace(fuser, standardiser=replace(fuser.standardiser, slopes=None))
         return state.summarise(
             latest,
-            Predictor(members, learner.fuser, learner.share),
+            Predictor(members, fuser, learner.share),
             costs=[budget.costs[i] for i in state.kept],
             searched=rarer_count(learner.labels) >= _FEWEST_FOR_NONE,
             warnings=state.warnings(),

@@ -31,7 +31,8 @@ EARLY_ROWS, _EARLY_SPEED = 200, 5
 """Up to this many labels, they still come this many times as often, as each label adds much."""
 
 _SETTLING_ROWS = 1_000
-"""This many labels after the start or a drift, slow fits and selection come half as often."""
+"""This many labels after the start or a drift, slow fits and selection come half as often. Unless
+the blend relies on the forest, slow fits then come only with selection."""
 
 _LAG = 200
 """Where labels come in runs, a row is scored by a model that is at least so many labels old."""
@@ -220,7 +221,8 @@ class AdaptiveState(StreamState):
         choosing = clock % (slower * _CHOOSE_EVERY) == 0
         # Choosing the set refits everything, but it waits for the next row, which may be late.
         if (self.due or not choosing) and not learner.lacks_a_class:
-            learner.refit(self.layout.plan(self.kept), clock % (slower * _SLOW_EVERY) == 0)
+            slow_too = clock % (slower * _SLOW_EVERY) == 0 and (slower == 1 or learner.needs_trees)
+            learner.refit(self.layout.plan(self.kept), slow_too)
         self.due |= choosing
 
     def _choose(self) -> None:
@@ -241,9 +243,9 @@ class AdaptiveState(StreamState):
         enough = rarer_count(audits.y) >= _ENOUGH_OF_A_CLASS
         if kept == self.kept or not enough:
             budget.adjust_interval(stable=enough and learner.window.rows >= EARLY_ROWS)
-        learner.remodel(layout.plan(kept), choice.columns)
-        self._record(choice)
         part_time = next((i for n, i in enumerate(picks, 1) if not budget.fits(picks[:n])), None)
+        learner.remodel(layout.plan(kept), choice.columns, part_time)
+        self._record(choice)
         self.kept, self.steady = kept, tuple(i for i in kept if i != part_time)
 
     def _record(self, choice: Choice) -> None:

@@ -42,8 +42,9 @@ _BEFORE_DRIFT = 0.2
 _LOG_ODDS_VARIANCE = 10.0
 """The prior variance of a linear model's log-odds. Its features share it, which sets the ridge."""
 
-_NEWTON_STEPS = 4
-"""A linear model takes so many steps from zero, none of which moves a slope by more than 1."""
+_NEWTON_STEPS, _SMALL_STEP = 4, 0.2
+"""A linear model takes so many steps from zero, none of which moves a slope by more than 1. It
+stops after a small one, since the next would be about a tenth as large."""
 
 _TREES, _TREE_ROWS, _LEAF_ROWS = 10, 1_500, 3
 """The forest's size, the latest rows on which it is grown, and the fewest rows in a leaf."""
@@ -121,11 +122,16 @@ class WindowLearner:
         """Whether one class has faded from the window, so that a refit would lose what is known."""
         return self.evidence < min(_ENOUGH_EVIDENCE, self.most_evidence / 2)
 
+    @property
+    def needs_trees(self) -> bool:
+        """Whether the forest has more than an equal share of the sensors' blend."""
+        return self.fuser is not None and self.fuser.blend[-1] > 1 / SENSOR_EXPERTS
+
     def forecast(self, cells: Floats, last: int) -> tuple[float, tuple[float, ...]]:
         """Return the log-likelihood ratio of the kept sensors' cells, if any, and the forecasts."""
         share, score = self.share, 0.0
         sensors: tuple[float, ...] = (share,) * SENSOR_EXPERTS
-        if self.fuser and not np.isnan(cells).all():
+        if self.fuser and np.count_nonzero(cells == cells):
             sensors = self.fuser.experts(cells)
             score = self.fuser.log_ratio(sensors)
         prior = share if last < 0 else self.after[last]
@@ -157,12 +163,20 @@ class WindowLearner:
         z, column = scaler(self.window.cells(places, plan.columns)), plan.columns[scaler.column]
         return Sample(z, y, weights, column, self.window.layout.owner[column])
 
-    def remodel(self, kept: ReadPlan, columns: Ints) -> None:
-        """Build a new model on these `columns` of the `kept` sensors."""
+    def remodel(self, kept: ReadPlan, columns: Ints, part_time: int | None) -> None:
+        """Build a new model on these `columns` of the `kept` sensors.
+
+        Where the `part_time` sensor is not read, the others stand in for it. Its mean would hide
+        whatever it tells by contrast with them.
+        """
         if not len(columns):
             self.fuser = None
             return
-        standardiser = self._standardiser(self._rows(kept, len(kept.names))[0], kept, columns)
+        places = self._rows(kept, len(kept.names))[0]
+        standardiser = self._standardiser(places, kept, columns)
+        if part_time is not None:
+            unread = self.window.layout.owner[kept.columns] == part_time
+            standardiser = standardiser.imputing(self.window.cells(places, kept.columns), unread)
         weights = np.zeros((2, 2 * len(standardiser.column)))
         blend = self.fuser.blend if self.fuser else (1 / SENSOR_EXPERTS,) * SENSOR_EXPERTS
         self.fuser = WindowFuser(standardiser, weights, np.zeros(2), (), self.share, blend)
@@ -245,7 +259,10 @@ def _logistic(features: Floats, y: Bools, weights: Floats) -> tuple[Floats, floa
         p = expit(fit @ design + prior)
         rooted = design * np.sqrt(weights * p * (1 - p))
         gradient = design @ (weights * (y - p)) - ridge @ fit
-        fit += np.linalg.solve(rooted @ rooted.T + ridge, gradient).clip(-1, 1)
+        step = np.linalg.solve(rooted @ rooted.T + ridge, gradient)
+        fit += step.clip(-1, 1)
+        if np.abs(step).max() < _SMALL_STEP:
+            break
     return fit[:-1], float(fit[-1])
 
 

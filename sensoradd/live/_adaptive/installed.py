@@ -77,11 +77,10 @@ class ColumnLayout(RowReader):
 
     def fingerprint(self, x: Mapping[Any, Any]) -> str:
         """Return a digest of the caller's cells, which is the same in every process."""
-        cells = [x.get(key) for key in self.keys]
         try:
-            content = np.fromiter(cells, "<f8", len(cells)).tobytes()
+            content = np.fromiter(map(x.get, self.keys), "<f8", len(self.keys)).tobytes()
         except (OverflowError, TypeError, ValueError):
-            content = ascii([*map(str, cells)]).encode()
+            content = ascii([str(x.get(key)) for key in self.keys]).encode()
         return blake2b(content, digest_size=8).hexdigest()
 
     def cells(self, values: Floats, read: tuple[int, ...], sensors: tuple[int, ...]) -> Floats:

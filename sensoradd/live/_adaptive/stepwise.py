@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sensoradd._utils import EPSILON, Bools, Floats, Ints, kish, rarer_count
-from sensoradd.fusion._window import expand
+from sensoradd.fusion._window import distances
 from sensoradd.live._adaptive.budget import ReadingBudget
 
 _RIDGE = 5.0
@@ -155,8 +155,7 @@ def _forward(sample: Sample, constraints: Constraints, confirmed: Iterable[int] 
         if sensor not in sensors:
             sensors.append(sensor)
             costs[sensor], thresholds[sensor], favour[sensor] = 0, threshold, 0
-            if fit.kinds < len(_KIND_WEIGHTS):
-                fit.offer(sample.z * sample.z[:, [pick]])
+            fit.cross(pick)
         gains, best = clear_gains()
 
     redundant = had_signal & (by_sensor(fit.gains().max(axis=0)) < _REDUNDANT * own_gain)
@@ -181,10 +180,12 @@ class _Stepwise:
         self._basis = (self._roots / np.linalg.norm(self._roots))[None]
         self._residual = self._unexplained(sample.y * self._roots)
         self._total = float(self._residual @ self._residual)
-        self._features, self.kinds = np.zeros(shape, np.float32), 0
+        self._features, self._kinds = np.zeros(shape, np.float32), 0
         self._squares, self._products = np.zeros((2, *shape[:2]))
-        for features in *np.hsplit(expand(sample.z), 2), _step_functions(sample):
-            self.offer(features)
+        self._z = np.ascontiguousarray(sample.z.T, np.float32)
+        self._offer(self._z)
+        self._offer(distances(self._z))
+        self._offer(_step_functions(self._z, sample.y, sample.weights))
 
     @property
     def total(self) -> float:
@@ -192,13 +193,10 @@ class _Stepwise:
         left = self._residual @ self._residual + self._total / self._rows  # No fit is perfect.
         return float(self._total / left * max(self._rows - len(self._basis), 1))
 
-    def offer(self, features: Floats) -> None:
-        """Add the next kind of candidates, of shape (rows, z-scores)."""
-        new, kind = features.T * self._roots, self.kinds
-        self._squares[kind] = np.einsum("ij,ij->i", new, new)
-        self._squares[kind] -= np.square(new @ self._basis.T).sum(axis=1)
-        self._features[kind], self._products[kind] = new, new @ self._residual
-        self.kinds += 1
+    def cross(self, pick: int) -> None:
+        """Offer the products with one z-score, unless there is no more room for products."""
+        if self._kinds < len(_KIND_WEIGHTS):
+            self._offer(self._z * self._z[pick])
 
     def gains(self) -> Floats:
         """Return the squared error that each candidate would save, in units of the noise."""
@@ -224,22 +222,29 @@ class _Stepwise:
         self._squares -= np.square(shared)
         self._products -= step * shared
 
+    def _offer(self, features: np.ndarray) -> None:
+        """Add the next kind of candidates."""
+        kind, self._kinds = self._kinds, self._kinds + 1
+        new = np.multiply(features, self._roots.astype(np.float32), out=self._features[kind])
+        shared = new @ np.vstack([self._residual, self._basis]).astype(np.float32).T
+        self._products[kind] = shared[:, 0]
+        self._squares[kind] = np.vecdot(new, new) - np.square(shared[:, 1:]).sum(axis=1)
+
     def _unexplained(self, vector: np.ndarray) -> Floats:
         return np.asarray(vector - self._basis @ vector @ self._basis)
 
 
-def _step_functions(sample: Sample) -> Floats:
+def _step_functions(z: np.ndarray, y: Bools, weights: Floats) -> np.ndarray:
     """Return, in place of each z-score, the standardised share of positives in its band."""
-    z, weights, width = sample.z, sample.weights, len(sample.sensor)
     band = np.clip(z / _BAND_WIDTH + _BANDS / 2, 0, _BANDS - 1).astype(np.intp)
-    band += _BANDS * np.arange(width)
+    band += _BANDS * np.arange(len(z))[:, None]
     excess, sizes = (
-        np.bincount(band.ravel(), np.repeat(term, width), _BANDS * width).reshape(width, _BANDS)
-        for term in (weights * (sample.y - np.average(sample.y, weights=weights)), weights)
+        np.bincount(band.ravel(), np.tile(term, len(z)), _BANDS * len(z)).reshape(-1, _BANDS)
+        for term in (weights * (y - np.average(y, weights=weights)), weights)
     )
     levels = excess / (sizes + _RIDGE)
     spreads = np.sqrt(np.vecdot(levels**2, sizes) / weights.sum())
-    return np.asarray((levels / (spreads[:, None] + EPSILON)).take(band))
+    return np.asarray(levels / (spreads[:, None] + EPSILON), z.dtype).take(band)
 
 
 def _autocorrelation(series: np.ndarray) -> Floats:
