@@ -1,11 +1,10 @@
 """Each task's evaluator: a measure on a fixed set of rows, with its standard errors."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from inspect import isfunction, signature
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,19 +20,15 @@ from sensoradd._data import (
 )
 from sensoradd._utils import Floats, Ints, check_choice, check_part, kish, rarer_count
 from sensoradd.measures._functions import average_hit_rate, average_qrecall, pem
-from sensoradd.measures._influence import accuracy, mean_pem, skill, somers_d
-from sensoradd.measures._ranking import Ranking, sorted_pem
+from sensoradd.measures._ranking import (
+    Ranking,
+    dense_ranks,
+    mean_pem,
+    midranks,
+    somers_d,
+    sorted_pem,
+)
 from sensoradd.protocols import Measure
-
-MEASURES: dict[str, Measure] = {
-    "pem": pem,
-    "average_qrecall": average_qrecall,
-    "average_hit_rate": average_hit_rate,
-}
-"""The built-in measures of binary labels."""
-
-_FLOORS = {"pem": -1.0, "accuracy": 0.0}
-"""The least that each measure can be. Skill has no floor."""
 
 RESAMPLES = 100
 """The number of bootstrap samples, which is enough to know a standard error to about 7%."""
@@ -42,12 +37,44 @@ RESAMPLE_ROWS = 20_000
 """With more rows, each bootstrap sample has only so many, and the standard error is rescaled."""
 
 _FEWEST_RESAMPLED = 500
-"""A smaller sample keeps so many groups and rows of the rarer class, so that the rescaling
-holds."""
+"""A smaller sample keeps so many groups and rows of the rarer class, so that rescaling holds."""
+
+_FLOORS = {"pem": -1.0, "accuracy": 0.0}
+"""The least that each measure can be. Skill has no floor."""
 
 
-class Evaluator(ABC):
-    """Measures the scores of one set of rows, whose labels must vary. Each task has its own kind.
+def _skill(target: Response, p: Floats, baseline: Floats | None = None) -> tuple[float, Floats]:
+    """Return the share of the squared error that is saved, and each row's influence on it.
+
+    It is saved against the `baseline`, by default the mean of these rows. This is R², or the skill
+    score of Brier (1950), "Verification of forecasts expressed in terms of probability".
+    """
+    truth, guesses = _perfect(target), (p, target.baseline if baseline is None else baseline)
+    loss, null_loss = (target.row_weights * _squared_gaps(target.task, truth, g) for g in guesses)
+    ratio = loss.sum() / null_loss.sum()
+    return float(1 - ratio), (ratio * null_loss - loss) / null_loss.sum()
+
+
+def _accuracy(target: Response, p: Floats) -> tuple[float, Floats]:
+    """Return the share of rows whose likeliest class is their own, and each row's influence."""
+    right, weights = target.task.decide(p) == target.y, target.row_weights
+    value = float(np.average(right, weights=weights))
+    return value, weights * (right - value) / weights.sum()
+
+
+MEASURES: dict[str, Measure] = {f.__name__: f for f in (pem, average_qrecall, average_hit_rate)}
+"""The built-in measures of binary labels."""
+
+_BUILT_IN: dict[type, dict[str, Any]] = {
+    Binary: MEASURES,
+    Multiclass: {"pem": mean_pem, "brier_skill": _skill, "accuracy": _accuracy},
+    Regression: {"pem": somers_d, "r2": _skill},
+}
+MEASURE_NAMES = tuple({name: None for names in _BUILT_IN.values() for name in names})
+
+
+class Evaluator:
+    """Measures the predictions of one set of rows, whose labels must vary.
 
     The *deviation* of some scores is a vector whose length is the standard error of their measure;
     the distance between two deviations is the paired error of the difference. Where the influence
@@ -61,54 +88,30 @@ class Evaluator(ABC):
     name
         The measure's name in results and messages.
     chance, ceiling
-        The measure of scores that say nothing, and of perfect ones.
+        The measure of the `neutral` scores, which say nothing, and of perfect ones.
     rarer
         The number of rows in the rarer class.
     units
         The number of independent units. These are the groups if there are any, or else the rows.
     """
 
-    built_in: ClassVar[Collection[str]]
-
     def __init__(self, measure: Measure | str, target: Response, seed: int = 0) -> None:
-        self.measure = self.checked(measure, target.weights is not None)
-        self.name: str = getattr(
-            measure, "__name__", measure if isinstance(measure, str) else "score"
-        )
         self.target, self.seed = target, seed
         self.y, groups, self.task, self.weights = target
+        self.built_in = _BUILT_IN[type(self.task)]
+        self.measure = check_measure(measure, self.task, self.weights is not None)
+        self.name = measure if isinstance(measure, str) else getattr(measure, "__name__", "score")
         self.rarer = rarer_count(self.y)
         # One group says nothing of the spread between groups, so rows must serve.
-        grouped = groups is not None and np.ptp(groups) > 0
-        self.groups = np.unique(np.asarray(groups), return_inverse=True)[1] if grouped else None
+        self.groups = dense_ranks(groups) if groups is not None and np.ptp(groups) > 0 else None
         self.units = len(self.y) if self.groups is None else int(self.groups.max()) + 1
-        self.chance, self.ceiling = self.score(self.neutral), self.score(self._perfect)
+        self.neutral = np.full((len(self.y), *self.task.shape), self.task.neutral(target.baseline))
+        self.chance, self.ceiling = self.score(self.neutral), self.score(_perfect(target))
         if self.ceiling < self.chance:
             raise ValueError(
                 f"The measure {self.name!r} gives a perfect ranking {self.ceiling:.3g} and a "
                 f"random one {self.chance:.3g}, but higher must be better. Negate it."
             )
-
-    @classmethod
-    def checked(cls, measure: Any, weighted: bool = False) -> Measure | str:
-        """Return a built-in measure's name, or else a function that can serve."""
-        if isfunction(measure) and measure.__module__ == pem.__module__:
-            measure = measure.__name__
-        if isinstance(measure, str):
-            check_choice("measure", measure, cls.built_in)
-            return measure
-        check_part("measure", measure, ["__call__"], "measures.pem")
-        if weighted and not _takes_weights(measure):
-            raise TypeError(
-                f"The measure {getattr(measure, '__name__', measure)!r} would ignore the weights. "
-                "Give it a sample_weight argument, or leave the weights out."
-            )
-        return measure
-
-    @cached_property
-    def neutral(self) -> Floats:
-        """The scores that say nothing."""
-        return np.full((len(self.y), *self.task.shape), self.task.neutral(self.target.baseline))
 
     @cached_property
     def effective_units(self) -> list[float]:
@@ -118,78 +121,64 @@ class Evaluator(ABC):
         return [kish(np.bincount(units, rows * weights)) for rows in (halves, ~halves)]
 
     @property
-    @abstractmethod
     def floor(self) -> float | None:
         """The least that the measure can be, or None if it has no limit, as a skill has none."""
+        return _FLOORS.get(self.name)
 
-    @abstractmethod
+    def score(self, scores: Floats) -> float:
+        """Return the deciding measure."""
+        return self._measured(self.target, scores)
+
+    def deviation(self, scores: Floats) -> Floats:
+        """Return the vector whose length is the standard error of `score`."""
+        if not self._formula:
+            return self._bootstrap(scores)
+        return self._by_unit(self._each([self._formula], self.target, scores)[self._formula][1])
+
+    def stderr(self, scores: Floats) -> float:
+        """Return the standard error of `score`."""
+        return float(np.linalg.norm(self.deviation(scores)))
+
+    def assess(self, scores: Floats) -> tuple[dict[str, float], float, Floats]:
+        """Return the built-in measures by name, and the score and deviation of the deciding one."""
+        each = self._each(self.built_in, self.target, scores)
+        return (
+            {name: value for name, (value, _) in each.items()},
+            each[self.measure][0] if isinstance(self.measure, str) else self.score(scores),
+            self._by_unit(each[self._formula][1]) if self._formula else self._bootstrap(scores),
+        )
+
+    def against(self, scores: Floats, baselines: Floats) -> tuple[float, float]:
+        """Return `score` and `stderr`. A skill is measured against each row's own baseline."""
+        if self.built_in.get(self._formula) is not _skill:
+            return self.score(scores), self.stderr(scores)
+        value, influence = _skill(self.target, scores, baselines)
+        return value, float(np.linalg.norm(self._by_unit(influence)))
+
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
         """Return a function that gives the soft loss of any scores of `rows`.
 
         That is the PEM, or the skill, that they would lose if the calibrated predictions of
         `reference` were the true labels.
         """
-
-    def score(self, scores: Floats) -> float:
-        """Return the deciding measure."""
-        return self._measured(np.arange(len(self.y)), scores)
-
-    def deviation(self, scores: Floats) -> Floats:
-        """Return the vector whose length is the standard error of `score`."""
-        return self._deviation(scores, self._influence(scores))
-
-    def assess(self, scores: Floats) -> tuple[dict[str, float], float, Floats]:
-        """Return the built-in measures by name, and the score and deviation of the deciding one."""
-        measures, influence = self._all(scores)
-        score = measures[self.measure] if isinstance(self.measure, str) else self.score(scores)
-        return measures, score, self._deviation(scores, influence)
-
-    def stderr(self, scores: Floats) -> float:
-        """Return the standard error of `score`."""
-        return float(np.linalg.norm(self.deviation(scores)))
-
-    def against(self, scores: Floats, baselines: Floats) -> tuple[float, float]:
-        """Return `score` and `stderr`. A skill is measured against each row's own baseline."""
-        return self.score(scores), self.stderr(scores)
-
-    @property
-    @abstractmethod
-    def _perfect(self) -> Floats:
-        """The scores that make no error."""
-
-    @abstractmethod
-    def _built_in(self, name: str, target: Response, scores: Floats) -> float:
-        """Return a built-in measure of any rows."""
-
-    @abstractmethod
-    def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
-        """Return all the built-in measures, and `_influence`, sharing their work."""
-
-    @abstractmethod
-    def _influence(self, scores: Floats) -> Floats | None:
-        """Return each row's influence on the measure, if there is a formula for it."""
-
-    def _deviation(self, scores: Floats, influence: Floats | None) -> Floats:
-        if influence is None:
-            return self._bootstrap(scores)
-        if self.groups is None:
-            return influence
-        sums = np.bincount(self.groups, influence)
-        return np.asarray(sums * math.sqrt(len(sums) / (len(sums) - 1)), dtype=float)
+        target = self.target.take(rows)
+        return partial(_squared_loss, target, reference, -target.separation(self.neutral[rows]))
 
     @cached_property
-    def _strata(self) -> list[Any]:
-        """Masks of the rows within which the bootstrap draws."""
-        strata = self.y if self.task.classes else np.zeros(len(self.y))
-        return [strata == stratum for stratum in np.unique(strata)[::-1]]
+    def _formula(self) -> str:
+        """The built-in measure whose influences give the errors; empty for the bootstrap."""
+        return self.measure if isinstance(self.measure, str) else ""
 
-    def _measured(self, rows: Ints, scores: Floats) -> float:
-        """Measure the `scores` of `rows`. The caller's function gets copies."""
-        target = self.target.take(rows)
+    def _each(self, names: Iterable[str], target: Response, scores: Floats) -> dict[str, Any]:
+        """Return some built-in measures of any rows, each with the rows' influences if known."""
+        return {name: self.built_in[name](target, scores) for name in names}
+
+    def _measured(self, target: Response, scores: Floats) -> float:
+        """Return the deciding measure of any rows. The caller's function gets copies."""
         if isinstance(self.measure, str):
-            return self._built_in(self.measure, target, scores)
-        weights = {} if target.weights is None else {"sample_weight": target.weights}
-        value = float(self.measure(target.y, scores.copy(), **weights))
+            return float(self._each([self.measure], target, scores)[self.measure][0])
+        weights = {} if target.weights is None else {"sample_weight": target.weights.copy()}
+        value = float(self.measure(target.y.copy(), scores.copy(), **weights))
         if not math.isfinite(value):
             raise ValueError(
                 f"The measure {self.name!r} returned {value}. It must be finite whenever both "
@@ -197,19 +186,25 @@ class Evaluator(ABC):
             )
         return value
 
+    def _by_unit(self, influence: Floats) -> Floats:
+        """Turn the rows' influences into a deviation."""
+        if self.groups is None:
+            return influence
+        return np.bincount(self.groups, influence) * math.sqrt(self.units / (self.units - 1))
+
     def _bootstrap(self, scores: Floats) -> Floats:
-        fraction = min(1.0, max(RESAMPLE_ROWS / len(self.y), _FEWEST_RESAMPLED / self.rarer))
-        if self.groups is not None:
-            fraction = min(1.0, max(fraction, _FEWEST_RESAMPLED / self.units))
+        fewest = self.rarer if self.groups is None else min(self.rarer, self.units)
+        fraction = min(1.0, max(RESAMPLE_ROWS / len(self.y), _FEWEST_RESAMPLED / fewest))
         samples = (rows for rows in self._resamples(fraction) if rarer_count(self.y[rows]))
-        values = np.array([self._measured(rows, scores[rows]) for rows in samples])
-        return (values - values.mean()) * math.sqrt(fraction / (len(values) - 1))
+        values = [self._measured(self.target.take(rows), scores[rows]) for rows in samples]
+        return (np.array(values) - np.mean(values)) * math.sqrt(fraction / (len(values) - 1))
 
     def _resamples(self, fraction: float) -> Iterator[Ints]:
         """Draw whole groups, or else rows within each class."""
         rng = np.random.default_rng(self.seed)
         if self.groups is None:
-            classes = list(map(np.flatnonzero, self._strata))
+            strata = self.y if self.task.classes else np.zeros(len(self.y))
+            classes = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)[::-1]]
             for _ in range(RESAMPLES):
                 yield np.concatenate([rng.choice(c, math.ceil(fraction * len(c))) for c in classes])
             return
@@ -221,15 +216,11 @@ class Evaluator(ABC):
 
 
 class RankingEvaluator(Evaluator):
-    """The evaluator for binary labels, where only the order of the scores counts.
+    """The evaluator for binary labels, where only the order of the scores counts."""
 
-    References
-    ----------
-    DeLong, DeLong and Clarke-Pearson (1988), "Comparing the areas under two or more correlated
-    receiver operating characteristic curves".
-    """
-
-    built_in = MEASURES
+    @property
+    def floor(self) -> float:
+        return self.score(-_perfect(self.target))
 
     def score(self, scores: Floats) -> float:
         if self.measure == "pem" and self.weights is None:
@@ -238,142 +229,67 @@ class RankingEvaluator(Evaluator):
 
     def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
         target = self.target.take(rows)
-        p = Calibration.fit(reference, target).probabilities(reference)
-        w = target.row_weights
+        p, w = Calibration.fit(reference, target).probabilities(reference), target.row_weights
         shares = 2 * w * p / ((w @ p) * (w @ (1 - p)))
-        return partial(_rank_loss, _midranks(reference, w), shares, w)
-
-    @property
-    def floor(self) -> float:
-        return self.score(-self._perfect)
-
-    @property
-    def _perfect(self) -> Floats:
-        return self.y.astype(float)
-
-    def _built_in(self, name: str, target: Response, scores: Floats) -> float:
-        return float(getattr(Ranking(target.y, scores, target.weights), name)())
-
-    def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
-        ranking = Ranking(self.y, scores, self.weights)
-        return all_measures(ranking), self._influence(scores, ranking)
-
-    def _influence(self, scores: Floats, ranking: Ranking | None = None) -> Floats | None:
-        """Return DeLong's placements, centred and weighted."""
-        if not self._is_pem_rescaled:
-            return None
-        placements = (ranking or Ranking(self.y, scores, self.weights)).placements()
-        centred = placements - np.average(placements, weights=self.weights)
-        return np.asarray(centred * self._shares * (self.ceiling - self.chance))
+        return partial(_rank_loss, midranks(dense_ranks(reference), w), shares, w)
 
     @cached_property
-    def _is_pem_rescaled(self) -> bool:
-        """Whether the measure is PEM on some scale, as AUC is, so that DeLong's errors serve it."""
+    def _formula(self) -> str:
+        """DeLong's errors serve PEM, and any measure that is PEM on some scale, as AUC is."""
         if isinstance(self.measure, str):
-            return self.measure == "pem"
+            return "pem" if self.measure == "pem" else ""
         noise, span = np.random.default_rng(0).random(len(self.y)), self.ceiling - self.chance
-        return all(
-            abs(self.score(s) - self.chance - span * self._built_in("pem", self.target, s))
-            < 1e-9 * span
-            for s in (noise, (noise + self.y / 3).round(1), noise - self.y / 2)
-        )
+        for scores in noise, (noise + self.y / 3).round(1), noise - self.y / 2:
+            rescaled = self.chance + span * Ranking(self.y, scores, self.weights).pem()
+            if abs(self.score(scores) - rescaled) >= 1e-9 * span:
+                return ""
+        return "pem"
 
-    @cached_property
-    def _shares(self) -> Floats:
-        """Each row's weight in PEM; by row, it includes Bessel's correction within its class."""
-        y = self.y.astype(int)
-        sizes = np.bincount(y)[y].astype(float)
-        relative = 1.0
-        if self.weights is not None:
-            relative = self.weights * sizes / np.bincount(y, self.weights)[y]
-        if self.groups is not None:
-            return 2 * relative / sizes
-        return np.asarray(2 * relative / np.sqrt(sizes * np.maximum(sizes - 1, 1)))
+    def _each(self, names: Iterable[str], target: Response, scores: Floats) -> dict[str, Any]:
+        ranking = Ranking(target.y, scores, target.weights)  # One sort serves them all.
+        influences = {"pem": ranking.influence()} if "pem" in names else {}
+        return {name: (getattr(ranking, name)(), influences.get(name)) for name in names}
 
-
-class _SkillEvaluator(Evaluator):
-    """An evaluator of predictions that are judged by their values, not only by their order."""
-
-    built_in: ClassVar[dict[str, Callable[..., tuple[float, Floats]]]]
-    task: LeastSquares
-
-    def soft_loss(self, reference: Floats, rows: Ints) -> Callable[[Floats], float]:
-        target = self.target.take(rows)
-        variance = -target.separation(self.neutral[rows])
-        return partial(_squared_loss, self.task, reference, target.weights, variance)
-
-    def against(self, scores: Floats, baselines: Floats) -> tuple[float, float]:
-        if self.measure != self.task.default_measure:
-            return super().against(scores, baselines)
-        value, influence = skill(self.task, self.y, scores, self.target.row_weights, baselines)
-        return value, float(np.linalg.norm(self._deviation(scores, influence)))
-
-    @property
-    def floor(self) -> float | None:
-        return _FLOORS.get(self.name)
-
-    @property
-    def _perfect(self) -> Floats:
-        return self.task.perfect(self.y)
-
-    def _built_in(self, name: str, target: Response, scores: Floats) -> float:
-        return self._with_influence(name, target, scores)[0]
-
-    def _all(self, scores: Floats) -> tuple[dict[str, float], Floats | None]:
-        both = {name: self._with_influence(name, self.target, scores) for name in self.built_in}
-        influence = both[self.measure][1] if isinstance(self.measure, str) else None
-        return {name: value for name, (value, _) in both.items()}, influence
-
-    def _influence(self, scores: Floats) -> Floats | None:
-        if not isinstance(self.measure, str):
-            return None
-        return self._with_influence(self.measure, self.target, scores)[1]
-
-    def _with_influence(self, name: str, target: Response, scores: Floats) -> tuple[float, Floats]:
-        return self.built_in[name](self.task, target.y, scores, target.row_weights)
-
-
-class ClassEvaluator(_SkillEvaluator):
-    """The evaluator for several classes."""
-
-    built_in: ClassVar = {"pem": mean_pem, "brier_skill": skill, "accuracy": accuracy}
-
-
-class QuantityEvaluator(_SkillEvaluator):
-    """The evaluator for a quantity."""
-
-    built_in: ClassVar = {"pem": somers_d, "r2": skill}
-
-
-_EVALUATORS: dict[type, type[Evaluator]] = {
-    Binary: RankingEvaluator,
-    Multiclass: ClassEvaluator,
-    Regression: QuantityEvaluator,
-}
-MEASURE_NAMES = tuple({name: None for kind in _EVALUATORS.values() for name in kind.built_in})
+    def _by_unit(self, influence: Floats) -> Floats:
+        if self.groups is None:  # Bessel's correction goes by each row's class.
+            sizes = np.bincount(self.y)
+            influence = influence * np.sqrt(sizes / np.maximum(sizes - 1, 1)).take(self.y)
+        return super()._by_unit(influence) * (self.ceiling - self.chance)
 
 
 def evaluator_of(measure: Measure | str, target: Response, seed: int = 0) -> Evaluator:
     """Return the evaluator that suits a target."""
-    return _EVALUATORS[type(target.task)](measure, target, seed)
+    kind = RankingEvaluator if isinstance(target.task, Binary) else Evaluator
+    return kind(measure, target, seed)
 
 
 def check_measure(measure: Any, task: Task, weighted: bool = False) -> Measure | str:
-    """Return a measure that serves the task, by default the task's own."""
+    """Return a built-in measure's name, by default the task's own, or a function that can serve."""
     measure = task.default_measure if measure is None else measure
-    return _EVALUATORS[type(task)].checked(measure, weighted)
+    if isfunction(measure) and measure.__module__ == pem.__module__:
+        measure = measure.__name__
+    if isinstance(measure, str):
+        check_choice("measure", measure, _BUILT_IN[type(task)])
+        return measure
+    check_part("measure", measure, ["__call__"], "measures.pem")
+    if weighted:
+        try:
+            signature(measure).bind_partial(sample_weight=None)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"The measure {getattr(measure, '__name__', measure)!r} would ignore the weights. "
+                "Give it a sample_weight argument, or leave the weights out."
+            ) from None
+    return measure
 
 
 def per_class(target: Response, p: Floats) -> pd.DataFrame:
     """Return each class's rows, PEM and recall, given the probabilities of all classes."""
-    y, weights, rows = target.y.astype(int), target.weights, []
-    for k in range(p.shape[1]):
-        own = y == k
-        if not own.any():
-            rows.append((0, math.nan, math.nan))
-            continue
+    rows = [(0, math.nan, math.nan)] * p.shape[1]
+    for k in np.unique(target.y).astype(int):
+        own = target.y == k
         recall = np.average(p[own].argmax(axis=1) == k, weights=target.take(own).weights)
-        rows.append((int(own.sum()), Ranking(own, p[:, k], weights).pem(), float(recall)))
+        rows[k] = int(own.sum()), Ranking(own, p[:, k], target.weights).pem(), float(recall)
     classes = pd.Index(target.task.classes, name="class", tupleize_cols=False)
     return pd.DataFrame(rows, classes, ["rows", "pem", "recall"])
 
@@ -383,27 +299,21 @@ def all_measures(ranking: Ranking) -> dict[str, float]:
     return {name: getattr(ranking, name)() for name in MEASURES}
 
 
+def _perfect(target: Response) -> Floats:
+    """Return the scores that make no error."""
+    y, _, task, _ = target
+    return task.perfect(y) if isinstance(task, LeastSquares) else y.astype(float)
+
+
 def _rank_loss(best: Floats, shares: Floats, weights: Floats, scores: Floats) -> float:
-    return float(shares @ (best - _midranks(scores, weights)))
+    return float(shares @ (best - midranks(dense_ranks(scores), weights)))
 
 
-def _squared_loss(
-    task: LeastSquares, best: Floats, weights: Floats | None, variance: float, scores: Floats
-) -> float:
-    gaps = np.square(task.to_outputs(scores) - task.to_outputs(best)).sum(axis=1)
-    return float(np.average(gaps, weights=weights) / variance)
+def _squared_loss(target: Response, best: Floats, variance: float, scores: Floats) -> float:
+    gaps = _squared_gaps(target.task, scores, best)
+    return float(np.average(gaps, weights=target.weights) / variance)
 
 
-def _midranks(scores: Floats, weights: Floats) -> Floats:
-    """Return the weight of the rows that score lower than each, and half that of those that tie."""
-    levels = np.unique(scores, return_inverse=True)[1]
-    mass = np.bincount(levels, weights)
-    return np.asarray((mass.cumsum() - mass / 2)[levels])
-
-
-def _takes_weights(measure: Any) -> bool:
-    try:
-        signature(measure).bind_partial(sample_weight=None)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _squared_gaps(task: Any, p: Floats, other: Floats) -> Floats:
+    """Return each row's squared distance between two predictions of a least-squares task."""
+    return np.asarray(np.square(task.to_outputs(p) - task.to_outputs(other)).sum(axis=1))
