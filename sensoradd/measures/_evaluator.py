@@ -190,7 +190,8 @@ class Evaluator:
         """Turn the rows' influences into a deviation."""
         if self.groups is None:
             return influence
-        return np.bincount(self.groups, influence) * math.sqrt(self.units / (self.units - 1))
+        bessel = math.sqrt(self.units / (self.units - 1))
+        return np.asarray(bessel * np.bincount(self.groups, influence), dtype=float)
 
     def _bootstrap(self, scores: Floats) -> Floats:
         fewest = self.rarer if self.groups is None else min(self.rarer, self.units)
@@ -251,10 +252,14 @@ class RankingEvaluator(Evaluator):
         return {name: (getattr(ranking, name)(), influences.get(name)) for name in names}
 
     def _by_unit(self, influence: Floats) -> Floats:
-        if self.groups is None:  # Bessel's correction goes by each row's class.
-            sizes = np.bincount(self.y)
-            influence = influence * np.sqrt(sizes / np.maximum(sizes - 1, 1)).take(self.y)
-        return super()._by_unit(influence) * (self.ceiling - self.chance)
+        return super()._by_unit(influence * self._scale)
+
+    @cached_property
+    def _scale(self) -> Any:
+        """The measure's range. By row, it includes Bessel's correction within the row's class."""
+        span, sizes = self.ceiling - self.chance, np.bincount(self.y)
+        by_class = span * np.sqrt(sizes / np.maximum(sizes - 1, 1))
+        return by_class.take(self.y) if self.groups is None else span
 
 
 def evaluator_of(measure: Measure | str, target: Response, seed: int = 0) -> Evaluator:

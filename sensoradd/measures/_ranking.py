@@ -71,10 +71,10 @@ class Ranking:
 
     def influence(self) -> Floats:
         """Return each row's influence on PEM: DeLong's placement, centred and weighted."""
-        others = np.where(self._y, self.rows - self.positives, self.positives)
-        excess = 2 * self._concordant - (1 + self.pem()) * others
+        auc, negatives = (1 + self.pem()) / 2, self.rows - self.positives
+        excess = self._concordant - np.where(self._y, auc * negatives, auc * self.positives)
         influence = np.empty(self.rows)
-        influence[self._order] = excess * (self._weights / self._pairs)
+        influence[self._order] = excess * (2 * self._weights / self._pairs)
         return influence
 
     def average_qrecall(self) -> float:
