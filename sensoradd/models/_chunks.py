@@ -207,7 +207,7 @@ class ChunkEnsemble(base.Classifier):
         """Return each member's weight for each row, shape (rows, members)."""
         if len(self.members) < 2:
             return np.ones(abstains.shape)
-        if self.integration not in dynamic.DYNAMIC_METHODS:
+        if self.integration == "weighted":
             return np.where(abstains, 0.0, np.maximum(self._chance - self._overall, EPSILON))
         local = dynamic.mean_errors(self._latest.weights(rows), self._errors, self._overall)
         local[abstains] = np.nan

@@ -8,7 +8,8 @@ import numpy as np
 
 from sensoradd._data import Folds, Readings, Response
 from sensoradd._utils import Bools, Floats, Ints
-from sensoradd.models._learner import FittedModel, SupervisedLearner, add_terms, learned_before
+from sensoradd.models._learner import FittedModel, SupervisedLearner, learned_before
+from sensoradd.models._ramp import add_terms
 
 _VARIANCE_FLOOR = 5e-4
 """A class's least variance, as a share of twice the column's: a constant class is not certain."""
@@ -75,24 +76,17 @@ class GaussianLearner(SupervisedLearner):
         weights = np.ones(len(readings)) if target.effective is None else target.effective
         return FittedGaussian().updated(readings, target.y, 1.0, weights)
 
-    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        if folds.weights is not None:  # The running sums below count rows.
-            return self.score_splits(readings, folds)
-        terms, delay = [], folds.delay or 0
-        schedules: dict[bytes, list[tuple[Ints, Ints]]] = {}  # Columns with like gaps share one.
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
+        if folds.delay is None or folds.weights is not None:  # The running sums below count rows.
+            return super().validate(readings, folds)
+        terms = []
         for x, categories in zip(readings.values, readings.schema.categories, strict=True):
-            observed = x == x
-            classes = [observed & ~folds.y, observed & folds.y]
-            if categories is not None:
-                terms.append(_category_stream(x, classes, delay))
-                continue
-            if (gaps := observed.tobytes()) not in schedules:
-                schedules = {gaps: [(c.nonzero()[0], learned_before(c, delay)) for c in classes]}
-            statistics = [
-                (counts, *(running[counts] for running in _running(x[rows])))
-                for rows, counts in schedules[gaps]
-            ]
-            terms.append(gaussian_term(x, *densities(*statistics)))
+            classes = ~np.isnan(x) & [~folds.y, folds.y]
+            if categories is None:
+                statistics = (_running(x, rows, folds.delay) for rows in classes)
+                terms.append(gaussian_term(x, *densities(*statistics)))
+            else:
+                terms.append(_category_stream(x, classes, folds.delay))
         return add_terms(np.reshape(terms, (len(terms), len(readings))))
 
 
@@ -107,18 +101,19 @@ def _merge(old: Floats, values: Floats, weights: Floats) -> Floats:
     return np.array([count, old[1] + gap * share, squares])
 
 
-def _running(values: Floats) -> tuple[Floats, Floats]:
-    """Return the mean and sum of squared deviations of every prefix, the empty one first.
+def _running(x: Floats, rows: Bools, delay: int) -> tuple[Ints, Floats, Floats]:
+    """Return, for each row, the count, mean and squared deviations of the `rows` learned by then.
 
     These are prefix sums of Welford's increments; raw sums of squares cancel at large offsets.
     """
+    values, counts = x.compress(rows), learned_before(rows, delay)
     means, squares = np.zeros((2, len(values) + 1))
     if len(values):
         shifted = values - values[0]
         np.divide(shifted.cumsum(), np.arange(1.0, len(means)), out=means[1:])
         np.cumsum((shifted - means[:-1]) * (shifted - means[1:]), out=squares[1:])
         means += values[0]
-    return means, squares
+    return counts, means[counts], squares[counts]
 
 
 def densities(negative: Iterable[Any], positive: Iterable[Any]) -> tuple[Floats, ...]:
@@ -151,7 +146,7 @@ def _category_term(matches: Floats, totals: Floats, kinds: int | Ints) -> Floats
     return np.where(known, np.log(frequencies[1] / frequencies[0]), np.nan)
 
 
-def _category_stream(x: Floats, classes: list[Bools], delay: int) -> Floats:
+def _category_stream(x: Floats, classes: Bools, delay: int) -> Floats:
     matches, firsts = np.zeros((2, len(x))), np.zeros(len(x), dtype=bool)
     for code in np.unique(x[~np.isnan(x)]):
         rows = np.flatnonzero(x == code)

@@ -147,9 +147,11 @@ class ForgettingLearner(SupervisedLearner):
     def fit(self, readings: Readings, target: Response) -> FittedModel:
         return self.untrained.updated(readings, target.y).fitted()
 
-    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
+        if folds.delay is None:
+            return super().validate(readings, folds)
         train, y = readings.take(readings.present), folds.y[readings.present]
-        learned = learned_before(readings.present, folds.delay or 0)
+        learned = learned_before(readings.present, folds.delay)
         first_of_each = max(y.argmax(), y.argmin()) if rarer_count(y) else len(y)
         stream, done, scores = self.untrained, 0, np.full(len(readings), np.nan)
         for row in np.flatnonzero(readings.present & (learned > first_of_each)):

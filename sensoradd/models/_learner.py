@@ -1,13 +1,12 @@
 """The interface through which the engine trains and validates any per-sensor model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from sensoradd._data import Binary, Folds, Readings, Response, Split, Task, rebalanced
+from sensoradd._data import Binary, Folds, Readings, Response, Task, rebalanced
 from sensoradd._utils import Bools, Floats, Ints, clip_log_ratios, expit, logit, rarer_count
 from sensoradd._utils.checks import MAX_MAGNITUDE
 
@@ -31,7 +30,7 @@ class Abstainer:
 
 
 class Learner(ABC):
-    """Trains and validates one kind of model. Subclasses override the paths they can speed up."""
+    """Trains and validates one kind of model. A subclass may validate in a quicker way."""
 
     ready_made = False
 
@@ -40,21 +39,11 @@ class Learner(ABC):
         """Train on any rows."""
 
     def validate(self, readings: Readings, folds: Folds) -> Floats:
-        """Score each row with a model that has not learned its label."""
-        if folds.delay is None:
-            return self.score_splits(readings, folds)
-        return self.score_stream(readings, folds)
+        """Score each row with a model that has not learned its label.
 
-    def score_splits(self, readings: Readings, folds: Folds) -> Floats:
-        """Train afresh for each split."""
-        return self._refitted(readings, folds, folds.sensor_splits)
-
-    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        """Test, then train. A model that cannot learn by row is refreshed at each split."""
-        return self.score_splits(readings, folds)
-
-    def _refitted(self, readings: Readings, folds: Folds, splits: Sequence[Split]) -> Floats:
-        target = folds.target
+        Unless a subclass can learn by row, a stream's model too is trained afresh for each split.
+        """
+        target, splits = folds.target, folds.sensor_splits
         scores = (
             self.train(readings.take(train), target.take(train)).log_ratios(readings.take(test))
             for train, test in splits
@@ -70,7 +59,8 @@ class SupervisedLearner(Learner):
         """Train on rows that all have a reading and whose labels vary."""
 
     def train(self, readings: Readings, target: Response) -> FittedModel:
-        readings, target = present_rows(readings, target)
+        if not (rows := trainable(readings, target)).all():
+            readings, target = readings.take(rows), target.take(rows)
         return self.fit(readings, target) if rarer_count(target.y) else Abstainer()
 
 
@@ -80,7 +70,7 @@ class OutsideLearner(SupervisedLearner):
     def train(self, readings: Readings, target: Response) -> FittedModel:
         return super().train(readings, target) if readings.varies else Abstainer()
 
-    def score_splits(self, readings: Readings, folds: Folds) -> Floats:
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
         """Train afresh for each split, and correct each split's bias where priors differ.
 
         A margin, a model with balanced class weights and a slow learner all hold less of the
@@ -90,15 +80,16 @@ class OutsideLearner(SupervisedLearner):
         """
         splits = folds.sensor_splits
         if folds.delay is not None or not isinstance(folds.task, Binary):
-            return super().score_splits(readings, folds)
+            return super().validate(readings, folds)
         if balanced := rebalanced(splits, folds.y, readings.present):
-            return self._refitted(readings, folds, balanced)
+            return super().validate(readings, replace(folds, splits=balanced))
         shares = [folds.y[train].mean() for train, _ in splits if len(train)]
         if np.ptp(shares) <= 2 / len(folds.reference):
-            return super().score_splits(readings, folds)
-        scores, biases = [], []
+            return super().validate(readings, folds)
+        scores, biases, usable = [], [], trainable(readings, folds.target)
         for train, test in splits:
-            training, target = present_rows(readings.take(train), folds.target.take(train))
+            rows = train[usable[train]]
+            training, target = readings.take(rows), folds.target.take(rows)
             model = self.train(training, target)
             scores.append(model.log_ratios(readings.take(test)))
             biases.append(_bias(model.log_ratios(training), target.y))
@@ -159,12 +150,6 @@ def trainable(readings: Readings, target: Response) -> Bools:
     return readings.present if target.weights is None else readings.present & (target.weights > 0)
 
 
-def present_rows(readings: Readings, target: Response) -> tuple[Readings, Response]:
-    """Return the rows that are `trainable`."""
-    present = trainable(readings, target)
-    return (readings, target) if present.all() else (readings.take(present), target.take(present))
-
-
 def without_prior(p: Floats, share: float | Floats) -> Floats:
     """Turn probabilities into log-likelihood ratios by taking out the training share.
 
@@ -178,15 +163,6 @@ def as_scores(task: Task, p: Floats, share: Any) -> Floats:
     if isinstance(task, Binary):
         return without_prior(np.clip(p, 0, 1), share)
     return np.where(np.abs(p) <= 2 * MAX_MAGNITUDE, p, np.nan)
-
-
-def add_terms(terms: Floats) -> Floats:
-    """Add up log-likelihood ratios, shape (terms, rows). A row with only gaps abstains."""
-    gaps = np.isnan(terms)
-    if not gaps.any() and len(terms):
-        return clip_log_ratios(terms.sum(axis=0))
-    terms[gaps] = 0
-    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(terms.sum(axis=0)))
 
 
 def learned_before(trains: Bools, delay: int) -> Ints:

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from river import base
-
-from sensoradd._data import BOOLEAN, LeastSquares, Task
+from sensoradd._data import BOOLEAN, Task
 from sensoradd._utils import check_part
 from sensoradd.models._gaussian import GaussianLearner
 from sensoradd.models._incremental import STREAMS, ForgettingLearner, Ramp
 from sensoradd.models._learner import Learner, refuse_weights
-from sensoradd.models._ramp import RampLearner, RidgeLearner
-from sensoradd.models._river import RiverLearner, RiverStream, last_step
+from sensoradd.models._ramp import RampLearner
+from sensoradd.models._river import RiverLearner, RiverStream, river_serves
 from sensoradd.models._streams import Stream
 
 
@@ -20,7 +18,7 @@ def as_learner(model: Any, task: Task, seed: int = 0, weighted: bool = False) ->
     Each part of it that has no seed of its own gets one.
     """
     if type(model) is Ramp and model.half_life is None:
-        return RidgeLearner(task) if isinstance(task, LeastSquares) else RampLearner()
+        return RampLearner(task)
     check_model(model, task)
     if not hasattr(model, "learn_one"):
         from sensoradd.models._sklearn import sklearn_learner
@@ -47,24 +45,11 @@ def check_model(model: Any, task: Task = BOOLEAN) -> None:
     wanted = "classifier" if task.classes else "regressor"
     wanted += " for several classes" if task.shape else ""
     check_part("model", model, ["learn_one", "fit"], f"models.Ramp() or a {wanted}")
-    if not _serves(model, task):
+    serves = river_serves
+    if not hasattr(model, "learn_one"):
+        from sensoradd.models._sklearn import sklearn_serves as serves
+    if not serves(model, task):
         raise TypeError(
             f"{type(model).__name__} cannot serve task={task.name!r}. Use models.Ramp() with no "
             f"half-life, or a river or scikit-learn {wanted}."
         )
-
-
-def _serves(model: Any, task: Task) -> bool:
-    """Tell whether a model predicts what a task needs, by its tags or else by its methods."""
-    if isinstance(model, base.Base) and isinstance(task, LeastSquares):
-        if task.classes:
-            return bool(getattr(last_step(model), "_multiclass", False))
-        return isinstance(last_step(model), base.Regressor)
-    if hasattr(model, "learn_one"):
-        return hasattr(model, "predict_proba_one" if task.classes else "predict_one")
-    from sklearn.base import BaseEstimator, is_classifier, is_regressor
-
-    if isinstance(model, BaseEstimator) and (is_classifier(model) or is_regressor(model)):
-        return bool(is_classifier(model)) == bool(task.classes)
-    methods = ["predict_proba", "decision_function"] if task.classes else ["predict"]
-    return any(hasattr(model, method) for method in methods)

@@ -1,20 +1,16 @@
 """`Ramp`: a discriminant or a ridge regression on ramps, vectorised over folds and streams."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from sensoradd._data import Folds, LeastSquares, Moments, Readings, Response
-from sensoradd._utils import Floats, Ints, chunks, fill
+from sensoradd._data import Folds, LeastSquares, Moments, Readings, Response, Task
+from sensoradd._utils import Floats, chunks, clip_log_ratios, fill
 from sensoradd.models._basis import Basis
-from sensoradd.models._learner import (
-    FittedModel,
-    SupervisedLearner,
-    add_terms,
-    learned_before,
-    present_rows,
-    trainable,
-)
+from sensoradd.models._learner import SupervisedLearner, learned_before, trainable
 
 KNOT_ROWS = tuple(2**power for power in range(11))
 """On a stream, the knots are placed anew after this many rows, and then stay."""
@@ -26,20 +22,47 @@ _PENALTY, _PENALTY_PER_FEATURE = 2.0, 0.2
 """The ridge grows with the features, since together they can explain no more than one could."""
 
 
+class _Linear:
+    """A linear model on ramp features. On a stream, its arrays have a first axis of test rows."""
+
+    basis: Basis
+
+    def log_ratios(self, readings: Readings) -> Floats:
+        parts = list(chunks(len(readings), self.basis.width)) or [slice(0)]
+        return np.concatenate([self.scores(readings.values[:, rows]) for rows in parts])
+
+    def scores(self, values: Floats) -> Floats:
+        """Score cells of shape (columns, rows). A row with no feature gives NaN."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
-class FittedRamp:
-    """A linear discriminant on ramp features."""
+class FittedRidge(_Linear):
+    """A ridge regression. `weights` has shape (features, outputs)."""
+
+    task: LeastSquares
+    basis: Basis
+    weights: Floats
+    centre: Floats
+    means: Floats
+
+    def scores(self, values: Floats) -> Floats:
+        features = self.basis.expand(values).T - self.centre
+        outputs = self.means + np.einsum("...f,...fo->...o", fill(features), self.weights)
+        outputs[np.isnan(features).all(axis=1)] = np.nan
+        return self.task.from_outputs(outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRamp(_Linear):
+    """A linear discriminant."""
 
     basis: Basis
     weights: Floats
     midpoint: Floats
 
-    def log_ratios(self, readings: Readings) -> Floats:
-        scores = np.empty(len(readings))
-        for rows in chunks(len(readings), self.basis.width):
-            features = self.basis.expand(readings.values[:, rows])
-            scores[rows] = add_terms((features - self.midpoint[:, None]) * self.weights[:, None])
-        return scores
+    def scores(self, values: Floats) -> Floats:
+        return add_terms(((self.basis.expand(values).T - self.midpoint) * self.weights).T)
 
     def term_table(self) -> Floats:
         """Return, for each ramp, the column that it reads and the parameters of `ramp_term`."""
@@ -56,15 +79,29 @@ def ramp_term(x: Floats, low: Floats, high: Floats, slope: Floats, offset: Float
     return np.asarray((np.minimum(np.maximum(x, low), high) - low) * slope - offset)
 
 
+def add_terms(terms: Floats) -> Floats:
+    """Add up log-likelihood ratios, shape (terms, rows). A row with only gaps abstains."""
+    gaps = np.isnan(terms)
+    if not gaps.any() and len(terms):
+        return clip_log_ratios(terms.sum(axis=0))
+    terms[gaps] = 0
+    return np.where(gaps.all(axis=0), np.nan, clip_log_ratios(terms.sum(axis=0)))
+
+
+@dataclass(frozen=True, eq=False)
 class RampLearner(SupervisedLearner):
     """Trains `Ramp` from moments, which add up over folds and over time."""
 
-    def fit(self, readings: Readings, target: Response) -> FittedModel:
+    task: Task
+
+    def fit(self, readings: Readings, target: Response) -> _Linear:
         basis = self._basis(readings)
         axes = _row_space(basis, readings)
-        return self._fitted(basis, ramp_moments(basis, readings, target, axes)[None], axes)[0]
+        return self._solve(basis, ramp_moments(basis, readings, target, axes)[None], [0], axes)[0]
 
-    def score_splits(self, readings: Readings, folds: Folds) -> Floats:
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
+        if folds.delay is not None:
+            return self._score_stream(readings, folds.target, folds.delay)
         everything = len(folds.reference) == len(readings)
         basis = self._basis(readings if everything else readings.take(folds.reference))
         layout, splits, axes = folds.sensor_layout, folds.sensor_splits, _row_space(basis, readings)
@@ -74,76 +111,78 @@ class RampLearner(SupervisedLearner):
         ]
         terms = zip(*((part.counts, part.sums, part.products) for part in parts), strict=True)
         moments = Moments(*(layout.total(own).sum(axis=1) for own in terms))[: len(splits)]
-        scores = (
-            model.log_ratios(readings.take(split.test))
-            for model, split in zip(self._fitted(basis, moments, axes), splits, strict=True)
-        )
-        return folds.gather(scores, splits)
+        models = self._solve(basis, moments, range(len(splits)), axes)
+        tests = (readings.take(test) for _, test in splits)
+        return folds.gather(map(_Linear.log_ratios, models, tests), splits)
 
-    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        train, target = present_rows(readings, folds.target)
-        learned = learned_before(trainable(readings, folds.target), folds.delay or 0)
-        scores = np.full((len(readings), *folds.task.shape), np.nan)
-        for start, end in zip(KNOT_ROWS, [*KNOT_ROWS[1:], len(train) + 1], strict=True):
-            rows = np.flatnonzero((learned >= start) & (learned < end) & readings.present)
-            if len(rows):
-                basis = self._basis(train.take(slice(start)))
-                test = readings.take(rows)
-                scores[rows] = self._score_stage(basis, train, target, test, learned[rows])
-        return scores
+    def _score_stream(self, readings: Readings, target: Response, delay: int) -> Floats:
+        """Score each row with a model of the rows learned by then, from prefix sums.
 
-    def _score_stage(
-        self, basis: Basis, train: Readings, target: Response, test: Readings, learned: Ints
-    ) -> Floats:
-        """Score test row i with a model of the first `learned[i]` training rows, by prefix sums."""
-        first, last = int(learned[0]), int(learned[-1])
-        total = ramp_moments(basis, train.take(slice(first - 1)), target.take(slice(first - 1)))
-        scores = np.empty((len(learned), *target.task.shape))
-        for chunk in chunks(last - first + 1, basis.width * max(basis.width, len(total.counts))):
-            rows = slice(first - 1 + chunk.start, first - 1 + chunk.stop)
-            features, batch = fill(basis.expand(train.values[:, rows])).T, target.take(rows)
-            matrix = target.task.target_matrix(batch.y, batch.weights).T
-            weighted = features if batch.effective is None else features * batch.effective[:, None]
-            running = total + Moments(
-                matrix.cumsum(axis=0),
-                (matrix[:, :, None] * features[:, None, :]).cumsum(axis=0),
-                (weighted[:, :, None] * features[:, None, :]).cumsum(axis=0),
-            )
-            total = running[-1]
-            due = slice(*np.searchsorted(learned, [rows.start + 1, rows.stop + 1]))
-            models = learned[due] - rows.start - 1
-            scores[due] = self._score_each(basis.expand(test.values[:, due]), running, models)
+        The sums start afresh in each stage, which lasts while the knots stay.
+        """
+        trains, tests = trainable(readings, target), np.flatnonzero(readings.present)
+        train, target = readings.take(trains), target.take(trains)
+        learned = learned_before(trains, delay)[tests]
+        last = int(learned.max(initial=0))
+        scores = np.full((len(readings), *self.task.shape), np.nan)
+        for start, end in pairwise([*(rows for rows in KNOT_ROWS if rows <= last), last + 1]):
+            basis, earlier = self._basis(train.take(slice(start))), slice(start - 1)
+            total = ramp_moments(basis, train.take(earlier), target.take(earlier))
+            for chunk in chunks(end - start, basis.width * max(basis.width, len(total.counts))):
+                rows = slice(earlier.stop + chunk.start, earlier.stop + chunk.stop)
+                running = total + _prefix_moments(basis, train.take(rows), target.take(rows))
+                total = running[-1]
+                due = slice(*np.searchsorted(learned, [rows.start + 1, rows.stop + 1]))
+                [models] = self._solve(basis, running, [learned[due] - rows.start - 1])
+                scores[tests[due]] = models.scores(readings.take(tests[due]).values)
         return scores
 
     def _basis(self, readings: Readings) -> Basis:
-        return Basis.fit(readings)
+        """A quantity may follow a reading up and up, whereas a class's probability levels off."""
+        return Basis.fit(readings, run_on=not self.task.classes)
 
-    def _fitted(self, basis: Basis, moments: Moments, axes: Floats | None) -> list[FittedModel]:
-        """Return a model for each of several moments, which may have been taken along `axes`."""
-        fits = (_unrotated(part, axes) for part in _discriminants(moments))
-        return [FittedRamp(basis, *fit) for fit in zip(*fits, strict=True)]
+    def _solve(
+        self, basis: Basis, moments: Moments, picks: Iterable[Any], axes: Floats | None = None
+    ) -> list[_Linear]:
+        """Return the models at some positions of `moments`, which may have been taken along `axes`.
 
-    def _score_each(self, features: Floats, moments: Moments, models: Ints) -> Floats:
-        """Score each row's `features` with the model of its own position in `moments`."""
-        weights, midpoints = (part[models].T for part in _discriminants(moments))
-        return add_terms((features - midpoints) * weights)
+        A discriminant that lacks a class abstains, as does a regression that has no rows.
+        """
+        if not isinstance(self.task, LeastSquares):
+            weights, centre = (_unrotated(part, axes) for part in moments.discriminant())
+            weights[moments.size == 0] = np.nan
+            return [FittedRamp(basis, weights[i], centre[i]) for i in picks]
+        penalty = _PENALTY + _PENALTY_PER_FEATURE * basis.width
+        gram, cross, centre, means = moments.normal_equations(penalty)
+        weights, centre = _unrotated(np.linalg.solve(gram, cross), axes), _unrotated(centre, axes)
+        means[moments.counts[:, 0] == 0] = np.nan
+        return [FittedRidge(self.task, basis, weights[i], centre[i], means[i]) for i in picks]
 
 
 def ramp_moments(
     basis: Basis, readings: Readings, target: Response, axes: Floats | None = None
 ) -> Moments:
     """Sum up the features of the rows that have a reading, or their coordinates along `axes`."""
-    readings, target = present_rows(readings, target)
-    total = Moments.of(
-        np.empty((basis.width if axes is None else len(axes), 0)), target.take(slice(0))
-    )
+    if not readings.present.all():
+        readings, target = readings.take(readings.present), target.take(readings.present)
+    width = basis.width if axes is None else len(axes)
+    total = Moments.of(np.empty((width, 0)), target.take(slice(0)))
     for rows in chunks(len(readings), basis.width):
         features = fill(basis.expand(readings.values[:, rows]))
         total += Moments.of(features if axes is None else axes @ features, target.take(rows))
     return total
 
 
-def _unrotated(coordinates: Floats, axes: Floats | None) -> Floats:
+def _prefix_moments(basis: Basis, readings: Readings, target: Response) -> Moments:
+    """Return the moments of the first row, of the first two, and so on."""
+    features = fill(basis.expand(readings.values)).T
+    matrix = target.task.target_matrix(target.y, target.weights).T
+    weighted = features if target.effective is None else features * target.effective[:, None]
+    products = (left[:, :, None] * features[:, None, :] for left in (matrix, weighted))
+    return Moments(matrix.cumsum(axis=0), *(each.cumsum(axis=0) for each in products))
+
+
+def _unrotated(coordinates: Any, axes: Floats | None) -> Floats:
     """Map coordinates along `axes` back to features. The shape is (models, axes, ...)."""
     return coordinates if axes is None else np.einsum("ma...,af->mf...", coordinates, axes)
 
@@ -156,65 +195,3 @@ def _row_space(basis: Basis, readings: Readings) -> Floats | None:
     if basis.width < max(2 * len(readings), _WIDE):
         return None
     return np.linalg.qr(fill(basis.expand(readings.values)))[0].T
-
-
-def _discriminants(moments: Moments) -> tuple[Floats, Floats]:
-    """Return each model's weights and midpoint. One that lacks a class abstains."""
-    weights, midpoints = moments.discriminant()
-    weights[moments.size == 0] = np.nan
-    return weights, midpoints
-
-
-@dataclass(frozen=True, eq=False)
-class FittedRidge:
-    """A linear model on ramp features. `weights` has shape (features, outputs)."""
-
-    task: LeastSquares
-    basis: Basis
-    weights: Floats
-    centre: Floats
-    means: Floats
-
-    def log_ratios(self, readings: Readings) -> Floats:
-        scores = np.empty((len(readings), *self.task.shape))
-        for rows in chunks(len(readings), self.basis.width):
-            features = self.basis.expand(readings.values[:, rows]).T
-            scores[rows] = _predict(self.task, features, self.weights, self.centre, self.means)
-        return scores
-
-
-@dataclass(frozen=True)
-class RidgeLearner(RampLearner):
-    """Solves the same moments as `RampLearner` does, by least squares."""
-
-    task: LeastSquares
-
-    def _basis(self, readings: Readings) -> Basis:
-        """A quantity may follow a reading up and up, whereas a class's probability levels off."""
-        return Basis.fit(readings, run_on=not self.task.classes)
-
-    def _fitted(self, basis: Basis, moments: Moments, axes: Floats | None) -> list[FittedModel]:
-        weights, centre, means = _solve(moments, basis.width)
-        fits = zip(_unrotated(weights, axes), _unrotated(centre, axes), means, strict=True)
-        return [FittedRidge(self.task, basis, *fit) for fit in fits]
-
-    def _score_each(self, features: Floats, moments: Moments, models: Ints) -> Floats:
-        fits = _solve(moments, len(features))
-        return _predict(self.task, features.T, *(part[models] for part in fits))
-
-
-def _solve(moments: Moments, features: int) -> tuple[Floats, Floats, Floats]:
-    """Return each model's weights, centre and means. One that has no rows abstains."""
-    penalty = _PENALTY + _PENALTY_PER_FEATURE * features
-    gram, cross, centre, means = moments.normal_equations(penalty)
-    means[moments.counts[:, 0] == 0] = np.nan
-    return np.asarray(np.linalg.solve(gram, cross)), centre, means
-
-
-def _predict(
-    task: LeastSquares, features: Floats, weights: Floats, centre: Floats, means: Floats
-) -> Floats:
-    """Predict with one model, or with one for each row. A row with no feature gives NaN."""
-    outputs = means + np.einsum("...f,...fo->...o", fill(features - centre), weights)
-    outputs[np.isnan(features).all(axis=1)] = np.nan
-    return task.from_outputs(outputs)

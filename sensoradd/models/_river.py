@@ -146,8 +146,10 @@ class RiverLearner(OutsideLearner):
             pass
         return replace(model, share=target.baseline)
 
-    def score_stream(self, readings: Readings, folds: Folds) -> Floats:
-        model, delay = self.untrained(readings, folds.task), folds.delay or 0
+    def validate(self, readings: Readings, folds: Folds) -> Floats:
+        if folds.delay is None:
+            return super().validate(readings, folds)
+        model, delay = self.untrained(readings, folds.task), folds.delay
         # Of two classes both must have been learned. Any other task has one count.
         binary = isinstance(folds.task, Binary)
         counts, learning = [0.0] * (1 + binary), model.learning(readings, folds.target)
@@ -243,15 +245,23 @@ class RiverStream:
         return replace(self._model, share=self._positives / self._rows)
 
 
-def last_step(model: Any) -> Any:
+def river_serves(model: Any, task: Task) -> bool:
+    """Tell whether a model predicts what a task needs, by river's tags or else by its methods."""
+    if not isinstance(model, base.Base) or isinstance(task, Binary):
+        return hasattr(model, "predict_proba_one" if task.classes else "predict_one")
+    last = _last_step(model)
+    return getattr(last, "_multiclass", False) if task.classes else isinstance(last, base.Regressor)
+
+
+def _last_step(model: Any) -> Any:
     """Return the model at the end of a river pipeline, or else the model itself."""
     steps = getattr(model, "steps", None)
-    return last_step([*steps.values()][-1]) if isinstance(steps, dict) else model
+    return _last_step([*steps.values()][-1]) if isinstance(steps, dict) else model
 
 
 def _weight_key(model: Any) -> str:
     """Return the name under which a model learns a row's weight; it is empty if there is none."""
-    parameters = signature(last_step(model).learn_one).parameters
+    parameters = signature(_last_step(model).learn_one).parameters
     return next((name for name in ("w", "sample_weight") if name in parameters), "")
 
 
