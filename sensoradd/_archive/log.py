@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sensoradd._archive.container import check_bytes, check_version, damaged
+from sensoradd._archive.codec import check_bytes, check_version, damaged
 from sensoradd._archive.paths import JOURNAL_ID, open_journals
 
 VERSION = 3

@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sensoradd._archive.container import check_version
+from sensoradd._archive.codec import check_version
 from sensoradd._archive.log import PAGE_BYTES, TABLES, VERSION
 from sensoradd._archive.paths import JOURNAL_ID
 
