@@ -134,7 +134,7 @@ class Cascade(FusedModel):
     @property
     def cost(self) -> float:
         """The mean cost of a validated row, by the sensors' costs of keeping."""
-        return self._predictor.plan.cost
+        return sum(stage.share * stage.cost for stage in self._predictor.plan.stages)
 
     @property
     def saving(self) -> float:

@@ -1,20 +1,19 @@
 """Reads a model file and runs the model once, so that inconsistent parts fail at loading."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sensoradd._archive import PathLike, damaged
-from sensoradd._data import Binary, Readings, Recipe, Task
+from sensoradd._data import Readings, Recipe
 from sensoradd._deploy.cascade import Cascade, CascadePredictor
 from sensoradd._deploy.inputs import Member
 from sensoradd._deploy.model import FusedModel
 from sensoradd._deploy.parts import MODEL
 from sensoradd._deploy.predictor import OPTIONAL, Predictor
-from sensoradd._utils import Floats, check_number
+from sensoradd._utils import check_number
 
 
 def load_model(path: PathLike) -> FusedModel:
@@ -47,8 +46,7 @@ def load_predictor(path: PathLike) -> Predictor:
         plan = stored.get("cascade")
         kind = Predictor if plan is None else partial(CascadePredictor, plan=plan)
         predictor = kind(members, stored["fuser"], stored["share"], **fields)
-        _check_alarm(predictor)
-        _try_on_made_up_rows(predictor)
+        _try_out(predictor)
     except Exception as error:
         raise damaged(str(path), "its parts do not make a model") from error
     return predictor
@@ -61,44 +59,18 @@ def _with_recipe(member: Member, stored: dict[str, Any]) -> Member:
     return replace(member, schema=replace(member.schema, window=recipe))
 
 
-def _check_alarm(predictor: Predictor) -> None:
-    staged = isinstance(predictor, CascadePredictor)
-    if (staged or predictor.threshold is not None) and not isinstance(predictor.task, Binary):
-        raise ValueError("Thresholds and cascades serve binary labels only.")
-    if predictor.threshold is not None:
-        check_number("threshold", predictor.threshold)
-    if isinstance(predictor, CascadePredictor):
-        predictor.plan.check(len(predictor.members))
-        for stage, own in zip(predictor.plan.stages, predictor.stages, strict=True):
-            _try_on_made_up_rows(own)
-            for end in stage.band:
-                check_number("An end of the band", np.clip(end, 0, 1))
-            for number in astuple(stage.calibration) if stage.calibration else ():
-                check_number("calibration", number)
-
-
-def _try_on_made_up_rows(predictor: Predictor) -> None:
-    members = predictor.members
-    _check_predictions(predictor.task, np.array([predictor.baseline]))
-    if (predictor.fuser is None) != (not members):
-        raise ValueError("Sensors and their fusion come together.")
-    for member in members:
-        if not isinstance(member.name, str):
-            raise TypeError("A sensor's name is text.")
-        if member.schema.window is not None:
-            check_number("window", member.schema.window["length"], 0)
-    table = {f"{m.name}.{column}": [np.nan] for m in members for column in m.schema.columns}
-    new = predictor.read(pd.DataFrame(table))
-    predictor.predict(new.readings, new.rows)
+def _try_out(predictor: Predictor) -> None:
+    """Raise unless a predictor, and any stages of it, give sound answers on made-up rows."""
+    members, task = predictor.members, predictor.task
+    if not all(isinstance(member.name, str) for member in members):
+        raise TypeError("A sensor's name is text.")
     rng, cells = np.random.default_rng(0), [0.0, 1.0, np.nan]
     blocks = [Readings(m.schema, rng.choice(cells, (len(m.schema.columns), 20))) for m in members]
-    _check_predictions(predictor.task, p := predictor.predict(blocks, 20))
-    if predictor.residuals is not None:
-        check_number("bound", np.sum(predictor.residuals.bounds(p, p > 0, 0)))
-
-
-def _check_predictions(task: Task, p: Floats) -> None:
-    if p.shape[1:] != task.shape:
-        raise ValueError("The predictions do not suit the task.")
+    p = np.concatenate([[predictor.baseline], predictor.predict(blocks, 20)])
     check_number("prediction", np.abs(p - 0.5).max(), 0, 0.5 if task.classes else np.inf)
     task.decode(np.arange(max(len(task.classes), 2)))
+    if isinstance(predictor, CascadePredictor):
+        for stage, own in zip(predictor.plan.stages, predictor.stages, strict=True):
+            _try_out(own)
+            for number in *stage.band, *stage.rescaled(p):
+                check_number("probability", np.clip(number, 0, 1))

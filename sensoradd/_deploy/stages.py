@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensoradd._data import BOOLEAN, Calibration
-from sensoradd._utils import Bools, Floats, check_number
+from sensoradd._utils import Bools, Floats
 from sensoradd.protocols import Fuser
 
 
@@ -50,20 +50,6 @@ class CascadePlan:
     stages: tuple[Stage, ...]
     loss: float
 
-    @property
-    def cost(self) -> float:
-        """The mean cost of a validated row."""
-        return sum(stage.share * stage.cost for stage in self.stages)
-
     def places(self, stage: Stage) -> list[int]:
         """Return the places of the members that a stage fuses, in the order that they came."""
         return sorted(self.order[: stage.size])
-
-    def check(self, members: int) -> None:
-        """Raise unless this is a plan for so many members."""
-        sizes = [stage.size for stage in self.stages]
-        if sorted(self.order) != list(range(members)) or sizes != sorted({*sizes, members} - {0}):
-            raise ValueError("The stages must read each sensor once.")
-        for stage in self.stages:
-            stage.settles(stage.rescaled(np.array([0.5])), np.array([True]))
-            check_number("A cascade's figures", stage.cost + stage.share + self.loss)
