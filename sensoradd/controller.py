@@ -245,8 +245,7 @@ class Controller:
         if len(more.rows.y) and self._config.may_refuse(more.rows.weights, stream.first.weights):
             self._config = self._start(stream.labels_with(more.rows)).run.config
         self._state = None
-        study.journal.record(more)
-        stream.append(more.rows)
+        study.extend(more)
 
     @synchronized
     def suggest(self, sensors: Iterable[Sensor]) -> Sensor | None:

@@ -12,13 +12,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sensoradd._data import LabelledRows, Labels, LabelStream, Prices, identical, typed_frame
+from sensoradd._data import (
+    LabelledRows,
+    Labels,
+    LabelStream,
+    Prices,
+    Readings,
+    identical,
+    typed_frame,
+)
 from sensoradd._search import Acquisition, Config, Source
 from sensoradd._search.source import check_readings
 from sensoradd._utils import Bools, SensorWarning, count, emit, listing, plain
 from sensoradd.rules import Budget, default, parts_of, refusal
 from sensoradd.sensor import Sensor
-from sensoradd.storage._entries import as_stored, find_rows, starts_with, terms_of
+from sensoradd.storage._entries import Extension, as_stored, find_rows, starts_with, terms_of
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._purchases import get, get_rows
 from sensoradd.trace import Trace
@@ -40,6 +48,7 @@ class Study:
         self.stream, self.journal, self.stocks = stream, journal, journal.stocks
         self.acquired: dict[str, Sensor] = {}
         self.offered: dict[str, Sensor] = {}
+        self.tastes: dict[bytes, dict[str, Readings]] = {}  # By their rows. They are used often.
         # What an earlier run bought counts once this one meets it. A failed purchase always does.
         self.counted = {name for name, stock in self.stocks.items() if not stock.lots}
         options = {name: None if callable(parts[name]) else plain(parts[name]) for name in _OPTIONS}
@@ -93,6 +102,12 @@ class Study:
         known = name in steps and steps.index(previous) <= steps.index(name)
         self.offer([sensor], step=None if known else name)
         self.acquired[name] = _without_readings(sensor)
+
+    def extend(self, extension: Extension) -> None:
+        """Store more rows, and take them in."""
+        self.journal.record(extension)
+        self.stream.append(extension.rows)
+        self.tastes.clear()
 
     @contextmanager
     def readings_of(self, sensor: Sensor, config: Config) -> Iterator[Source]:

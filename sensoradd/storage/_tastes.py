@@ -42,17 +42,21 @@ def suggestion(study: Study, state: Acquisition, sensors: Sequence[Sensor]) -> S
     def taste(names: Sequence[str], rows: Ints) -> dict[str, Readings]:
         """Read some of the run's rows from each sensor, while any one could still be bought."""
         wanted, ids = np.isin(np.arange(len(labels.y)), places[rows]), labels.ids[places[rows]]
-        (spent, failures), reserve, tasted = study.overheads(), 0.0, {}
+        known, tasted = study.tastes.setdefault(places[rows].tobytes(), {}), {}
+        (spent, failures), reserve = study.overheads(), 0.0
         for name in names:
             price, stock = study.quote(offer[name], wanted), study.stocks[name]
             extra, rest = price - stock.paid, max(reserve, study.quote(offer[name]) - price)
             if state.refusal(spent + extra + rest, failures):
                 continue
             spent, reserve = spent + extra, rest
-            get_rows(study.journal, offer[name], labels, wanted)
-            if stock.lots:
+            if name not in known:
+                get_rows(study.journal, offer[name], labels, wanted)
+                if not stock.lots:
+                    continue
                 readings, _, found = stock.find(ids)
-                tasted[name] = readings.align(found).recoded(None)
+                known[name] = readings.align(found).recoded(None)
+            tasted[name] = known[name]
         return tasted
 
     ids, luck = storable(labels.ids), tasting.luck_of(run, len(labels.y))[places]
@@ -66,6 +70,8 @@ def suggestion(study: Study, state: Acquisition, sensors: Sequence[Sensor]) -> S
     findings = tasting.successive_halving(run, rows, prices, taste)
     best = next(iter(findings), None)
     best = None if best is None or (stopped and not findings[best].clear) else best
+    for key in list(study.tastes)[: -len(tasting.RUNGS) * 2]:  # Those rows will not come again.
+        del study.tastes[key]
     stored = {name: tuple(found) for name, found in findings.items()}
     study.journal.record(Tasting(ids[:0], ids[:0], stored, best))
     return None if best is None else offer[best]
