@@ -38,8 +38,8 @@ from sensoradd.baselines import compare
 from sensoradd.fusion import Stack
 from sensoradd.measures import PEM, RollingPEM, pem
 from sensoradd.models import GaussianNB, Ramp
-from sensoradd.validation import CrossFit, Holdout
-from tests.planted import own_scores, planted
+from sensoradd.validation import CrossFit, Holdout, Prequential
+from tests.planted import own_scores, planted, planted_target
 
 SPELLINGS = [(1, 0), ("good", "bad"), ("fine", "worn"), (2, 1), (-1, 1), (True, False)]
 HELD = 40
@@ -149,6 +149,29 @@ def test_a_search_gets_the_groups(model, key):
     (frame, y), groups = planted(120, a=1), np.arange(120) // 10
     expected = direct(frame, y, True, model, **{key: groups[:-HELD]})
     assert_same(held_out(frame, y, True, model, groups=groups), expected)
+
+
+def test_a_search_weighs_a_model_that_routing_cannot_reach():
+    (frame, y), groups = planted(120, a=1), np.arange(120) // 10
+    weights = np.random.default_rng(0).uniform(0.1, 3, 120)
+    params = {"groups": groups[:-HELD], "sample_weight": weights[:-HELD]}
+    found = held_out(frame, y, True, BOOSTED, groups=groups, weights=weights)
+    assert_same(found, direct(frame, y, True, BOOSTED, **params))
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_a_river_model_of_any_task_is_tested_and_then_trained(task):
+    frame, y = planted_target(task, 100)
+    kind = linear_model.LinearRegression if task == "regression" else linear_model.SoftmaxRegression
+    model, expected = kind(), []
+    for now, (row, label) in enumerate(zip(frame.to_dict("records"), y, strict=True)):
+        if now >= HELD and task == "regression":
+            expected.append(model.predict_one(row))
+        elif now >= HELD:
+            expected.append(max(model.predict_proba_one(row).values()))
+        model.learn_one(row, label)
+    found = own_scores(frame, y, task=task, model=kind(), validation=Prequential(HELD))
+    assert_allclose(found, expected, atol=1e-6)
 
 
 def test_a_calibrator_gets_the_groups():

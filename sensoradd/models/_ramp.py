@@ -112,8 +112,8 @@ class RampLearner(SupervisedLearner):
         terms = zip(*((part.counts, part.sums, part.products) for part in parts), strict=True)
         moments = Moments(*(layout.total(own).sum(axis=1) for own in terms))[: len(splits)]
         models = self._solve(basis, moments, range(len(splits)), axes)
-        tests = (readings.take(test) for _, test in splits)
-        return folds.gather(map(_Linear.log_ratios, models, tests), splits)
+        scores = (models[i].log_ratios(readings.take(test)) for i, (_, test) in enumerate(splits))
+        return folds.gather(scores, splits)
 
     def _score_stream(self, readings: Readings, target: Response, delay: int) -> Floats:
         """Score each row with a model of the rows learned by then, from prefix sums.
@@ -144,9 +144,10 @@ class RampLearner(SupervisedLearner):
     def _solve(
         self, basis: Basis, moments: Moments, picks: Iterable[Any], axes: Floats | None = None
     ) -> list[_Linear]:
-        """Return the models at some positions of `moments`, which may have been taken along `axes`.
+        """Return a model for each of `picks`: a position in `moments`, or one for each test row.
 
-        A discriminant that lacks a class abstains, as does a regression that has no rows.
+        The moments may have been taken along `axes`. A discriminant that lacks a class abstains, as
+        does a regression that has no rows.
         """
         if not isinstance(self.task, LeastSquares):
             weights, centre = (_unrotated(part, axes) for part in moments.discriminant())

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from inspect import signature
 from itertools import count, product
@@ -44,20 +44,20 @@ class RiverRow(NamedTuple):
         """Have the model learn the row, and tell whether it did. One of no weight is skipped."""
         if not all(weight.values()):
             return False
-        return self.call(lambda: model.learn_one(self.x, label, **weight), _SKIPPED) is not _SKIPPED
+        return self.call(model.learn_one, label, skipped=_SKIPPED, **weight) is not _SKIPPED
 
     def probabilities(self, model: Any, vote: float = 1.0) -> Mapping[Any, float]:
         """Return the model's probabilities, if any. A bare label has the probability `vote`."""
         try:
-            return self.call(lambda: model.predict_proba_one(self.x), None) or {}
+            return self.call(model.predict_proba_one) or {}
         except NotImplementedError:  # river's sign for a classifier that gives labels only.
-            label = self.call(lambda: model.predict_one(self.x), None)
+            label = self.call(model.predict_one)
             return {} if label is None else {label: vote}
 
-    def call(self, action: Callable[[], Any], skipped: Any) -> Any:
-        """Return what `action` does, or `skipped` if the model cannot do with this row's gaps."""
+    def call(self, method: Any, *args: Any, skipped: Any = None, **options: Any) -> Any:
+        """Pass the row to a model's method. Return `skipped` if it cannot do with the gaps."""
         try:
-            return action() if self.x else skipped
+            return method(self.x, *args, **options) if self.x else skipped
         except KeyError as error:
             if not any(key in self.gaps for key in error.args):
                 raise
@@ -98,7 +98,7 @@ class RiverModel:
     def predict(self, row: RiverRow) -> Any:
         """Return the quantity, the positive class's probability or every class's; or else NaN."""
         if not self.task.classes:
-            number = row.call(lambda: self.model.predict_one(row.x), None)
+            number = row.call(self.model.predict_one)
             return math.nan if number is None else number
         if not isinstance(self.task, Binary):
             answer = row.probabilities(self.model)
@@ -149,7 +149,7 @@ class RiverLearner(OutsideLearner):
     def validate(self, readings: Readings, folds: Folds) -> Floats:
         if folds.delay is None:
             return super().validate(readings, folds)
-        model, delay = self.untrained(readings, folds.task), folds.delay
+        model = self.untrained(readings, folds.task)
         # Of two classes both must have been learned. Any other task has one count.
         binary = isinstance(folds.task, Binary)
         counts, learning = [0.0] * (1 + binary), model.learning(readings, folds.target)
@@ -157,8 +157,8 @@ class RiverLearner(OutsideLearner):
         for position, row in enumerate(model.rows(readings)):
             if all(counts):
                 p[position], share[position] = model.predict(row), counts[-1] / sum(counts)
-            if position >= delay:
-                counts[binary and int(folds.y[position - delay])] += next(learning)
+            if position >= folds.delay:
+                counts[binary and int(folds.y[position - folds.delay])] += next(learning)
         # Until the readings have varied, the model follows only the prior.
         low, high = (end.accumulate(readings.values, axis=1) for end in (np.fmin, np.fmax))
         p[~(low < high).any(axis=0)] = np.nan
