@@ -140,19 +140,16 @@ class DriftMonitor:
 
     def _detects(self, pem: float) -> bool:
         """Feed the detector one block, and tell whether it fired."""
-        binary = isinstance(self._detector, base.BinaryDriftDetector)
-        for value in _as_bits(pem, self._detector) if binary else [pem]:
+        from river.drift.binary import FHDDM
+
+        values: list[float] = [pem]
+        if isinstance(self._detector, base.BinaryDriftDetector):
+            pairs = _BLOCK_ROWS_PER_CLASS
+            errors = round(pairs * (1 - pem) / 2)  # Their share is 1 - AUC, and is spread evenly.
+            counts_hits = isinstance(self._detector, FHDDM)  # It fires when its ones grow rarer.
+            values = [(pair * errors % pairs < errors) != counts_hits for pair in range(pairs)]
+        for value in values:
             self._detector.update(value)
             if self._detector.drift_detected:
                 return True
         return False
-
-
-def _as_bits(pem: float, detector: Any) -> list[bool]:
-    """Return a block's share of misranked pairs, which is 1 - AUC, as evenly spread errors."""
-    from river.drift.binary import FHDDM
-
-    pairs = _BLOCK_ROWS_PER_CLASS
-    errors = round(pairs * (1 - pem) / 2)
-    counts_hits = isinstance(detector, FHDDM)  # It fires when its ones grow rarer.
-    return [(pair * errors % pairs < errors) != counts_hits for pair in range(pairs)]
