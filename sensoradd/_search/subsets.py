@@ -29,6 +29,8 @@ class SubsetScorer:
     ----------
     tried
         The score of every set that has been looked at.
+    kept
+        The set that was chosen, once one has been.
     sample
         The scored rows on which each set's fused scores are remembered.
     """
@@ -39,6 +41,7 @@ class SubsetScorer:
         self.keep_costs = [self.prices.total([i]) for i in range(len(run.sources))]
         self.required = [i for i, source in enumerate(run.sources) if source.required]
         self.tried: dict[tuple[int, ...], float] = {}
+        self.kept: tuple[int, ...] = ()
         self._latest: dict[tuple[int, ...], Tally] = {}
         self.sample = subsample(run.evaluator.y, _SOFT_ROWS)
         self._short = len(self.sample) == len(run.evaluator.y)
@@ -98,10 +101,12 @@ class SubsetScorer:
     def _was_a_step(self, sensors: tuple[int, ...]) -> bool:
         """Tell whether the trace has this set's score.
 
-        Trees that were averaged with earlier steps' would favour a prefix over the smaller sets.
+        Trees that were averaged with earlier steps' score higher than any set's own, so nothing
+        could be pruned. Their score stands only once it is settled that all sensors are kept.
         """
         prefix = bool(sensors) and sensors[-1] == len(sensors) - 1
-        comparable = len(sensors) == len(self.trace) or not getattr(self._run.tally, "earlier", ())
+        all_kept = len(sensors) == len(self.kept) == len(self.trace)
+        comparable = all_kept or not getattr(self._run.tally, "earlier", ())
         return prefix and comparable and self._is_rough == self._run.rough
 
     def _on_sample(self, sensors: tuple[int, ...]) -> Floats:
@@ -149,6 +154,9 @@ class SubsetEvaluator(SubsetScorer):
             chosen = run.config.selection.select(self) if run.sources else ()
         self.kept = self._checked([*chosen, *self.required])
         self.rivals = [*self.seen(), *(self._rough.seen() if self._rough else ())]
+        if self._was_a_step(self.kept):
+            self.tried.pop(self.kept, None)
+            self.release()
         self.compared, self.screened = dict(self.tried), dict(self.rough.tried)
         if self._rough:
             self._rough.release()

@@ -22,6 +22,9 @@ from sensoradd.protocols import Evidence, Folds, Fuser, Panel, Tally
 _TREES = 2
 """The position of the trees among the members for binary labels."""
 
+_CARRIED = 0, 0.5, 0.75
+"""The shares of the last step's tree scores that a step may carry over. It takes the best."""
+
 
 @dataclass(frozen=True)
 class Joint:
@@ -210,7 +213,7 @@ class JointTally:
         return self.own.with_extras(scores, self.joint.credits[: len(scores)])
 
     def _steadied(self, new: Floats, earlier: Floats) -> Floats:
-        """Average the trees' scores with the last step's, unless the new ones alone are better.
+        """Average the trees' scores with the last step's, as far as that makes them better.
 
         Even a useless sensor changes the trees, and would move the score by chance. Rows that
         are only ever tested have no say, so that a holdout stays one.
@@ -220,4 +223,5 @@ class JointTally:
         if not rarer_count(folds.y[rows]):
             return new
         separation = folds.target.take(rows).separation
-        return max(new, (new + earlier) / 2, key=lambda scores: separation(scores[rows]))
+        averages = (new + share * (earlier - new) for share in _CARRIED)
+        return max(averages, key=lambda scores: separation(scores[rows]))
