@@ -1,7 +1,7 @@
 """The controller as scikit-learn estimators and selectors, and the measures as scorers."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -38,44 +38,28 @@ __all__ = ["SensorRegressor", "SensorSelector", "scorer"]
 _PARTS = ("model", "validation", "fusion", "measure", "rule", "selection", "seed", "n_jobs")
 
 
+@dataclass(eq=False, repr=False)
 class _SensorSearch(SelectorMixin, BaseEstimator):
     """What the classifier and the regressor share: the search, and the selection of columns."""
 
     # Like a group splitter, it requests groups by default: ignoring them would inflate the score.
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(
-        self,
-        sensors: Mapping[str, Any] | None = None,
-        order: Collection[str | int] | None = None,
-        *,
-        cost: float | Mapping[str, float] = 1,
-        keep_cost: float | Mapping[str, float] = 1,
-        shared: Mapping[str, Mapping[str, float]] | None = None,
-        required: Collection[str | int] = (),
-        model: Any = None,
-        validation: Any = None,
-        fusion: Any = None,
-        measure: str | Measure | None = None,
-        rule: Any = None,
-        selection: Any = None,
-        seed: int | None = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.sensors = sensors
-        self.order = order
-        self.cost = cost
-        self.keep_cost = keep_cost
-        self.shared = shared
-        self.required = required
-        self.model = model
-        self.validation = validation
-        self.fusion = fusion
-        self.measure = measure
-        self.rule = rule
-        self.selection = selection
-        self.seed = seed
-        self.n_jobs = n_jobs
+    sensors: Mapping[str, Any] | None = None
+    order: Collection[str | int] | None = None
+    _: KW_ONLY
+    cost: float | Mapping[str, float] = 1
+    keep_cost: float | Mapping[str, float] = 1
+    shared: Mapping[str, Mapping[str, float]] | None = None
+    required: Collection[str | int] = ()
+    model: Any = None
+    validation: Any = None
+    fusion: Any = None
+    measure: str | Measure | None = None
+    rule: Any = None
+    selection: Any = None
+    seed: int | None = 0
+    n_jobs: int | None = None
 
     def transform(self, X: Any) -> Any:
         """Return the kept sensors' columns."""
@@ -145,6 +129,7 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         return X if framed else pd.DataFrame(X, columns=getattr(self, "feature_names_in_", unnamed))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SensorSelector(ClassifierMixin, _SensorSearch):
     """Runs a `Controller` over a table, then classifies from the kept sensors or selects them.
 
@@ -189,42 +174,7 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
     (['level'], ['fine', 'worn'])
     """
 
-    def __init__(
-        self,
-        sensors: Mapping[str, Any] | None = None,
-        order: Collection[str | int] | None = None,
-        *,
-        cost: float | Mapping[str, float] = 1,
-        keep_cost: float | Mapping[str, float] = 1,
-        shared: Mapping[str, Mapping[str, float]] | None = None,
-        required: Collection[str | int] = (),
-        pos_label: Any = None,
-        model: Any = None,
-        validation: Any = None,
-        fusion: Any = None,
-        measure: str | Measure | None = None,
-        rule: Any = None,
-        selection: Any = None,
-        seed: int | None = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            sensors,
-            order,
-            cost=cost,
-            keep_cost=keep_cost,
-            shared=shared,
-            required=required,
-            model=model,
-            validation=validation,
-            fusion=fusion,
-            measure=measure,
-            rule=rule,
-            selection=selection,
-            seed=seed,
-            n_jobs=n_jobs,
-        )
-        self.pos_label = pos_label
+    pos_label: Any = None
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Add sensors of `X` until the rule says stop, and train on those that are kept.
