@@ -149,7 +149,8 @@ class Controller:
         **options
             The other arguments of `Controller`. Pass again any parts that you had chosen. The
             groups, weights, task, `candidates`, `seed`, a named measure and any `rules.Budget` are
-            stored. Without a `rule`, the run follows the default one within that budget.
+            stored. Without a `rule`, the run follows the default one within that budget. A `rule`
+            that you pass replaces the budget too, so include one if the limit is to stay.
         """
         sensors = list(map(_checked, sensors))
         # A journal would make its file, or begin an empty one.
@@ -218,6 +219,9 @@ class Controller:
         The call itself is quick. When a score is next needed, each on-demand sensor is asked once
         for the rows that it lacks, and the steps are judged again on all rows. The result is that
         of a new controller on the same rows and readings. If it raises, nothing has changed.
+
+        If a `rules.Budget` does not cover the new rows of all those sensors, none is asked. The run
+        then stops, and refuses other sensors until you resume it with a larger budget.
 
         Parameters
         ----------
@@ -367,6 +371,8 @@ class Controller:
         untried = [sensor for name, sensor in offer.items() if name not in study.acquired]
         for sensor in untried:
             self._config.learner_for(sensor)  # A bad model must cost nothing.
+        if untried:
+            study.check_functions()
         study.counted.update(sensor.name for sensor in untried)
         if allowed := affordable(study, state, untried):
             return suggestion(study, state, allowed)
@@ -385,6 +391,8 @@ class Controller:
             )
         self._config.learner_for(sensor)
         Prices((self._study.offered | {sensor.name: sensor}).values())
+        if sensor.row_cost is not None:
+            self._study.check_functions()
         return self._current()
 
     def _report(self, state: Acquisition) -> Step:

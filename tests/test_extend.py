@@ -1,5 +1,6 @@
 """Labelled rows that keep arriving, sensors that are read on demand, and resuming a study."""
 
+import re
 import shutil
 from collections import Counter
 from functools import partial
@@ -177,6 +178,56 @@ def test_a_budget_refuses_a_sensor_or_new_rows_before_the_call():
     result = controller.result()
     assert (result.reason, result.spent, result.rows) == ("budget", 440, 220)
     assert (len(lab.cells), result.untried) == (440, ("noise",))
+
+
+@pytest.mark.parametrize("way", ["step", "whole", "suggest", "run"])
+def test_nothing_is_bought_while_the_budget_cannot_cover_the_new_rows(way, path):
+    lab, rule = Lab(), rules.Never() | rules.Budget(cost=2000)
+    offer = [lab.sensor("a", row_cost=10), lab.sensor("b"), lab.sensor("noise")]
+    with stepped(Y[:100], offer[:1], journal=path, rule=rule, **QUICK) as controller:
+        controller.extend(Y[100:])  # They cost 1,400, and 1,000 is left.
+        if way in ("step", "whole"):
+            sensor = offer[1] if way == "step" else Sensor("b", pytest.fail)
+            assert controller.step(sensor).reason == "budget"
+        elif way == "suggest":
+            assert controller.suggest(offer) is controller.suggest(offer[:2]) is None
+        else:
+            controller.run(offer)
+        result = controller.result()
+    assert (result.reason, result.spent, lab.calls) == ("budget", 1000, [("a", 100)])
+    assert re.search(r"Budget\(cost=2000.*cost 1,400.*at least 2,400", str(result.warnings))
+    with Controller.resume(path, sensors=offer, rule=rules.Budget(2400), **QUICK) as controller:
+        assert (controller.result().rows, codes(controller.result())) == (240, set())
+
+
+def test_readings_that_are_handed_in_let_a_run_go_on_within_its_budget():
+    lab = Lab()
+    controller = stepped(Y[:100], [lab.sensor("a", row_cost=10)], rule=rules.Budget(2000), **QUICK)
+    controller.extend(Y[100:])
+    assert controller.stopped
+    controller.extend([], {"a": X["a"][100:]})
+    assert (controller.step(lab.sensor("b")).rows, codes(controller.result())) == (240, set())
+
+
+def test_nothing_is_bought_on_new_rows_that_no_acquired_sensor_can_be_asked_for(path):
+    lab = Lab()
+    offer = [lab.sensor(name) for name in X]
+    stepped(Y[:100], offer[:1], journal=path, **QUICK).close()
+    with Controller.resume(path, **QUICK) as controller:
+        controller.extend(Y[100:])
+        for buy in partial(controller.suggest, offer), partial(controller.step, offer[1]):
+            with pytest.raises(ValueError, match=r"cannot be read from 'a'.*Controller.resume"):
+                buy()
+        assert "Controller.resume" in str(controller.result().warnings)
+    assert lab.calls == [("a", 100)]
+
+
+def test_a_lowered_budget_is_stored_although_nothing_was_bought_under_it(path):
+    Controller(Y, journal=path, rule=rules.Budget(cost=1000)).close()
+    Controller.resume(path, rule=rules.Budget(cost=100)).close()
+    Controller.resume(path, rule=rules.Never()).close()  # A mere look lifts no limit.
+    with Controller.resume(path) as controller:
+        assert controller.step(Sensor.on_demand("a", pytest.fail)).reason == "budget"
 
 
 @pytest.mark.parametrize("suggested", [False, True])

@@ -41,7 +41,9 @@ _OPTIONS = {"candidates": None, "measure": None, "seed": 0}
 class Study:
     """The `stream` of labels, the sensors `acquired` and `offered`, and the `journal` of it all.
 
-    It writes to the journal only what `Controller.resume` would not find there already.
+    It writes to the journal only what `Controller.resume` would not find there already. While the
+    acquired sensors lack new rows that the rule will not pay for, `halted` has its reason. No other
+    sensor is bought then, since it could not be compared with them on those rows.
     """
 
     def __init__(self, stream: LabelStream, journal: Journal, parts: Mapping[str, Any]) -> None:
@@ -57,6 +59,8 @@ class Study:
         if (budgets := _budgets(parts["rule"])) != journal.notes.get("budgets", []):
             journal.deferred.append({"budgets": budgets})
         self._corrections = _store_labels(journal, stream.first) if journal.path else []
+        self.halted: str | None = None
+        self._shortfall: list[SensorWarning] = []
 
     @property
     def labels(self) -> Labels:
@@ -76,6 +80,8 @@ class Study:
         self.acquired = {name: _without_readings(known[name]) for name in self.journal.steps}
         self.offer(known.values())
         self.counted |= set(self.stocks)
+        if any(notes.get("budgets") for notes in self.journal.deferred if isinstance(notes, dict)):
+            self.journal.record({})  # A new limit must hold even if nothing is bought today.
 
     def offer(self, sensors: Iterable[Sensor], **notes: Any) -> None:
         """Note that sensors are on offer, unless their prices disagree with each other's."""
@@ -136,7 +142,8 @@ class Study:
     def replay(self, start: Acquisition) -> Acquisition:
         """Buy the acquired sensors' new rows, judge each step again, and see if the stop stands."""
         config, notes = start.run.config, self.journal.notes
-        reason, sensors = self._top_up(config), self.acquired.values()
+        self._top_up(config)
+        reason, sensors = self.halted, self.acquired.values()
         state = reduce(Acquisition.step, (self._source(s, config) for s in sensors), start)
         if (refused := notes.get("refused")) in self.offered.keys() - self.acquired:
             reason = reason or self.refusal(state, self.offered[refused])
@@ -152,7 +159,13 @@ class Study:
     def refusal(self, state: Acquisition, sensor: Sensor) -> str | None:
         """Return the rule's reason not to buy a sensor, given all that has been spent."""
         tastes, failures = self.overheads(besides=sensor.name)
-        return state.refusal(self.quote(sensor) + tastes, failures)
+        return self.halted or state.refusal(self.quote(sensor) + tastes, failures)
+
+    def check_functions(self) -> None:
+        """Raise if there are new rows for which none of the acquired sensors can be asked."""
+        if all(sensor.data is None for sensor in self.acquired.values()):
+            for warning in self._lost_functions():
+                raise ValueError(f"{warning.message} Until then, no other is read on demand.")
 
     def overheads(self, besides: str | None = None) -> tuple[float, list[float]]:
         """Return what untried sensors have cost by the row, and what each failed purchase cost."""
@@ -167,14 +180,25 @@ class Study:
         return math.fsum([tastes, *failures])
 
     def warnings(self) -> tuple[SensorWarning, ...]:
-        """Warn of corrected labels, and of the sensors that were bought and are not in the run."""
+        """Warn of corrected labels, of new rows that stay unread, and of unused purchases."""
         used = set(self.acquired).union(*(tasting.findings for tasting in self.journal.tastings))
         unused = [n for n, s in self.stocks.items() if (s.lots or s.rejected) and n not in used]
         message = (
             f"This result leaves out readings that you already have, of {listing(unused)}. Step "
             "those sensors too, to use them."
         )
-        return *self._corrections, *[SensorWarning("unused_readings", message)] * bool(unused)
+        found = *self._corrections, *self._shortfall, *self._lost_functions()
+        return *found, *[SensorWarning("unused_readings", message)] * bool(unused)
+
+    def _lost_functions(self) -> Iterator[SensorWarning]:
+        """Warn of on-demand sensors that lack rows, and whose functions `resume` did not get."""
+        lost = (n for n, s in self.acquired.items() if s.row_cost is not None and s.data is None)
+        if names := [name for name in lost if self.stocks[name].lacks(self.labels).any()]:
+            yield SensorWarning(
+                "partly_measured",
+                f"The new rows cannot be read from {listing(names)}, since a journal holds no "
+                "functions. Pass those sensors to Controller.resume, or their readings to extend.",
+            )
 
     def _cost(self, sensor: Sensor) -> float:
         """Return what a sensor has cost. One that is read on demand counts at the prices paid."""
@@ -189,19 +213,27 @@ class Study:
             return 0.0
         return sensor.row_cost * np.count_nonzero(self.stocks[sensor.name].lacks(self.labels, rows))
 
-    def _top_up(self, config: Config) -> str | None:
-        """Ask the acquired sensors for new rows, or return the rule's reason not to pay for them.
+    def _top_up(self, config: Config) -> None:
+        """Ask the acquired sensors for their new rows, or halt if the rule will not pay for them.
 
         It is all or none, since rows that only some of them have would compare nothing.
         """
         sensors = [sensor for sensor in self.acquired.values() if sensor.data is not None]
         paid = Trace(costs=[*map(self._cost, self.acquired.values()), self.overhead()])
         due = math.fsum(map(self._due, sensors))
-        if due and (reason := refusal(config.rule, paid, due)):
-            return reason
+        self.halted, self._shortfall = None, []
+        for limit in parts_of(config.rule):
+            if due and (reason := refusal(limit, paid, due)):
+                message = (
+                    f"{limit!r} does not cover the new rows of the acquired sensors, which cost "
+                    f"{due:,.10g}. So none was read, and no other sensor will be bought. Call "
+                    f"Controller.resume with a budget of at least {paid.spent + due:,.10g}, or "
+                    "pass those rows' readings to extend."
+                )
+                self.halted, self._shortfall = reason, [SensorWarning("partly_measured", message)]
+                return
         for sensor in sensors:
             get_rows(self.journal, sensor, self.labels)
-        return None
 
     def _source(self, sensor: Sensor, config: Config) -> Source:
         """Return a sensor's readings on the labelled rows, at all that they have cost."""

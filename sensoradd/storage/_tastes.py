@@ -21,7 +21,9 @@ def affordable(study: Study, state: Acquisition, sensors: Iterable[Sensor]) -> l
     """Return the on-demand sensors that the rule would not refuse, after all that was spent."""
     spent, failures = study.overheads()
     totals = ((s, spent + study.quote(s) - study.stocks[s.name].paid) for s in sensors)
-    return [sensor for sensor, total in totals if not state.refusal(total, failures)]
+    return [
+        sensor for sensor, total in totals if not (study.halted or state.refusal(total, failures))
+    ]
 
 
 def suggestion(study: Study, state: Acquisition, sensors: Sequence[Sensor]) -> Sensor | None:
