@@ -1,12 +1,9 @@
-"""Live trials: their errors and length, drift, memory, and a replay of the time-ordered tables.
+"""Live trials: their errors and length, and a replay of the time-ordered tables.
 
 Only the replay needs DATA.
 
 Usage: python examples/benchmarks/live.py [DATA] [--parts trials replay] [--replicates 100]
 """
-
-import itertools
-import pickle
 
 import harness
 import numpy as np
@@ -17,7 +14,7 @@ from river import linear_model, optim
 from scipy import optimize, signal, special
 from streams import RIVALS, Stream
 
-from sensoradd import Controller, LiveController, fusion, measures, models, split_sensors
+from sensoradd import Controller, LiveController, fusion, measures, split_sensors
 
 IN_USE, SHIFT = ["a", "b", "c"], 0.55
 """Three sensors, each a unit normal that moves by `SHIFT` on positives: PEM 0.50 together."""
@@ -106,66 +103,6 @@ def trials(args) -> None:
     show("Simulated trials; rows are counted after warm-up", table)
 
 
-def one_drift(rng, width: int | None, half_life: float | None):
-    """From row 3,000, over `width` rows, two of the three sensors turn their sign."""
-    place = np.arange(9_000) - 3_000
-    y = rng.random(len(place)) < 0.2
-    turned = rng.random(len(place)) < (place / width if width else 0)
-    X = rng.normal(size=(len(y), 3)) + y[:, None] * SHIFT * np.where(
-        turned[:, None], [1, -1, -1], 1
-    )
-    sensors = {name: [name] for name in IN_USE}
-    controller = LiveController(sensors, required=IN_USE, model=models.Ramp(half_life))
-    for x, label in records(X, y, IN_USE):
-        controller.learn_one(x, label)
-    last = controller.result().ranking.sort_index().tail(2_000)
-    alert = controller.drifts[0] - 3_000 if controller.drifts else np.nan
-    return alert, measures.pem(y[last.index], last.to_numpy())
-
-
-def drift(args) -> None:
-    table, replicates = [], max(args.replicates // 20, 1)
-    kinds = {"None": None, "Sudden": 1, "Gradual, over 3,000 rows": 3_000}
-    for (kind, width), half_life in itertools.product(kinds.items(), [None, 500]):
-        runs = [one_drift(np.random.default_rng(i), width, half_life) for i in range(replicates)]
-        alerts, pems = pd.DataFrame(runs).to_numpy().T
-        delays = alerts[~np.isnan(alerts)]
-        table.append(
-            {
-                "Drift": kind,
-                "Half-life": half_life or "none",
-                "Runs with an alert": len(delays),
-                "Median rows to alert": f"{np.median(delays):,.0f}" if len(delays) else "-",
-                "PEM at the end": f"{pems.mean():.2f}",
-            }
-        )
-    show(f"Simulated drift, {replicates} runs of each", table)
-
-
-def memory(args) -> None:
-    """Labels come 100 rows late and a tenth never do. Size is that of the pickled controller."""
-    rng, names, table = np.random.default_rng(0), [*IN_USE, "d", "e"], []
-    controller, late = LiveController({name: [name] for name in names}), {}
-    for first in range(0, args.rows, 10_000):
-        y, lost = rng.random((2, 10_000)) < [[0.2], [0.1]]
-        X = rng.normal(size=(len(y), 5)) + y[:, None] * [0.9, 0.8, 0.7, 0, 0]
-        for id, (x, label) in enumerate(records(X, y, names), first):
-            controller.predict_proba_one(x, id=id)
-            if not lost[id - first]:
-                late[id] = label
-            if id - 100 in late:
-                controller.learn_one({}, late.pop(id - 100), id=id - 100)
-        if id + 1 in (10_000, 50_000, 100_000, args.rows):
-            table.append(
-                {
-                    "Rows": f"{id + 1:,}",
-                    "Size": f"{len(pickle.dumps(controller)) / 1e6:.2f} MB",
-                    "Drift alerts": len(controller.drifts),
-                }
-            )
-    show("Memory on a simulated stream without drift", table)
-
-
 def best_alone(X: pd.DataFrame, y: pd.Series) -> list[str]:
     """Order the sensors by their own scores: a live fusion sees no more of them than that."""
     marks = {s.name: Controller(y, fusion=fusion.Mean()).step(s).pem for s in split_sensors(X)}
@@ -201,13 +138,12 @@ def replay(args) -> None:
     show("The same rows, shuffled", [{"Table": f"`{n}`"} | replay_one(t) for n, t in mixed.items()])
 
 
-PARTS = {part.__name__: part for part in (trials, drift, memory, replay)}
+PARTS = {part.__name__: part for part in (trials, replay)}
 
 
 def main() -> None:
     parser = harness.parser(__doc__, PARTS, data=True)
     parser.add_argument("--replicates", type=int, default=100)
-    parser.add_argument("--rows", type=int, default=250_000, help="of the stream for memory")
     harness.run_parts(PARTS, parser.parse_args())
 
 
