@@ -22,7 +22,8 @@ class Usage:
     last_label_pem
         The PEM of repeating the latest label that had come.
     pem
-        The PEM of the predictions that were given.
+        The PEM of the predictions that were given. It and `last_label_pem` are NaN if labels
+        without ids could not be matched to their predictions.
     """
 
     rows: int

@@ -127,8 +127,41 @@ def test_behind_a_scaler_a_late_label_is_learned_with_its_own_readings():
     X, y = fleet(800, [2], sensors=2)
     model = preprocessing.StandardScaler() | AdaptiveController({n: n for n in X}, budget=1)
     rows = zip(X.to_dict("records"), y.tolist(), strict=True)
-    with pytest.warns(SensorWarning, match="unknown_id.*overstates"):
+    with pytest.warns(SensorWarning, match="unknown_id.*scaler"):
         assert evaluate.progressive_val_score(rows, model, measures.PEM(), delay=20).get() > 0.6
+
+
+def behind_a_scaler(X, y, delay):
+    """Play without ids. Return the controller and its probabilities."""
+    controller, p = AdaptiveController({name: name for name in X}), []
+    model, rows = preprocessing.StandardScaler() | controller, X.to_dict("records")
+    for row, x in enumerate(rows):
+        p.append(model.predict_proba_one(x)[True])
+        if row >= delay:
+            model.learn_one(rows[row - delay], y[row - delay])
+    return controller, p
+
+
+@pytest.mark.parametrize("alpha", [1, 0.02], ids=["independent", "slow"])
+def test_behind_a_scaler_late_labels_without_ids_claim_no_score(alpha, tmp_path):
+    y = np.cumsum(np.random.default_rng(0).random(900) < 0.05) % 2 == 1
+    X = fleet(900, [], sensors=3)[0].ewm(alpha=alpha).mean()
+    X["s0"] += y * 2 * X["s0"].std()
+    controller, p = behind_a_scaler(X, y, delay=50)
+    assert pem(y[400:], p[400:]) > pem(y[400:], X["s0"][400:]) - 0.15
+    controller.save(tmp_path / "run")
+    controller = AdaptiveController.load(tmp_path / "run")
+    assert "unknown_id" in codes(controller)
+    assert np.isnan([controller.result().usage.pem, controller.result().usage.last_label_pem]).all()
+
+
+def test_behind_a_scaler_prompt_labels_keep_their_score_whatever_the_readings():
+    y = np.cumsum(np.random.default_rng(0).random(600) < 0.05) % 2 == 1
+    X = fleet(600, [1], sensors=2, y=y)[0]
+    X["flag"], X["count"], X["spiky"] = 1.0 * (X.index % 100 == 99), X.index, X["s1"] ** -3
+    controller, p = behind_a_scaler(X, y, delay=0)
+    assert "unknown_id" not in codes(controller)
+    assert controller.result().usage.pem == pytest.approx(pem(y, p), abs=0.02)
 
 
 def test_behind_a_scaler_ids_keep_the_score_of_late_labels_true():

@@ -41,7 +41,7 @@ LIVE = Format("live", 3, PARTS | _SETTING_PARTS | live_1.PARTS)
 _ADAPTIVE_PARTS = {
     "window-standardiser": Part(Standardiser, "column level centre scale slopes"),
     "unnamed": Part(Unnamed, "fingerprint number"),
-    "recent-call": Part(RecentCall, "fingerprint id looked repeated"),
+    "recent-call": Part(RecentCall, "fingerprint id looked repeated strays"),
 }
 ADAPTIVE = Format("live-adaptive", 2, PARTS | _ADAPTIVE_PARTS)
 

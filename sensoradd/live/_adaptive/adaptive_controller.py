@@ -10,7 +10,7 @@ import pandas as pd
 from sensoradd._archive import PathLike
 from sensoradd._deploy import Predictor
 from sensoradd._usage import Usage
-from sensoradd._utils import SensorWarning, emit, rarer_count, synchronized
+from sensoradd._utils import emit, rarer_count, synchronized
 from sensoradd._utils.checks import check_flag, check_number
 from sensoradd.live import _files
 from sensoradd.live._adaptive.adaptive_state import EARLY_ROWS, AdaptiveState, Spell
@@ -29,12 +29,6 @@ _MOST_COLUMNS = 5_000
 
 _FEWEST_FOR_NONE = 100
 """An empty set means no signal once the window holds so many rows of each class."""
-
-_GUESSED = (
-    "A label has no id and its readings match no waiting row, so it went to the latest, although "
-    "that read otherwise. If labels are late, this spoils the predictions and overstates their "
-    "scores. Pass the same id to both calls, or leave out any scaler, as none is needed."
-)
 
 
 class AdaptiveController(StreamController[AdaptiveState]):
@@ -200,10 +194,7 @@ class AdaptiveController(StreamController[AdaptiveState]):
             if recent.looked:
                 return None
             if x:  # The row takes them, so that even a late label meets its own readings.
-                row = state.buffer.pending[recent.id]
-                super()._predict(x, recent.id)
-                if state.watch.differ(row, state.buffer.pending[recent.id]):
-                    emit([SensorWarning("unknown_id", _GUESSED)])
+                emit(state.reread(x, recent.id))
         return recent.id
 
     def _describe(self) -> Result:
@@ -221,8 +212,8 @@ class AdaptiveController(StreamController[AdaptiveState]):
             readings=pd.Series(budget.readings, pd.Index(names, name="sensor"), name="readings"),
             part_time=next((names[i] for i in state.kept if i not in state.steady), None),
             sensors_pem=latest.pem,
-            last_label_pem=pem(y, np.where(last < 0, 0.5, last)),
-            pem=pem(y, learner.forecasts[places, -1]),
+            last_label_pem=np.nan if state.is_astray else pem(y, np.where(last < 0, 0.5, last)),
+            pem=np.nan if state.is_astray else pem(y, learner.forecasts[places, -1]),
         )
         members = tuple(window.member(i, sensors[i].schema, Abstainer()) for i in state.kept)
         if fuser := learner.fuser:  # In service, no sensor is read part time.

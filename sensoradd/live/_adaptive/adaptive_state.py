@@ -11,7 +11,7 @@ from sensoradd._data import is_serial
 from sensoradd._utils import Floats, SensorWarning, listing, rarer_count
 from sensoradd.fusion._window import WindowFuser
 from sensoradd.live._adaptive.budget import ReadingBudget
-from sensoradd.live._adaptive.experts import BlendedRow, WindowLearner
+from sensoradd.live._adaptive.experts import KEPT_ROWS, BlendedRow, WindowLearner
 from sensoradd.live._adaptive.installed import ColumnLayout, HealthMonitor
 from sensoradd.live._adaptive.stepwise import Choice, Constraints, choose
 from sensoradd.live._buffer import Unnamed
@@ -49,6 +49,15 @@ _ROWS_SINCE_DRIFT = 200
 _MOST_SPELLS = 1_000
 """Finished spells that are remembered, so that memory is bounded."""
 
+_STRAYS = 10
+"""So many labels on the wrong rows spoil the window. Fewer may follow a prediction out of turn."""
+
+_ASTRAY = (
+    "Labels come without an id, and their readings match no waiting row, so it is unknown which "
+    "prediction each belongs to. The last label is therefore not used, and usage.pem is NaN. Pass "
+    "the same id to both calls, or leave out any scaler, as none is needed."
+)
+
 
 @dataclass(eq=False)
 class Spell:
@@ -80,13 +89,15 @@ class RecentCall:
     """The `fingerprint` and `id` of the row that was predicted last, for calls that give no id.
 
     `looked` is whether the caller has looked at `wanted` since, and `repeated` is the number of the
-    last row to be predicted again after a look.
+    last row to be predicted again after a look. `strays` are the numbers of the latest rows that
+    got a label with clearly other readings than their own.
     """
 
     fingerprint: str = ""
     id: Hashable = None
     looked: bool = False
     repeated: int = -1
+    strays: tuple[int, ...] = ()
 
 
 @dataclass(eq=False)
@@ -127,6 +138,11 @@ class AdaptiveState(StreamState):
     lagged: list[Lagged] = field(default_factory=list)
     recent: RecentCall = field(default_factory=RecentCall)
 
+    @property
+    def is_astray(self) -> bool:
+        """Whether labels have lately gone to later rows than their own, and so seem too prompt."""
+        return sum(row > self.buffer.rows - KEPT_ROWS for row in self.recent.strays) >= _STRAYS
+
     def score(self, x: Mapping[Any, Any], id: Any, remember: bool) -> BlendedRow:
         """Read the wanted cells of a row, and score it. Unless `remember`, nothing changes."""
         layout, learner, held = self.layout, self.learner, self.buffer.pending.get(id)
@@ -154,6 +170,14 @@ class AdaptiveState(StreamState):
             self._choose()
         self.wanted = self.budget.plan(self.kept, self.steady)
         return warnings
+
+    def reread(self, x: Mapping[Any, Any], id: Hashable) -> list[SensorWarning]:
+        """Give a held row the readings that came with a label. Warn if labels are going astray."""
+        row, again = self.buffer.pending[id], self.score(x, id, True)
+        self.buffer.enter(again, id)
+        if self.watch.differ(row, again):
+            self.recent.strays = (*self.recent.strays, row.number)[-_STRAYS:]
+        return [SensorWarning("unknown_id", _ASTRAY)] if self.is_astray else []
 
     def label(self, row: BlendedRow, y: bool) -> None:
         """Queue a labelled row. If it is the latest such row, its label is used at once."""
@@ -199,6 +223,8 @@ class AdaptiveState(StreamState):
                 "read, and what it would add is unknown. To have all sensors considered, raise "
                 f"budget to {budget.least_cap(max(budget.costs))}.",
             )
+        if self.is_astray:
+            yield SensorWarning("unknown_id", _ASTRAY)
         yield from map(self.watch.dead_warning, self.watch.dead)
         yield from self.watch.stuck_warnings()
 
@@ -216,7 +242,7 @@ class AdaptiveState(StreamState):
         speed = _FIRST_SPEED if rows < _FIRST_ROWS else _EARLY_SPEED if rows < EARLY_ROWS else 1
         if (clock := rows * speed) % _FAST_EVERY:
             return
-        learner.reblend(self.last_label)
+        learner.reblend(self.last_label and not self.is_astray)
         slower = 2 if rows - learner.drift_at > _SETTLING_ROWS else 1
         choosing = clock % (slower * _CHOOSE_EVERY) == 0
         # Choosing the set refits everything, but it waits for the next row, which may be late.

@@ -21,9 +21,9 @@ WATCHED_ROWS = 512
 _FEWEST_READINGS = 40
 """A sensor that was read less often than this is not called stuck."""
 
-_COMPARE_EVERY, _FAR_APART = 100, 0.2
-"""One row in so many is compared with its label's readings, which differ if they are further apart
-than this share of a column's range. By then, a scaler moves a row far less."""
+_APART_SHARE, _APART_ROWS = 0.2, 10
+"""Two readings are of different rows if this share of a column's latest readings, and so many more,
+lie between them. A scaler that learns one row moves it far less, even if that is an outlier."""
 
 _MOST_PLANS = 16
 """The size of the cache of plans. Three are in use at a time, and late labels need older ones."""
@@ -155,12 +155,11 @@ class HealthMonitor:
         return unusable
 
     def differ(self, row: StreamRow, again: StreamRow) -> bool:
-        """Tell whether a spot check finds that two readings of one row cannot both be of it."""
-        if (row.number + 1) % _COMPARE_EVERY:
-            return False
+        """Tell whether two readings of a row are too far apart for a scaler to explain."""
         cells = self.window.values[:, self.window.layout.plan(row.serials).columns]
-        ranges = np.fmax.reduce(cells) - np.fmin.reduce(cells)
-        return bool((np.abs(row.values - again.values) > _FAR_APART * ranges).any())
+        low, high = np.minimum(row.values, again.values), np.maximum(row.values, again.values)
+        between, known = ((low < cells) & (cells < high)).sum(axis=0), (cells == cells).sum(axis=0)
+        return bool((between > _APART_SHARE * known + _APART_ROWS).any())
 
     def stuck_warnings(self) -> list[SensorWarning]:
         """Return a warning for each sensor that has not varied, unless it is known to be dead."""
