@@ -163,7 +163,7 @@ def test_a_run_is_saved_only_if_it_will_load(kind, tmp_path):
     controller.predict_proba_one({}, id=np.int64(-1))
     controller.save(tmp_path / "run")
     controller.predict_proba_one({}, id=make_dataclass("Lot", ["number"], frozen=True)(1))
-    with pytest.raises(TypeError, match="Lot cannot be saved"):
+    with pytest.raises(TypeError, match=r"Lot .*cannot be saved"):
         controller.save(tmp_path / "run")
     assert kind.load(tmp_path / "run").max_pending == 9
 
