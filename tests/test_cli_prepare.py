@@ -344,6 +344,7 @@ PUMPS = hourly("time,pump,heat", "P11,1", "P11,2", "P11,3", "P11,4")
         (DAYS, "--every 1D --window 2D", {"heat": [1, 1.5, 2.5, 3.5]}),
         ("time,x / 0103202510,1 / 0103202511,2", "--time-format %d%m%Y%H", {"x": [1, 2]}),
         ("Date,Time,x / 2025-03-01,0:00 +0100,1 / 2025-03-01,1:00 +0100,2", "", {"x": [1, 2]}),
+        (hourly("Zeit,Na,K", "50,2", "52,4"), "", {"Na": [50, 52], "K": [2, 4]}),
         (tagged("T", "t"), TAGS, {"T": [50, 52], "t": [2, 4]}),
         (hourly("time,T,t", "50,2", "52,4"), "", {"T": [50, 52], "t": [2, 4]}),
         (tagged("3.1", "3.10"), TAGS, {"3_1": [50, 52], "3_10": [2, 4]}),
@@ -462,6 +463,18 @@ def test_a_log_may_begin_with_many_settings(time, setting, lines):
     done = prepare(" / ".join([*settings, f"{time},heat", *rows]))
     assert f"The header is row {lines + 2};" in done.stdout
     assert written() == {"heat.mean": list(range(80))}
+
+
+@pytest.mark.parametrize("time", ["time", "Zeit"])
+@pytest.mark.parametrize("head", ["Site,North, / {},a,b", "Site,North / {},a,b", "{},a,b / UTC,C,"])
+def test_of_two_rows_of_words_the_header_names_every_column(time, head):
+    assert prepare(hourly(head.format(time), "1,open", "2,shut")).exit_code == 0
+    assert written("last") == {"a.last": [1, 2], "b.last": ["open", "shut"]}
+
+
+@pytest.mark.parametrize("head", ["Zeit,a,b / date,C,", "time,Pump, / ,a,b", "Zeit,a, / ,C,b"])
+def test_a_column_that_only_the_other_row_names_is_not_dropped(head):
+    assert "names the column 'b'. Put all" in prepare(hourly(head, "1,open", "2,shut")).stderr
 
 
 def test_a_unit_in_two_spellings_is_neither_merged_nor_split():

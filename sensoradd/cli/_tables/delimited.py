@@ -95,8 +95,11 @@ class Head(NamedTuple):
             found = 2 * len(names) >= filled and bool(names & keys)
             return found, 2 * len(names) > filled, heads, abs(len(row.cells) - length) <= 1
 
-        header = max(rows[:reach], key=signs)
-        return cls(separator, rows, header, signs(header))
+        header, used = max(rows[:reach], key=signs), _filled_columns(data)
+        if (best := signs(header))[2]:  # Of two such rows of words, take one that names them all.
+            rivals = (row for row in rows[:reach] if signs(row) == best)
+            header = next((row for row in rivals if used <= _filled_columns([row])), header)
+        return cls(separator, rows, header, best)
 
     def rank(self) -> tuple[int, ...]:
         """The best separator reveals a wanted name, and cuts most rows to the header's length."""
@@ -107,10 +110,10 @@ class Head(NamedTuple):
             return ()
         return self.signs[0], size > 1, self.separator != " ", lengths.count(size), size
 
-    def named(self, codes: Collection[Any], aligned: bool) -> TextLayout:
+    def named(self, source: str, codes: Collection[Any], aligned: bool) -> TextLayout:
         """Return the layout under the header. Unless `aligned`, all rows may be one cell off."""
         header, notes = self.header, []
-        if header is not self.rows[0]:
+        if above := self.rows[: self.rows.index(header)]:
             notes.append(f"The header is row {header.line}; what is above it was skipped.")
         below = [row for row in self.rows if row.line > header.line][:HEAD_ROWS]
         starts = range(min(len(below), _MOST_DESCRIPTIONS + 1))
@@ -120,6 +123,13 @@ class Head(NamedTuple):
         end, data = [header, *below][start].line, below[start:]
         even = (row.width for row in [header, *data] if len(row.cells) == len(header.cells))
         names = header.cells[: max(even)]  # A column of remarks may have no name.
+        nameless = {place for place, name in enumerate(names) if not tidy(name)}
+        for row in [*above[-1:], *below[:start]]:
+            if lost := nameless & _filled_columns(data) & _filled_columns([row]):
+                raise TableError(
+                    f"{source}: row {header.line} seems to be the header, but only row {row.line} "
+                    f"names the column {row.cells[min(lost)]!r}. Put all the names in one row."
+                )
         fewest, lengths = (0, set()) if aligned else (header.width, {len(r.cells) for r in data})
         if lengths == {len(header.cells) + 1} and _has_row_names(names, data):
             names, fewest = ["", *names], fewest + 1
@@ -182,6 +192,11 @@ def _is_value(cell: str) -> bool:
     """Tell whether a folded cell is a number, a truth or a time, and so no name."""
     number = parse(cell) is not None or spellings.is_below_limit(cell)
     return number or cell in TRUTHS or bool(MOMENT.fullmatch(cell))
+
+
+def _filled_columns(rows: list[Row]) -> set[int]:
+    """Return the places of the filled columns, but not the first, since row names have no title."""
+    return {place for row in rows for place, cell in enumerate(row.folded) if cell and place}
 
 
 def _numeric_columns(rows: list[Row]) -> set[int]:

@@ -130,8 +130,8 @@ class Reader:
             raise TableError(f"{source} is empty. It needs a row of column names, then the data.")
         if excel:
             head.header.width = len(head.header.cells)
-        codes = self.notation.missing
-        layout = head.numbered() if self.no_header else head.named(codes, short_rows or excel)
+        codes, aligned = self.notation.missing, short_rows or excel
+        layout = head.numbered() if self.no_header else head.named(source, codes, aligned)
         check_limits(source, rows=lines - layout.end, columns=len(layout.names))
         body = Body(source, opened, layout, column_names(source, layout.names), lines - layout.end)
         table = body.table(self.decimal, [w for w in self.missing or () if fold(w) in codes], text)
