@@ -6,6 +6,7 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -84,6 +85,10 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __dask_tokenize__(self) -> Any:
+        """Dask would know a dataclass by its settings alone, and so take one fit for another."""
+        return type(self).__name__, joblib.hash(self)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "_model")
