@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -206,8 +207,28 @@ def test_repeats_hold_out_whole_groups():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(80, 1))[groups], (rng.random(80) < 0.5)[groups]
     options = {"methods": ["mean"], "against": "mean", "model": KNeighborsClassifier(1)}
-    assert compare_repeated(X, y, repeats=2, **options).loc["mean", "pem"] > 0.9
+    assert compare_repeated(X, y, cv=ShuffleSplit(2, random_state=0), **options).pem["mean"] > 0.9
     assert compare_repeated(X, y, repeats=2, groups=groups, **options).loc["mean", "pem"] < 0.3
+
+
+def drifting(seed, signal=0):
+    """Labels that come in runs, and three sensors that wander."""
+    rng = np.random.default_rng(seed)
+    y = pd.Series(np.repeat(rng.random(30) < 0.5, 20))
+    return pd.DataFrame(rng.normal(size=(600, 3)).cumsum(axis=0)).add(signal * y, axis=0), y
+
+
+@pytest.mark.parametrize("splits", [{"repeats": 3}, {"cv": 3}])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_repeats_tell_signal_from_drift_in_rows_in_order_of_time(shuffled, splits):
+    def score(X, y):
+        if shuffled:  # Only the index then tells the time.
+            times = pd.date_range("2025-03-01", periods=len(y), freq="h")
+            X, y = (each.set_axis(times).sample(frac=1, random_state=0) for each in (X, y))
+        return compare_repeated(X, y, methods=["dv"], against="dv", **splits).pem["dv"]
+
+    assert np.mean([score(*drifting(seed)) for seed in range(5)]) < 0.2
+    assert score(*drifting(0, signal=100)) > 0.9
 
 
 @pytest.mark.parametrize("splits", [{"repeats": 3}, {"cv": 3}])

@@ -6,6 +6,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from sensoradd import worlds
+from tests.test_published_compare import drifting
 
 SIMULATED = [name for name in worlds.__all__ if name.islower() and name != "from_table"]
 
@@ -120,6 +121,16 @@ def test_a_table_is_split_by_whole_groups(table):
         assert len(draw.y_test) == 72
         assert set(draw.groups).isdisjoint(groups[draw.y_test.index])
         assert (len(draw.y), draw.costs) == (50, [4])
+
+
+def test_a_table_in_order_of_time_is_tested_on_one_period_with_a_gap():
+    world = worlds.from_table(*drifting(0))
+    draws = [world.draw(0, replicate) for replicate in range(3)]
+    assert len({draw.y_test.index[0] for draw in draws}) == 3
+    for draw in draws:
+        test, stream = draw.y_test.index.to_numpy(), draw.y.index.to_numpy()
+        assert len(test) == np.ptp(test) + 1 == 180
+        assert np.abs(stream[:, None] - test).min() > 10
 
 
 @pytest.mark.parametrize(

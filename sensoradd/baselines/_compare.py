@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 import scipy
 from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 
-from sensoradd._data import Cells, Readings, plan_folds
-from sensoradd._search import Config, SensorTable, check_names
+from sensoradd._data import Cells, Readings, Split, plan_folds
+from sensoradd._data.time_order import TimeOrder
+from sensoradd._search import Config, SensorTable, Source, check_names
 from sensoradd._utils import MAX_SPLITS, Bools, Ints, check_choice, check_count, rarer_count
 from sensoradd.baselines._methods import PreparedSplit, choose
 from sensoradd.baselines._wide_table import as_frame, read_table
@@ -110,7 +112,8 @@ def compare_repeated(
 
     The splits share rows, so a plain paired t-test would find differences that are not there. This
     uses Nadeau and Bengio's corrected resampled t-test, and Holm's correction for the number of
-    methods.
+    methods. If the rows are in order of time and the readings drift, each split tests one period,
+    with a gap before and after it, unless you pass a splitter.
 
     Parameters
     ----------
@@ -142,15 +145,7 @@ def compare_repeated(
     comparison, labels = _Comparison(table, order, methods, model, seed), table.labels
     check_choice("against", against, comparison.methods)
     check_choice("measure", measure, MEASURES)
-    if cv is None:
-        repeats = _REPEATS if repeats is None else repeats
-        check_count("repeats", repeats, 2, MAX_SPLITS)
-        splitter = StratifiedShuffleSplit if labels.groups is None else GroupShuffleSplit
-        cv = splitter(repeats, test_size=_TEST_SHARE, random_state=seed or 0)
-    elif repeats is not None:
-        raise ValueError("repeats and cv both set the splits. Pass only one of them.")
-    splits = table.config(validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
-    splits = [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
+    splits = _splits(table, comparison.sources, repeats, cv, seed or 0)
     if len(splits) < 2:
         raise ValueError(
             f"A test needs two splits with both classes on each side; there are {len(splits)}. "
@@ -170,6 +165,27 @@ def compare_repeated(
     means = pd.concat(runs).groupby("method", sort=False).mean()
     tests = means.assign(difference=mean, stderr=stderr, p_value=p, p_holm=holm)
     return tests.fillna({"difference": 0.0, "stderr": 0.0})
+
+
+def _splits(
+    table: SensorTable, sources: list[Source], repeats: int | None, cv: Any, seed: int
+) -> list[Split]:
+    """Return the splits of `compare_repeated` that have both classes on each side."""
+    if repeats is not None and cv is not None:
+        raise ValueError("repeats and cv both set the splits. Pass only one of them.")
+    repeats, labels = _REPEATS if repeats is None else repeats, table.labels
+    check_count("repeats", repeats, 2, MAX_SPLITS)
+    in_time = TimeOrder.of(labels, (source.readings for source in sources))
+    if in_time and cv is None:
+        cv = [in_time.split(_TEST_SHARE, place) for place in np.linspace(0, 1, repeats)]
+    elif in_time and isinstance(cv, Integral):
+        check_count("cv", cv, 2, MAX_SPLITS)
+        cv = [in_time.split(1 / int(cv), place) for place in np.linspace(0, 1, int(cv))]
+    elif cv is None:
+        splitter = StratifiedShuffleSplit if labels.groups is None else GroupShuffleSplit
+        cv = splitter(repeats, test_size=_TEST_SHARE, random_state=seed)
+    splits = table.config(validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
+    return [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
 
 
 class _Comparison:

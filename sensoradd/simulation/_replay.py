@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import Labels, as_pandas, index_of
+from sensoradd._data.time_order import TimeOrder
 from sensoradd._search import SensorTable
 from sensoradd._utils import Encoded, Ints, check_count, check_number, rarer_count
 from sensoradd.sensor import split_sensors
@@ -36,7 +37,9 @@ def from_table(
 ) -> World:
     """Replay your own table: each replicate sets other rows, or other whole groups, aside to test.
 
-    The replicates share rows, so the Monte Carlo errors describe this table, and not new data.
+    The replicates share rows, so the Monte Carlo errors describe this table, and not new data. If
+    the rows are in order of time and the readings drift, the test rows are one period, with a gap
+    before and after it.
 
     Parameters
     ----------
@@ -66,14 +69,14 @@ def from_table(
         raise ValueError("There are no sensors to offer. Pass a table with some columns.")
     labels = table.labels
     places = labels.match("frame", len(frame), index_of(frame))
-    for _ in table.sources(table.config()):  # Faults should show now, not in a worker.
-        pass
+    sources = list(table.sources(table.config()))  # Faults should show now, not in a worker.
+    in_time = TimeOrder.of(labels, (source.readings for source in sources))
     columns = {sensor.name: list(sensor.data) for sensor in table.sensors}
     prices = {sensor.name: float(sensor.cost) for sensor in table.sensors}
     if places is not None:
         frame = frame.reset_index(drop=True).reindex(places)
     frame = frame[list(dict.fromkeys(chain(*columns.values())))].set_axis(labels.ids)
-    world = TableWorld(frame, labels, columns, prices, order is None, rows, test_share)
+    world = TableWorld(frame, labels, columns, prices, order is None, rows, test_share, in_time)
     stream = world.split(generator(0, 0))[0]
     if rows is not None and len(stream) < rows:
         raise ValueError(
@@ -93,13 +96,16 @@ class TableWorld(World):
     needs_pilot: bool
     rows: int | None
     test_share: float
+    in_time: TimeOrder | None
 
     def split(self, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
         """Return the positions of the stream, the test rows and the pilot, in the table's order."""
         y, groups, task, _ = self.labels.target
         strata = y if task.classes else task.halves(y)
         for _ in range(_ATTEMPTS):
-            if groups is None:
+            if self.in_time:
+                rest, test = self.in_time.split(self.test_share, rng.random())
+            elif groups is None:
                 size = round(self.test_share * len(y))
                 test, rest = _stratified_sample(rng, strata, np.arange(len(y)), size)
             else:
