@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from river import compose, ensemble, forest, linear_model, naive_bayes, preprocessing, tree
 from scipy.special import logit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
@@ -298,25 +298,20 @@ def test_a_frozen_model_of_another_library_finds_its_columns_by_name(library, ta
         pem_of(frame.rename(columns={"oil a": "air"}))
 
 
-def test_scores_of_pairs_are_not_taken_for_scores_of_classes():
-    frame, y = planted_target("multiclass")
-    by_pairs, by_classes = (
-        Controller(y, model=make_pipeline(SVC(decision_function_shape=shape)))
-        for shape in ("ovo", "ovr")
-    )
-    assert by_pairs.step(Sensor("pump", frame)) == by_classes.step(Sensor("pump", frame))
-
-
 @pytest.mark.parametrize("frozen", [False, True])
-def test_scores_of_pairs_are_noticed_in_what_a_search_chose(frozen):
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(SVC(decision_function_shape="ovo")),
+        GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2),
+    ],
+    ids=["pipeline", "search"],
+)
+def test_scores_of_pairs_are_refused_before_the_sensor_is_bought(model, frozen):
     frame, y = planted_target("multiclass")
-    steps = []
-    for shape in ("ovo", "ovr"):
-        search = GridSearchCV(SVC(), {"decision_function_shape": [shape]}, cv=2).fit(frame, y)
-        model = FrozenEstimator(search) if frozen else search
-        steps.append(Controller(y, model=model, validation=CrossFit(2)).step(Sensor("s", frame)))
-        assert search.best_estimator_.decision_function_shape == shape
-    assert steps[0] == steps[1]
+    model = FrozenEstimator(clone(model).fit(frame, y)) if frozen else model
+    with pytest.raises(ValueError, match=r"'pump'.*decision_function_shape"):
+        Controller(y).step(Sensor("pump", pytest.fail, model=model))
 
 
 @pytest.mark.parametrize(

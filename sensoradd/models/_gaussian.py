@@ -8,7 +8,7 @@ import numpy as np
 
 from sensoradd._data import Folds, Readings, Response
 from sensoradd._utils import Bools, Floats, Ints
-from sensoradd.models._learner import FittedModel, SupervisedLearner, learned_before
+from sensoradd.models._learner import FittedModel, Learner, learned_before
 from sensoradd.models._ramp import add_terms
 
 _VARIANCE_FLOOR = 5e-4
@@ -69,7 +69,7 @@ class FittedGaussian:
         return np.array([columns, *densities(negative, positive)])
 
 
-class GaussianLearner(SupervisedLearner):
+class GaussianLearner(Learner):
     """Trains `GaussianNB`."""
 
     def fit(self, readings: Readings, target: Response) -> FittedModel:

@@ -10,7 +10,7 @@ from river import base
 
 from sensoradd._data import Cells, Folds, Readings, Response, Schema, as_binary, as_vector, join
 from sensoradd._utils import Floats, check_number, expit, fill, logit, rarer_count
-from sensoradd.models._learner import FittedModel, SupervisedLearner, learned_before
+from sensoradd.models._learner import FittedModel, Learner, learned_before
 from sensoradd.models._streams import GaussianStream, RampStream, Stream, fading
 
 _LEAST_HALF_LIFE = 10
@@ -139,7 +139,7 @@ def untrained_like(model: Ramp | GaussianNB) -> Ramp | GaussianNB:
 
 
 @dataclass(frozen=True, eq=False)
-class ForgettingLearner(SupervisedLearner):
+class ForgettingLearner(Learner):
     """Trains a built-in model that has a half-life: rows count by their place in the stream."""
 
     untrained: Stream

@@ -1,6 +1,5 @@
 """The interface through which the engine trains and validates any per-sensor model."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Protocol
 
@@ -29,14 +28,20 @@ class Abstainer:
         return np.full(len(readings), np.nan)
 
 
-class Learner(ABC):
+class Learner:
     """Trains and validates one kind of model. A subclass may validate in a quicker way."""
 
     ready_made = False
 
-    @abstractmethod
+    def fit(self, readings: Readings, target: Response) -> FittedModel:
+        """Train on rows that all have a reading and whose labels vary."""
+        raise NotImplementedError
+
     def train(self, readings: Readings, target: Response) -> FittedModel:
-        """Train on any rows."""
+        """Train on the rows that have a reading, and abstain unless their labels vary."""
+        if not (rows := trainable(readings, target)).all():
+            readings, target = readings.take(rows), target.take(rows)
+        return self.fit(readings, target) if rarer_count(target.y) else Abstainer()
 
     def validate(self, readings: Readings, folds: Folds) -> Floats:
         """Score each row with a model that has not learned its label.
@@ -51,20 +56,7 @@ class Learner(ABC):
         return folds.gather(scores, splits)
 
 
-class SupervisedLearner(Learner):
-    """Trains on the rows that have a reading, and abstains unless their labels vary."""
-
-    @abstractmethod
-    def fit(self, readings: Readings, target: Response) -> FittedModel:
-        """Train on rows that all have a reading and whose labels vary."""
-
-    def train(self, readings: Readings, target: Response) -> FittedModel:
-        if not (rows := trainable(readings, target)).all():
-            readings, target = readings.take(rows), target.take(rows)
-        return self.fit(readings, target) if rarer_count(target.y) else Abstainer()
-
-
-class OutsideLearner(SupervisedLearner):
+class OutsideLearner(Learner):
     """Trains a model of which nothing is known, not even that it learns the class prior."""
 
     def train(self, readings: Readings, target: Response) -> FittedModel:

@@ -10,7 +10,7 @@ import numpy as np
 from sensoradd._data import Folds, LeastSquares, Moments, Readings, Response, Task
 from sensoradd._utils import Floats, chunks, clip_log_ratios, fill
 from sensoradd.models._basis import Basis
-from sensoradd.models._learner import SupervisedLearner, learned_before, trainable
+from sensoradd.models._learner import Learner, learned_before, trainable
 
 KNOT_ROWS = tuple(2**power for power in range(11))
 """On a stream, the knots are placed anew after this many rows, and then stay."""
@@ -89,7 +89,7 @@ def add_terms(terms: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class RampLearner(SupervisedLearner):
+class RampLearner(Learner):
     """Trains `Ramp` from moments, which add up over folds and over time."""
 
     task: Task

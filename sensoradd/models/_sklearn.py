@@ -43,9 +43,14 @@ def sklearn_serves(model: Any, task: Task) -> bool:
 
 def sklearn_learner(model: Any, task: Task, seed: int, weighted: bool) -> Learner:
     """Wrap a seeded copy of `model`, which must take weights if the rows are `weighted`."""
+    settings = (own for part in estimators(model) for own in _parts(part) if isinstance(own, str))
+    if task.shape and not hasattr(model, "predict_proba") and "ovo" in settings:
+        raise ValueError(
+            "The model scores pairs of classes, not classes. Set decision_function_shape='ovr'."
+        )
     if _is_frozen(model):
-        frozen = _scoring_classes(copy.deepcopy(model))
-        return Pretrained(FittedFrozen(frozen, task, _numbered(model, task, frozen=True)))
+        classes = _numbered(model, task, frozen=True)
+        return Pretrained(FittedFrozen(copy.deepcopy(model), task, classes))
     template = _prepared(model, seed)
     if weighted and (routed := _routing_weights(template)) is not None:
         return SklearnLearner(routed, routed=True)
@@ -172,7 +177,7 @@ class SklearnLearner(OutsideLearner):
             options["groups"], routed = groups, routed or weights is None
         with config_context(enable_metadata_routing=routed if options else None):
             estimator.fit(X, y, **options)
-        return _scoring_classes(estimator)
+        return estimator
 
 
 def as_input(estimator: Any, table: pd.DataFrame) -> Any:
@@ -239,27 +244,6 @@ def _numbered(estimator: Any, task: Task, frozen: bool = False) -> list[int]:
     if binary and pd.isna(getattr(estimator, "best_score_", 0)):
         raise ValueError(f"Its search could not score the labels {listing(labels)}.")
     return [labels.index(label) for label in known]
-
-
-def _scoring_classes(estimator: Any) -> Any:
-    """Return a fitted model, or a copy that scores classes if it scores pairs of them.
-
-    Scores of three pairs would pass for those of three classes. The fit is the same for both.
-    """
-    if getattr(_last_predictor(estimator), "decision_function_shape", None) == "ovo":
-        estimator = copy.deepcopy(estimator)  # A frozen part is shared with the caller.
-        _last_predictor(estimator).decision_function_shape = "ovr"
-    return estimator
-
-
-def _last_predictor(model: Any) -> Any:
-    """Return the part of a fitted model whose scores it passes on."""
-    if isinstance(steps := getattr(model, "steps", None), list):
-        return _last_predictor(steps[-1][1])
-    for name in ("best_estimator_", "final_estimator_", "estimator_", "estimator"):
-        if hasattr(inner := getattr(model, name, None), "fit"):
-            return _last_predictor(inner)
-    return model
 
 
 # Models that were fitted elsewhere

@@ -7,7 +7,7 @@ import numpy as np
 
 from sensoradd._data import Readings, Response
 from sensoradd._utils import Bools, Floats, subsample
-from sensoradd.models._learner import SupervisedLearner, without_prior
+from sensoradd.models._learner import Learner, without_prior
 from sensoradd.models._trees import Trees
 
 _MOST_ROWS = 20_000
@@ -39,7 +39,7 @@ class Tree(Trees):
         return asked
 
 
-class TreeLearner(SupervisedLearner):
+class TreeLearner(Learner):
     """Trains a decision tree whose leaves hold at least the square root of the rows."""
 
     def fit(self, readings: Readings, target: Response) -> Tree:
