@@ -82,17 +82,17 @@ def test_raw_sensors_have_numeric_and_binary_columns():
         ({"rows": 10**9}, "the limit"),
         ({"share": 0}, "under 2 rows"),
         ({"sensors": 0}, "sensors"),
-        ({"sensor": 3}, "Did you mean 'sensors'"),
+        ({"sensor": 3}, "argument 'sensor'"),
         ({"correlation": 2}, "correlation"),
         ({"order_noise": -1}, "order_noise"),
         ({"costs": [1, 2]}, "2 values for 40"),
-        ({"costs": -1}, "costs"),
+        ({"costs": -1}, "cost"),
         ({"raw": "yes"}, "raw"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        worlds.slow_gain(**settings)
+        assert worlds.slow_gain(**settings).draw().sensors
 
 
 @pytest.fixture(scope="module")

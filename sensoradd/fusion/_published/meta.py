@@ -22,11 +22,8 @@ class _SecondLevel:
     estimator: Any = None
 
     def __post_init__(self) -> None:
-        try:
-            if self.estimator is not None:
-                check_model(self.estimator)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{type(self).__name__}: {error}") from error
+        if self.estimator is not None:
+            check_model(self.estimator)
 
     def _learner(self, target: Response) -> Learner:
         if self.estimator is None:
