@@ -160,8 +160,6 @@ class ColumnCheck:
         if len(culprits):
             kind = "above" if np.mean(culprits > profile.high) > 0.5 else "below"
             advice = "Check the units and the calibration, or train on rows like these."
-            if not np.ptp(culprits) and (len(culprits) > 1 or culprits[0] == 0):
-                advice = "Check whether the sensor is stuck. If the value means a gap, pass NaN."
         elif coded.any():
             culprits, kind = outside[coded], "code"
             advice = "That is a code for a gap, so the model took it as missing. Check the sensor."

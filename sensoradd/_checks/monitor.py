@@ -3,17 +3,12 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 
-from sensoradd._checks.drift import LARGE_BATCH, WINDOW, Batch, ColumnCheck, Fault
+from sensoradd._checks.drift import LARGE_BATCH, Batch, ColumnCheck, Fault
 from sensoradd._checks.profile import Profile
 from sensoradd._data import Schema
 from sensoradd._utils import SensorWarning, listing, nearest
-
-_BATCH_REPORTS = 3
-"""A large batch is a job of its own, so its faults are always reported. Smaller batches that fill
-a window may be jobs or parts of a stream: a fault that lasts is reported for this many of them."""
 
 _CLEAR_ROWS, _BACKOFF, _MOST_CLEAR_ROWS = 50, 3, 5_000
 """A fault has cleared after this many rows without it. Each time that it comes back, the next
@@ -26,15 +21,6 @@ Findings = dict[tuple[str, str], Fault]
 """The faults to report, by sensor and column."""
 
 
-@dataclass
-class _Episode:
-    """One fault's history: the row count when it last showed, and how often it was reported."""
-
-    seen: int
-    clear_rows: int = _CLEAR_ROWS
-    reports: int = 0
-
-
 class Monitor:
     """The running checks on one model's new rows. Its size does not grow with their number."""
 
@@ -44,7 +30,7 @@ class Monitor:
             for name, s, profiles in sensors
         ]
         self._columns = [check.column for _, checks in self._checks for check in checks]
-        self._episodes: dict[tuple[str, ...], _Episode] = {}
+        self._seen: dict[tuple[str, ...], tuple[int, int]] = {}  # When, and the rows to clear.
         self._rows: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -66,15 +52,16 @@ class Monitor:
         return findings
 
     def _is_due(self, key: tuple[str, ...], rows: int) -> bool:
-        """Record that a sensor's latest `rows` rows show a fault, and tell whether to report it."""
-        now = self._rows[key[0]]
-        episode = self._episodes.setdefault(key, _Episode(now))
-        if returned := now - rows - episode.seen >= episode.clear_rows:
-            episode.clear_rows = min(_BACKOFF * episode.clear_rows, _MOST_CLEAR_ROWS)
-        allowed = _BATCH_REPORTS if rows >= WINDOW else 1
-        due = returned or rows > LARGE_BATCH or episode.reports < allowed
-        episode.seen, episode.reports = now, episode.reports + due
-        return due
+        """Record that a sensor's latest `rows` rows show a fault, and tell whether to report it.
+
+        A large batch is a job of its own, so its faults are always reported.
+        """
+        now, is_new = self._rows[key[0]], key not in self._seen
+        seen, clear_rows = self._seen.get(key, (now, _CLEAR_ROWS))
+        if returned := now - rows - seen >= clear_rows:
+            clear_rows = min(_BACKOFF * clear_rows, _MOST_CLEAR_ROWS)
+        self._seen[key] = now, clear_rows
+        return is_new or returned or rows > LARGE_BATCH
 
     def _no_known_key(self, keys: Sequence[str]) -> Fault:
         hints = (nearest(key, self._columns) for key in keys[:_MOST_NAMES])

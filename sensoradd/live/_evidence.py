@@ -72,7 +72,6 @@ class RecentRows:
 
     @property
     def pem(self) -> float:
-        """The PEM of their scores."""
         return pem(np.array(self.y, bool), np.array(self.scores, float))
 
     def add(self, id: Hashable, y: bool, score: float) -> None:
@@ -83,7 +82,6 @@ class RecentRows:
         del self.ids[:-_RECENT_ROWS], self.y[:-_RECENT_ROWS], self.scores[:-_RECENT_ROWS]
 
     def last(self, rows: int) -> "RecentRows":
-        """Return only the latest `rows`."""
         start = max(len(self.y) - rows, 0)
         return RecentRows(self.ids[start:], self.y[start:], self.scores[start:])
 

@@ -101,7 +101,6 @@ def restore_live(fresh: TrialState, run: Data) -> TrialState:
 
 
 def save_adaptive(path: PathLike, settings: Data, state: AdaptiveState) -> None:
-    """Write an adaptive run."""
     categories = [sensor.categories for sensor in state.layout.sensors]
     ADAPTIVE.save(path, {"settings": settings, "categories": categories, **_to_data(state)})
 

@@ -60,7 +60,6 @@ class RingBuffer:
 
 
 def dead_warning(name: str, next_move: str) -> SensorWarning:
-    """Return the warning about a sensor that has died."""
     return SensorWarning(
         "dead_sensor",
         f"Sensor {name!r} has stopped giving readings, or is frozen at one. Check it. {next_move}",
@@ -68,7 +67,6 @@ def dead_warning(name: str, next_move: str) -> SensorWarning:
 
 
 def stuck_warning(sensor: Offer | SensorColumns, when: str) -> SensorWarning:
-    """Return the warning about a sensor whose readings have not varied."""
     return SensorWarning(
         "stuck_sensor",
         f"Sensor {sensor.name!r} gave no readings, or always the same, {when}. Check that it "

@@ -71,17 +71,12 @@ class StreamState(ABC):
         """Check a label, and tell whether it is positive."""
         if not _is_label(y):
             raise ValueError(f"y must be one label, got {brief(y)}. Skip a row that has none.")
-        if self.pos_label is None and y not in (1, 0, -1):
-            raise ValueError(
-                f"y is {brief(plain(y))}, and a live run takes binary labels only. Say which label "
-                "is positive with pos_label."
-            )
         positive = 1 if self.pos_label is None else self.pos_label
-        if y != positive and self.negative is not None and y != self.negative:
+        is_third = self.negative is not None and y not in (self.negative, positive)
+        if is_third or (self.pos_label is None and y not in (1, 0, -1)):
             raise ValueError(
-                f"The labels {listing([self.negative, y])} both differ from the positive one, "
-                f"{positive!r}, but y must be binary. Check pos_label, or pass a comparison such "
-                "as y == value."
+                f"y is {brief(plain(y))}, but labels must be binary, here {listing(self.classes)}. "
+                "Say which is positive with pos_label, or pass a comparison such as y == value."
             )
         return bool(y == positive)
 
@@ -278,7 +273,6 @@ def _unknown_id(id: Hashable, unmatched: int) -> SensorWarning:
 
 
 def _read_row(x: Any) -> Mapping[Any, Any]:
-    """Return a row as a mapping from column to cell."""
     if isinstance(x, Mapping):
         return x
     if isinstance(x, pd.Series):

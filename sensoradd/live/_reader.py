@@ -1,10 +1,8 @@
 """A stream's sensors, and how the caller's row, a dict of cells, becomes a vector of numbers."""
 
-import struct
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -95,7 +93,6 @@ class RowReader:
 
     @property
     def categories(self) -> list[Categories]:
-        """Each column's categories."""
         return [kind for sensor in self.sensors for kind in sensor.categories]
 
     def read(self, x: Mapping[Any, Any], row: Any, remember: bool, learned: Floats) -> Floats:
@@ -132,21 +129,13 @@ class RowReader:
     def _read_fast(self, x: Mapping[Any, Any]) -> Floats | None:
         """Convert a row of numbers and known categories. Return None for any other row."""
         try:
-            values = self._read_numbers(x)
+            values = np.fromiter(map(x.get, self._numeric_keys), float, len(self.keys))
             for place, key, codes in self._coded:
                 cell = x.get(key)
                 values[place] = np.nan if cell is None or cell != cell else codes[cell]
         except (KeyError, OverflowError, TypeError, ValueError):
             return None
         return None if np.count_nonzero(np.abs(values) > MAX_MAGNITUDE) else values
-
-    def _read_numbers(self, x: Mapping[Any, Any]) -> Floats:
-        if self._pick is not None and type(x) is dict:
-            try:  # A full row of numbers goes three times as fast this way.
-                return np.frombuffer(struct.pack(f"{len(self.keys)}d", *self._pick(x)))
-            except (KeyError, struct.error):
-                pass
-        return np.fromiter(map(x.get, self._numeric_keys), float, len(self.keys))
 
     def _arrange(self) -> None:
         """Work out how to convert each cell, by the categories as they now stand."""
@@ -157,4 +146,3 @@ class RowReader:
             for place, (key, kind) in enumerate(columns)
             if kind is not None
         ]
-        self._pick = None if self._coded or len(columns) < 2 else itemgetter(*self.keys)

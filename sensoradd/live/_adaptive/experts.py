@@ -140,7 +140,6 @@ class WindowLearner:
         return score if self.fuser else math.nan, (*experts, blended)
 
     def add(self, row: BlendedRow) -> None:
-        """Take a labelled row."""
         place = self.window.add(row)
         self.y[place], self.last[place], self.forecasts[place] = row.y, row.last, row.forecasts
         self.scored[place] = not math.isnan(row.score)

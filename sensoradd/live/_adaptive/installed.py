@@ -85,8 +85,6 @@ class ColumnLayout(RowReader):
 
     def cells(self, values: Floats, read: tuple[int, ...], sensors: tuple[int, ...]) -> Floats:
         """Return some sensors' cells, from the `values` of those that were `read`, or else NaN."""
-        if read == sensors:
-            return values
         whole = np.full(len(self.owner), np.nan)
         whole[self.plan(read).columns] = values
         return whole[self.plan(sensors).columns]
@@ -105,7 +103,6 @@ class Window(RingBuffer):
 
     @classmethod
     def empty(cls, length: int, layout: ColumnLayout) -> "Window":
-        """Return a window with room for so many rows."""
         values = np.full((length, len(layout.owner)), np.nan)
         return cls(values, np.zeros((length, len(layout.sensors)), dtype=bool), layout=layout)
 
@@ -118,7 +115,6 @@ class Window(RingBuffer):
         return place
 
     def cells(self, places: Ints, columns: Ints) -> Floats:
-        """Return a table of some rows and columns."""
         return self.values.take(places[:, None] * self.values.shape[1] + columns)
 
     def readings(self, sensor: int) -> Floats:
@@ -171,6 +167,5 @@ class HealthMonitor:
         ]
 
     def dead_warning(self, sensor: int) -> SensorWarning:
-        """Return the warning about a sensor that has died."""
         advice = "Once audits show what to do without it, it leaves use until it comes back."
         return dead_warning(self.window.layout.names[sensor], advice)

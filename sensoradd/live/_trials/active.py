@@ -201,8 +201,8 @@ class ActiveSensors(RingBuffer):
         self.rows += 1
         if self.rows % self._least_batch:
             return
-        for sensor, span, size in zip(self.sensors, self.layout.spans, self._batches, strict=True):
-            if self.rows % size == 0:
+        for sensor, span in zip(self.sensors, self.layout.spans, strict=True):
+            if self.rows % sensor.batch_size == 0:
                 batch = slice(sensor.trained_at % MAX_BATCH, place + 1)
                 sensor.trained_at = self.rows
                 sensor.learn(self.values[batch, span].T.copy(), self.y[batch])
@@ -215,7 +215,6 @@ class ActiveSensors(RingBuffer):
         self._refresh()
 
     def _refresh(self) -> None:
-        """Rebuild the row scorer and the batch sizes after a model has changed."""
+        """Rebuild the row scorer and the least batch size after a model has changed."""
         self.scorer = RowScorer(self.sensors, self.layout.spans)
-        self._batches = [sensor.batch_size for sensor in self.sensors]
-        self._least_batch = min(self._batches, default=MAX_BATCH)
+        self._least_batch = min((sensor.batch_size for sensor in self.sensors), default=MAX_BATCH)
