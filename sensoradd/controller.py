@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -338,9 +339,7 @@ class Controller:
         self.close()
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _study=self._study.fork())
-        return twin
+        return deepcopy(self)  # A shallow copy would share the study, and not its scores.
 
     def __repr__(self) -> str:
         reason = self._state and self._state.reason

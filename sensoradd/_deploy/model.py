@@ -195,5 +195,4 @@ class FusedModel:
 
 
 def predictor_of(model: FusedModel) -> Predictor:
-    """Return the predictor that a model wraps."""
     return model._predictor  # noqa: SLF001

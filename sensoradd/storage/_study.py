@@ -1,6 +1,5 @@
 """A controller's labels, sensors and spending: all that its state is worked out from."""
 
-import copy
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -64,14 +63,7 @@ class Study:
 
     @property
     def labels(self) -> Labels:
-        """All the labelled rows."""
         return self.stream.labels
-
-    def fork(self) -> "Study":
-        """Return a study that goes its own way. Readings, functions and any file are shared."""
-        shared: list[Any] = [lot for stock in self.stocks.values() for lot in stock.lots]
-        shared += [*self.acquired.values(), *[self.journal, self.stocks] * bool(self.journal.path)]
-        return copy.deepcopy(self, {id(part): part for part in shared})
 
     def resume(self, sensors: Iterable[Sensor]) -> None:
         """Take up the journal's steps and offer. The `sensors` bring what is code."""
