@@ -93,11 +93,8 @@ def _buy(journal: Journal, sensor: Sensor, ids: pd.Index, check: Callable[[Any],
             lot = check(delivery.read())
         except rejecting as error:
             if not delivery.broken:
-                try:
-                    journal.keep(name, Rejected.of(delivery.data, delivery.complete, stored))
-                    error.add_note(_advice(journal, sensor))
-                except (OSError, ValueError) as fault:
-                    error.add_note(" ".join([str(fault), *getattr(fault, "__notes__", [])]))
+                journal.keep(name, Rejected.of(delivery.data, delivery.complete, stored))
+                error.add_note(_advice(journal, sensor))
             raise
         journal.keep(name, lot)
 
