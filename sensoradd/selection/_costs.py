@@ -25,7 +25,7 @@ _SHARE_OF_LEAD = 0.05
 """Near chance, `TOLERANCE` could be all that a real sensor adds, such as the only one that tells a
 rare class. The tolerance is at most this share of the lead over chance."""
 
-_TOLERANCE_IF_LEARNED = 0.01
+_TOLERANCE_IF_LEARNED = 0.007
 """Sensors that were ordered by the rows that score them gain partly by luck, so more may go."""
 
 

@@ -35,7 +35,7 @@ class Prune:
     tolerance
         How much of the score may be given up for a cheaper set. The default is 0.005 of the range
         from chance to a perfect score, and less when the score is nearly perfect. For binary labels
-        and a learned order, as in `SensorSelector`, it is 0.01.
+        and a learned order, as in `SensorSelector`, it is 0.007.
     max_sensors, max_cost
         Keep at most so many sensors, at no more than this cost of keeping. If the usual choice
         passes a limit, a best-first search looks for the best set within them.
