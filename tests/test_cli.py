@@ -185,11 +185,12 @@ def test_of_two_columns_of_groups_the_user_is_asked_unless_they_agree():
         (["--budget", "0.5"], "does not cover the first sensor"),
         (["--sensors", "absent.csv"], "absent.csv: No such file"),
         (["--sensors", "."], "is a folder"),
+        (["--sheet", "a"], "is not one"),
         (["--save", "./pumps.csv"], "would overwrite pumps.csv"),
         (["--report", "link"], "would overwrite pumps.csv"),
-        (["--report", "a", "--save", "a"], "Two outputs would both be a"),
-        (["--report", "absent/r.html"], "r.html cannot be written"),
-        (["--save", "."], ". cannot be written"),
+        (["--report", "a", "--save", "a"], "is the --report file"),
+        (["--report", "absent/r.html"], "there is no folder absent"),
+        (["--save", "."], "is a folder"),
     ],
 )
 def test_a_mistake_gets_one_message(tmp_path, options, message):
@@ -248,7 +249,7 @@ def test_predict_says_what_it_could_not_use(model, tmp_path):
     assert "takes 'ajar' as gaps" in notes
     assert "1 row without a reading (in the file: 3)" in notes
     assert "ties with 1 left out" in notes
-    assert succeed("predict", model, "new.csv", "--top", 4).stdout.count("\n") == 1 + 3
+    assert "only 3 rows" in succeed("predict", model, "new.csv", "--top", 4).stderr
 
 
 @pytest.mark.parametrize(

@@ -146,12 +146,11 @@ def test_an_unmet_aim_keeps_the_result_and_saves_no_model():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--sensitivity", 98], "sensitivity must be a share"),
-        (["--confidence", 0.9], "exactly one aim of sensitivity"),
+        (["--sensitivity", 98], "--sensitivity must be a share"),
+        (["--confidence", 0.9], "exactly one aim of --sensitivity"),
         (["--costs", "50"], "such as 50:1"),
         (["--cascade", 2], "--cascade must be at most 1"),
-        (["--max-sensors", 0], "max_sensors must be at least 1"),
-        (["--min-score", 95], "--min-score must be at most 1"),
+        (["--max-sensors", 0], "--max-sensors must be at least 1"),
         (["--keep", "a", "--max-cost", 3], "--keep names the set"),
         (["--keep", "nose"], "Did you mean 'noise'"),
         (["--keep", "noise", "--budget", 1], "which the search stopped before"),

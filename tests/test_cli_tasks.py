@@ -30,12 +30,14 @@ def result_of(frame, *options, **saving):
     return json.loads(succeed(*RUN, "--json", *options).stdout)
 
 
-@pytest.mark.parametrize("name", ["classes", "quantity"])
-def test_a_row_without_readings_is_noted_for_any_task(name):
+@pytest.mark.parametrize(
+    ("name", "prior"), [("classes", "share of each class"), ("quantity", "mean")]
+)
+def test_the_note_on_a_row_without_readings_suits_the_task(name, prior):
     rows = pd.read_csv(HERE / "model-2" / "rows.csv").head(1).reindex(range(2))
     rows.assign(id=["a", "b"]).to_csv("t.csv", index=False)
     notes = succeed("predict", HERE / "model-2" / f"{name}.model", "t.csv").stderr
-    assert "labels stands in for 1 row" in notes
+    assert f"The {prior} stands in for 1 row" in notes
 
 
 @pytest.mark.parametrize(("task", "measure"), [("multiclass", "brier_skill"), ("regression", "r2")])

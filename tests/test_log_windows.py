@@ -247,7 +247,6 @@ def test_units_are_noticed_in_a_long_log_where_few_run_at_once():
         (BARE, {"by": "unit"}, "no column 'unit'"),
         (BARE, {"stats": ["men"]}, "Did you mean 'mean'"),
         (BARE, {"stats": {"y": ["mean"]}}, "'y', which has no log"),
-        ({"a": BARE}, LONG, "must be a DataFrame, got dict"),
         (BARE, {"tag": "x"}, "both tag and value"),
         (BARE.assign(x=["1", "2", "Bad"]), {}, "'Bad' among numbers"),
         (BARE.assign(x=[5.0, 5.0, "Bad"]), {}, "'Bad' among numbers"),

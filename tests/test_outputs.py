@@ -88,7 +88,7 @@ def test_a_file_that_cannot_be_replaced_whole_is_left_alone(code, controller, mo
 def test_a_command_refuses_a_file_in_a_read_only_folder_before_the_work(monkeypatch):
     Path("m").write_text("the old model")
     monkeypatch.setattr(os, "access", lambda path, _: not Path(path).is_dir())  # Root may write.
-    assert "m cannot be written" in fail(*FAST, "--save", "m")
+    assert "--save: you may not write m or its folder" in fail(*FAST, "--save", "m")
     assert Path("m").read_text() == "the old model"
 
 

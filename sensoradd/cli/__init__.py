@@ -1,6 +1,7 @@
 """The `sensoradd` command and its subcommands."""
 
 import io
+import os
 import sys
 
 import typer
@@ -37,5 +38,6 @@ def main() -> None:
     """Run the command line."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # On Windows, typer would expand a pattern of columns into file names.
-    app(prog_name="sensoradd", windows_expand_args=False)
+    # On Windows, typer would expand a pattern of columns into file names. Only ~ is wanted.
+    args = list(map(os.path.expanduser, sys.argv[1:])) if sys.platform == "win32" else sys.argv[1:]
+    app(args, prog_name="sensoradd")

@@ -4,10 +4,9 @@ import errno
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import wraps
-from itertools import combinations, starmap
 from pathlib import Path
 from typing import Any
 
@@ -94,12 +93,21 @@ def _explain(error: Exception) -> str:
     return f"{error!r}. This is a fault in sensoradd; set SENSORADD_DEBUG=1 to see where."
 
 
-def check_outputs(outputs: Iterable[Path | None], *inputs: Path | None) -> None:
-    """Raise unless each file that was asked for can be written without harm to any other."""
-    for path in (paths := list(filter(None, outputs))):
-        check_output(path, inputs)
-        if path.is_dir() or not path.parent.is_dir() or not may_write(path):
-            advice = "Name a file in a folder that exists, and that you may write in."
-            raise ValueError(f"{path} cannot be written. {advice}")
-    if any(starmap(same_file, combinations(paths, 2))):
-        raise ValueError(f"Two outputs would both be {paths[0]}. Rename one.")
+def check_outputs(outputs: Mapping[str, Path | None], *inputs: Path | None) -> None:
+    """Raise unless each option's file can be written without harm to any other file."""
+    taken: dict[str, Path] = {}
+    for option, path in ((option, path) for option, path in outputs.items() if path is not None):
+        try:
+            check_output(path, inputs)
+        except ValueError as error:
+            raise ValueError(f"{option}: {error}") from error
+        for rival, other in taken.items():
+            if same_file(path, other):
+                raise ValueError(f"{option}: {other} is the {rival} file already. Rename one.")
+        if path.is_dir():
+            raise ValueError(f"{option}: {path} is a folder. Name a file in it.")
+        if not path.parent.is_dir():
+            raise ValueError(f"{option}: there is no folder {path.parent}. Create it first.")
+        if not may_write(path):
+            raise ValueError(f"{option}: you may not write {path} or its folder. Save elsewhere.")
+        taken[option] = path

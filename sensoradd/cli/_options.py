@@ -28,6 +28,7 @@ RULES: dict[str, Rule] = {
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
+    """Declare an option that takes a value."""
     return typer.Option(*names, metavar=metavar, help=help)
 
 

@@ -32,6 +32,7 @@ def console(*, stderr: bool) -> Console:
 
 
 def show_facts(facts: Iterable[tuple[str, str]], out: Console) -> None:
+    """Print a line for each title and text."""
     for title, text in facts:
         out.print(f"{title:<9} {printable(text)}", style="yellow" if title == "Warning" else None)
 
@@ -85,6 +86,7 @@ def showing_folds(out: Console) -> Iterator[None]:
 
 
 def print_data(data: Any) -> None:
+    """Print JSON on standard output."""
     typer.echo(json.dumps(data, allow_nan=False, default=str))
 
 

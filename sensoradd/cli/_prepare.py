@@ -61,7 +61,7 @@ def prepare(
         raise ValueError(f"--out must end in .csv, .csv.gz or .parquet, unlike {out.name}.")
     read, by = LogFiles(layout, reader, every[-1:].isalpha(), label), layout.by
     tables = read.read(paths, events, out)
-    check_outputs([out], *read.paths, events)
+    check_outputs({"--out": out}, *read.paths, events)
     listed = events and read.read_events(events, event_time)
     spans: dict[str, Any] = {"every": as_span(every), "hold": hold and as_span(hold)}
     windows: Any = partial(logs.windows, **spans, time=TIME, by=read.unit)

@@ -41,6 +41,26 @@ _MEASURES = (*MEASURE_NAMES, "specificity")
 
 
 @dataclass(frozen=True)
+class _SetLimits:
+    """The options that limit the kept set."""
+
+    max_sensors: Annotated[int | None, option("N", "Keep at most N sensors.")] = None
+    max_cost: Annotated[Number, option("COST", "Keep a set that costs at most this.")] = None
+    min_score: Annotated[Number, option("SCORE", "Keep the cheapest set that scores this.")] = None
+    keep: Annotated[Texts, option("SENSORS", "Keep exactly these: 'a,b'. Repeatable.")] = None
+
+    def selection(self) -> Prune:
+        """Check the limits, and return the selection that keeps to them."""
+        check_number("--max-sensors", 1 if self.max_sensors is None else self.max_sensors, 1)
+        check_number("--max-cost", self.max_cost or 0, 0)
+        check_number("--min-score", self.min_score or 0, -1, 1)
+        limits = {name: value for name, value in vars(self).items() if name != "keep"}
+        if self.keep and Prune(**limits) != Prune():
+            raise ValueError("--keep names the set, so it takes no limits on it. Leave one out.")
+        return Prune(**limits)
+
+
+@dataclass(frozen=True)
 class _Request:
     """The options of the alarm, named as the arguments of `Result.operating_point`."""
 
@@ -66,7 +86,12 @@ class _Request:
         if self.quota is not None and self.quota.is_integer():
             aim["quota"] = int(self.quota)
         aim["false_alarm_every"] = self.false_alarm_every and as_span(self.false_alarm_every)
-        return None if self == _Request(cascade=self.cascade) else Aim(**aim)
+        try:
+            return None if self == _Request(cascade=self.cascade) else Aim(**aim)
+        except ValueError as error:
+            names = re.compile(rf"\b({'|'.join(aim)})\b")
+            message = names.sub(lambda name: f"--{name[0].replace('_', '-')}", str(error))
+            raise ValueError(message) from error
 
     def alarm(self, result: Result) -> OperatingPoint | Cascade | None:
         """Return the operating point or the cascade that was asked for, if any."""
@@ -109,6 +134,7 @@ class _Search:
         check_jobs(self.jobs)
         check_number("--budget", self.budget or 0, 0)
         check_number("--target", self.target or 0, -1, 1)
+        check_number("--prequential", self.prequential or 0, 0)
         measure: Any = self.measure and choice("--measure", self.measure, _MEASURES)
         if measure == "specificity" and sensitivity is None:
             raise ValueError("--measure specificity needs the --sensitivity at which to take it.")
@@ -127,10 +153,7 @@ def run(
     *,
     roles: Roles,
     search: _Search,
-    max_sensors: Annotated[int | None, option("N", "Keep at most N sensors.")] = None,
-    max_cost: Annotated[Number, option("COST", "Keep a set that costs at most this.")] = None,
-    min_score: Annotated[Number, option("SCORE", "Keep the cheapest set that scores this.")] = None,
-    keep: Annotated[Texts, option("SENSORS", "Keep exactly these: 'a,b'. Repeatable.")] = None,
+    limits: _SetLimits,
     request: _Request,
     report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
     save: Annotated[Path | None, option("MODEL", "Write the model here, for predict.")] = None,
@@ -147,12 +170,9 @@ def run(
     Example:
       sensoradd run pumps.csv --label faulty --group site --report pumps.html --save pumps.model
     """
-    aim, parts = request.aim(), search.parts(request.sensitivity)
-    check_number("--min-score", min_score or 0, -1, 1)
-    parts["selection"] = Prune(max_sensors=max_sensors, max_cost=max_cost, min_score=min_score)
-    if keep and parts["selection"] != Prune():
-        raise ValueError("--keep names the set, so it takes no limits on it. Leave one out.")
-    check_outputs([report, save], file, roles.sensors)
+    aim = request.aim()
+    parts = search.parts(request.sensitivity) | {"selection": limits.selection()}
+    check_outputs({"--report": report, "--save": save}, file, roles.sensors)
     if report is not None and not all(map(find_spec, ["jinja2", "matplotlib"])):
         raise ImportError("--report needs an extra: pip install 'sensoradd[plot]'")
     study = read_study(file, roles, reader)
@@ -163,7 +183,7 @@ def run(
         )
     if aim and aim.is_timed and study.offer.labels.stamps is None:
         raise ValueError(NO_TIMES)
-    keep, out = named_sensors("--keep", keep, study.offer.sensors), console(stderr=as_json)
+    keep, out = named_sensors("--keep", limits.keep, study.offer.sensors), console(stderr=as_json)
     result, missed = _decide(study, search, parts, keep, out)
 
     def write_report(path: Path) -> None:
@@ -220,7 +240,8 @@ def _decide(
         out.print()
         show_facts(summarise(result), out)
     if any(warning.code == "missing_code" for warning in result.warnings):
-        show_facts([("Note", "To read such a code as a gap, pass it as --missing.")], out)
+        again = " to prepare" if study.prepared else ""
+        show_facts([("Note", f"To read such a code as a gap, pass it{again} as --missing.")], out)
     if missed := [name for name, found in findings.items() if found.clear]:
         advice = "Put them earlier in the sensors file, or leave the order to be learned."
         note = f"Untried, but would clearly help: {listing(missed, 30)}. {advice}"

@@ -62,14 +62,14 @@ def predict(
     """
     if top is not None:
         check_count("--top", top)
-    check_outputs([out], model, *paths)
+    check_outputs({"--out": out}, model, *paths)
     if out is not None and out.suffix.lower() not in {".csv", ".txt", ""}:
         raise ValueError(f"--out writes CSV, so name the file {out.with_suffix('.csv')}.")
     fused = load_predictor(model)
     in_turn = isinstance(fused, CascadePredictor) and not (decide or logs)
     if logs:
         table, prepared, paths = _read_logs(paths, fused, layout, reader, out)
-        check_outputs([out], *paths)
+        check_outputs({"--out": out}, *paths)
     elif paths[1:] or paths[0].is_dir() or layout.given.keys() - {"time_format"}:
         raise ValueError("A folder, several files and the options of logs all need --logs.")
     else:
@@ -79,9 +79,13 @@ def predict(
     if rows.silent.all():
         problem = f"{table.source} gives the model nothing to rank by."
         raise ValueError(" ".join([problem, *notes, *rows.faults.values()]))
-    if len(lines := table.lines[rows.silent]):
-        silent = f"{count(len(lines), 'row')} without a reading (in the file: {listing(lines)})"
-        notes.append(f"The average of the training labels stands in for {silent}.")
+    if rows.silent.any():
+        task, lines = fused.task, table.lines[rows.silent]
+        prior = "share of positives" if isinstance(task, Binary) else "share of each class"
+        notes.append(
+            f"The {prior if task.classes else 'mean'} stands in for {count(len(lines), 'row')} "
+            f"without a reading (in the file: {listing(lines)})."
+        )
     answers, findings = _predict(fused, rows)
     keys = answers["probability" if fused.task.classes else "prediction"]
     best = np.argsort(-keys, kind="stable")[:top]
@@ -94,8 +98,15 @@ def predict(
     ranking = pd.DataFrame(columns | kept)
     warned = [column for column, finding in findings.items() if finding.code in _NOTED]
     notes += [note for column, note in rows.faults.items() if column not in warned]
-    if tied := np.count_nonzero(keys >= keys[best[-1]]) - len(best):
+    if top is not None and top > len(keys):
+        notes.append(f"--top is {top:,}, but there are only {len(keys):,} rows.")
+    elif tied := np.count_nonzero(keys >= keys[best[-1]]) - len(best):
         notes.append(f"The last row chosen ties with {tied:,} left out; earlier rows came first.")
+    if rule := fused.persistence:
+        notes.append(
+            f"The alarm sounds after {rule.rows} rows in a row, so it cannot sound on a unit's "
+            "very first rows, nor just after a gap."
+        )
     facts = [("Read", f"{table.source}: {count(len(table), 'row')}")]
     facts += [("Sensors", listing(fused.sensors, 30)), *(("Note", note) for note in notes)]
     facts += [("Warning", str(warning)) for warning in as_warnings(findings)]

@@ -53,6 +53,8 @@ def read_logs(
     if (tag is None) != (value is None):
         raise ValueError("A long table needs both tag and value, for its names and its readings.")
     if tag is not None:
+        if isinstance(readings, Mapping):
+            raise ValueError("tag and value describe one long table. Join the logs, or omit them.")
         readings = _by_tag(readings, time, by, tag, value)
     if isinstance(readings, Mapping):
         logs = [_read(table, time, by, codes, str(name)) for name, table in readings.items()]

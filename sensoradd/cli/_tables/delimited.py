@@ -302,10 +302,13 @@ class Body(NamedTuple):
                 if not (width := row.width):
                     blank.append(line)
                 elif width > size or len(row.cells) < layout.fewest:
+                    may_begin = width > size and line > HEAD_ROWS // 2
+                    title = " If all above it is a title, remove that." if may_begin else ""
                     raise TableError(
                         f"{where} has {len(row.cells)} cells, but the header has {size}: "
-                        f"{listing(row.cells, 3)}. Look for a missing separator, or put quotes "
-                        "round a cell that holds one. Remove a title or a row that is not data."
+                        f"{listing(row.cells, 3)}. Remove the row if it is not data; otherwise "
+                        "look for a missing separator, or put quotes round a cell that holds one."
+                        f"{title}"
                     )
         return blank
 

@@ -106,6 +106,8 @@ class Reader:
         source, suffix, notes = path.name, path.suffix.lower(), list[str]()
         weka = source.lower().removesuffix(".gz").endswith(".arff")
         excel = suffix in {".xlsx", ".xlsm"}
+        if self.sheet is not None and not excel:
+            raise TableError(f"--sheet is for Excel workbooks, and {source} is not one.")
         if suffix in _UNREAD:
             raise TableError(f"{source}: {suffix} files are not read. Save it as .csv or .xlsx.")
         if (weka or suffix in PARQUET) and self.no_header:
@@ -267,4 +269,4 @@ def _read_parquet(path: Path) -> Table:
     nested = [name for name, field in fields.items() if kinds.is_nested(field.type)]
     frame = pd.DataFrame({n: typed(n) for n in fields if n not in nested}, lines, copy=False)
     notes = (f"Columns of lists or records were skipped: {listing(nested)}.",) if nested else ()
-    return Table(path.name, frame, written, notes)
+    return Table(path.name, frame, written, notes, nested=tuple(nested))

@@ -28,6 +28,7 @@ class LabelColumn(NamedTuple):
 
 
 def find_label(table: Table, label: str | None, prepared: bool) -> str:
+    """Return the column that holds the labels."""
     if not label:
         advice = "Prepare it with --events." if prepared else "Name their column."
         raise typer.BadParameter(f"{table.source} needs --label for its labels. {advice}")
@@ -101,6 +102,7 @@ def read_groups(table: Table, name: str, categorical: list[str] | None = None) -
 
 
 def read_weights(table: Table, name: str) -> Any:
+    """Read a column of weights, which has no gaps."""
     advice = "Give every labelled row a weight of 0 or more."
     weights = table.without_codes().numbers(name, advice)
     if (wrong := ~(weights >= 0)).any():

@@ -65,9 +65,12 @@ class Prepared(NamedTuple):
         try:
             own = {key: _value(key.removeprefix(_OPTION), words) for key, words in fields.items()}
             options = {k.removeprefix(_OPTION): own.pop(k) for k in fields if k.startswith(_OPTION)}
-            return cls(**own, options=options)
+            found = cls(**own, options=options)
+            if not 0 < found.window <= found.gap < math.inf:
+                raise ValueError(found)
         except (TypeError, ValueError) as error:
             raise TableError(f"{table.source}, column {MARKER!r} was altered. {advice}") from error
+        return found
 
     @property
     def recipe(self) -> Recipe:

@@ -62,6 +62,7 @@ class LabelledTable(NamedTuple):
     groups: Any
     account: list[tuple[str, str]]
     omitted: dict[str, Any]
+    prepared: bool
     classes: tuple[Any, ...] | None
 
 
@@ -72,7 +73,7 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
     table, prepared = read_prepared(reader, path, [roles.label or MARKER], text)
     if prepared:
         roles = _with_prepared(roles, prepared, table, reader)
-    special, form = _special_columns(table, roles, prepared), roles.time_format
+    special = _special_columns(table, roles, prepared)
     label, free = special["label"], table.columns.drop(list(special.values()))
     task, y, about_labels, classes = read_labels(table, label, roles.positive or (), roles.task)
     if skipped := table.lines.delete(y.index).tolist() if len(y) < len(table) else []:
@@ -91,13 +92,13 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
             "are independent, name it in --ignore; if it is a sensor, in --use."
         )
     ids = _ids(table, special["id"]) if "id" in special else (y.index + 1).rename("row")
-    order = time_order(table, special["time"], form) if roles.time else slice(None)
+    order = time_order(table, special["time"], roles.time_format) if roles.time else slice(None)
     frame = pd.DataFrame(readings, ids, copy=False).iloc[order]
     y = y.set_axis(ids).iloc[order].rename(label)
     group = special.get("group")
     groups = group and read_groups(table, group, roles.categorical)[order]
     weights = read_weights(table, special["weight"])[order] if "weight" in special else None
-    timed = prepared.timed(table, y, order, form) if prepared else y
+    timed = prepared.timed(table, y, order, roles.time_format) if prepared else y
     try:
         labels = Labels.read(timed, groups=groups, task=task, weights=weights)
     except ValueError as error:
@@ -105,7 +106,7 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
     clocks = [name for name, reason in left_out.items() if reason == columns.TIME]
     if len(clocks) == 1 and not roles.time:
         with suppress(TableError):  # Unless it is named, a column of times need not be readable.
-            labels = labels.timed_by(read_times(table, clocks[0], form).rename("time"))
+            labels = labels.timed_by(read_times(table, clocks[0], None).rename("time"))
     sensors = catalogue.sensors(frame)
     partial = named_sensors("--unmeasured", roles.unmeasured, sensors)
     for i, sensor in enumerate(sensors):
@@ -125,10 +126,10 @@ def read_study(path: Path, roles: Roles, reader: Reader) -> LabelledTable:
     if roles.time and not prepared:
         with suppress(TableError):  # The order may be clear where the dates are not.
             names = [special[role] for role in ("group", "time") if role in special]
-            stamps = read_stamps(table, names, form)[order]
+            stamps = read_stamps(table, names, roles.time_format)[order]
             labels = replace(labels, stamps=stamps, timing=Timing(names[-1], None, 0))
     offer = SensorTable(labels, sensors, catalogue.ordered)
-    return LabelledTable(offer, y, groups, account, omitted, classes)
+    return LabelledTable(offer, y, groups, account, omitted, bool(prepared), classes)
 
 
 def named_sensors(flag: str, texts: Texts, sensors: list[Sensor]) -> list[str]:
@@ -160,6 +161,8 @@ def _special_columns(table: Table, roles: Roles, prepared: Prepared | None) -> d
         found[role] = table.find(getattr(roles, role), f"--{role}")
         if found[role] == found["label"]:
             raise TableError(f"--{role} and --label both name {found[role]!r}. Name another.")
+    if roles.time_format and not (roles.time or prepared):
+        raise TableError("--time-format needs --time, to say which column it describes.")
     own = [*prepared.stamps(table), MARKER] if prepared else []
     return found | {f"prepared {name}": name for name in own}
 
@@ -192,6 +195,7 @@ def _sort_columns(
             f"{value!r}. If {value!r} is one sensor after all, name it in --use."
         )
     left_out |= dict.fromkeys(free.intersection(ignored), "--ignore")
+    left_out |= dict.fromkeys(table.nested, "holds lists or records")
     if not readings:
         reasons = "".join(f" Left out: {text}." for text in _by_reason(left_out))
         raise TableError(f"{table.source} has no column to try as a sensor.{reasons}")

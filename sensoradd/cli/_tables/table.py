@@ -35,7 +35,7 @@ class Table:
     for gaps, times that were stored as such, or else text with "" for an empty cell. For the first
     two kinds, `written` fetches the text, so that "007" is not lost. `notes` say what was skipped
     or assumed. The `decimal` mark is None until the user or the first numbers settle it. The
-    `notation` has the codes of `--missing` and `--below-limit`.
+    `notation` has the codes of `--missing` and `--below-limit`. `nested` columns were not read.
     """
 
     source: str
@@ -46,6 +46,7 @@ class Table:
     decimal: str | None = None
     dots: str = "first"
     notation: Notation = field(default_factory=Notation)
+    nested: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
