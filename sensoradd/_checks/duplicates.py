@@ -14,7 +14,7 @@ import pandas as pd
 import scipy
 
 from sensoradd._data import Folds, Readings, Response
-from sensoradd._utils import Bools, Encoded, Floats, Ints, fill, rarer_count
+from sensoradd._utils import Bools, Encoded, Floats, Ints, chunks, fill, rarer_count
 
 _LEAST_SHARE = 0.05
 """The share of a class that must be copies. Fewer lift a PEM by about 0.03 at most."""
@@ -119,7 +119,7 @@ def find_originals(sensors: Sequence[Readings], patterns: Ints, folds: Folds) ->
         if len(copied) <= _OVER_CHANCE * expected[rows & informative].sum():
             continue
         queries = _sample(copied, len(y))
-        neighbours = _nearest(ranks, queries, 1)[1][:, 0]
+        neighbours = _nearest(_standardised(ranks), queries, 1)[1][:, 0]
         far = (np.abs(ranks[:, queries] - ranks[:, neighbours]) >= _ISOLATED).sum(axis=0) >= 2
         leaks = _give_labels_away(mixed[queries], ~rows[neighbours], rows.mean())
         count = (surplus[queries] * (far | leaks)).mean() * len(copied)
@@ -160,8 +160,9 @@ class NearCopies(NamedTuple):
 
     def clusters(self) -> Ints | None:
         """Number the rows so that near copies share a number; None if few cross between groups."""
-        radius = max(_copy_radius(self.values, rows, self.groups) for rows in (self.y, ~self.y))
-        return _clusters(_standardised(self.values), radius)[self.patterns] if radius else None
+        points = _standardised(self.values)
+        radius = max(_copy_radius(points, rows, self.groups) for rows in (self.y, ~self.y))
+        return _clusters(points, radius)[self.patterns] if radius else None
 
     def are_interpolated(self) -> bool:
         """Tell whether much of one class was interpolated.
@@ -175,16 +176,16 @@ class NearCopies(NamedTuple):
         return high >= _LEAST_NEAR_SHARE and low < high / _OTHER_CLASS_FACTOR
 
 
-def _copy_radius(values: Floats, rows: Bools, groups: Ints) -> float:
+def _copy_radius(points: Floats, rows: Bools, groups: Ints) -> float:
     """Return the distance at which, for many of `rows`, a few near neighbours end; or else 0."""
     queries = _sample(np.flatnonzero(rows), len(rows))
     count = min(_MOST_NEIGHBOURS, len(rows) // _ROWS_PER_NEIGHBOUR)
-    distances, neighbours = _nearest(values, queries, count)
+    distances, neighbours = _nearest(points, queries, count)
     ratios = distances[:, :-1] / np.maximum(distances[:, 1:], 1e-300)
     ratios[distances[:, :-1] == 0] = 1  # Exact ties are for `find_originals` to find.
     places = np.arange(len(queries)), ratios.argmin(axis=1)
     crossing = (groups[neighbours] != groups[queries, None]).cumsum(axis=1)[places] > 0
-    gap = min(_GAP, _LUCKY_GAP ** (1 / len(values)))
+    gap = min(_GAP, _LUCKY_GAP ** (1 / points.shape[1]))
     near, other = crossing & (ratios[places] < gap), ~rows[neighbours]
     tight = near & (ratios[places] < _TIGHT_GAP) & ~other[:, 0]
     if tight.sum() < _NEARLY_ALL * max(len(queries), _LEAST_TIGHT_ROWS) and not (
@@ -208,7 +209,7 @@ def _interpolated_share(values: Floats, groups: Ints) -> float:
     if len(values) < _FEWEST_COLUMNS or len(groups) <= _SEGMENT_NEIGHBOURS:
         return 0.0
     queries, points = _sample(np.arange(len(groups)), len(groups)), _standardised(values)
-    neighbours = _nearest(values, queries, _SEGMENT_NEIGHBOURS)[1]
+    neighbours = _nearest(points, queries, _SEGMENT_NEIGHBOURS)[1]
     directions = points[neighbours] - points[queries, None]
     directions /= np.linalg.norm(directions, axis=2, keepdims=True) + 1e-300
     alike = np.count_nonzero(directions, axis=2) < _FEWEST_COLUMNS
@@ -271,25 +272,27 @@ def _sample(rows: Ints, among: int) -> Ints:
     return np.random.default_rng(0).permutation(rows)[:size]
 
 
-def _nearest(values: Floats, queries: Ints, count: int) -> tuple[Floats, Ints]:
+def _nearest(points: Floats, queries: Ints, count: int) -> tuple[Floats, Ints]:
     """Return the distances to each query's nearest other rows, and those rows, nearest first.
 
     The distance is the city-block one, which no single column can dominate.
     """
-    points = _standardised(values)
     distances = np.empty((len(queries), count))
     neighbours = np.empty(distances.shape, np.intp)
-    for i, query in enumerate(queries):
-        to_all = scipy.spatial.distance.cdist(points[[query]], points, "cityblock")[0]
-        to_all[query] = np.inf
-        rows = np.argpartition(to_all, count - 1)[:count]
-        neighbours[i] = rows[np.argsort(to_all[rows], kind="stable")]
-        distances[i] = to_all[neighbours[i]]
+    for part in chunks(len(queries), len(points)):
+        to_all = scipy.spatial.distance.cdist(points[queries[part]], points, "cityblock")
+        own = np.arange(len(to_all))[:, None]
+        to_all[own, queries[part, None]] = np.inf
+        rows = np.argpartition(to_all, count - 1)[:, :count]
+        neighbours[part] = rows[own, np.argsort(to_all[own, rows])]
+        distances[part] = to_all[own, neighbours[part]]
     return distances, neighbours
 
 
 def _standardised(values: Floats) -> Floats:
     """Return shape (rows, columns), in units of the mean absolute deviation, with 0 for a gap."""
-    known = np.maximum((~np.isnan(values)).sum(axis=1), 1)
-    points = np.ascontiguousarray(fill(values.T - fill(values).sum(axis=1) / known))
-    return np.asarray(points / (np.abs(points).mean(axis=0) + 1e-300))
+    points = np.empty(values.shape[::-1])
+    for i, column in enumerate(values):  # One at a time, which spares copies of a long table.
+        centred = fill(column - fill(column).sum() / max(np.sum(~np.isnan(column)), 1))
+        points[:, i] = centred / (np.abs(centred).mean() + 1e-300)
+    return points
