@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from sensoradd._checks.diagnostics import starves_a_class
 from sensoradd._search.config import counts_folds
 from sensoradd._search.run import Run
 from sensoradd._search.subsets import SubsetEvaluator
@@ -39,12 +38,10 @@ _DRAWS = 1_000
 def is_plain(run: Run) -> bool:
     """Tell whether a run's rows are independent, and its sets were fused and chosen as usual."""
     config, folds = run.config, run.folds
-    independent = (
-        counts_folds(config.validation) and folds.clustered.groups is None and not folds.gap
-    )
+    independent = folds.clustered.groups is None and not folds.gap
     unlimited = limits_of(config.selection) == Limits()
     usual = isinstance(config.fusion, Joint) and isinstance(config.selection, Prune)
-    well_trained = len(folds.splits) >= _FEWEST_FOLDS and not starves_a_class(folds)
+    well_trained = counts_folds(config.validation) and len(folds.splits) >= _FEWEST_FOLDS
     return independent and unlimited and usual and well_trained
 
 

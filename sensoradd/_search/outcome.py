@@ -141,8 +141,7 @@ class Outcome:
 
     @cached_property
     def _needs_no_nesting(self) -> bool:
-        given = not (self.order.learned or self.by_caller) and self.run.untasted is None
-        return given and is_plain(self.run) and self._is_far_above_chance(_CLEAR_Z)
+        return not (self.order.learned or self.by_caller) and is_plain(self.run) and self._is_clear
 
     @cached_property
     def probabilities(self) -> Floats:

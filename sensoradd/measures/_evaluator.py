@@ -87,8 +87,6 @@ class Evaluator:
         A built-in measure's name, or the caller's function.
     name
         The measure's name in results and messages.
-    chance, ceiling
-        The measure of the `neutral` scores, which say nothing, and of perfect ones.
     rarer
         The number of rows in the rarer class.
     units
@@ -106,12 +104,21 @@ class Evaluator:
         self.groups = dense_ranks(groups) if groups is not None and np.ptp(groups) > 0 else None
         self.units = len(self.y) if self.groups is None else int(self.groups.max()) + 1
         self.neutral = np.full((len(self.y), *self.task.shape), self.task.neutral(target.baseline))
-        self.chance, self.ceiling = self.score(self.neutral), self.score(_perfect(target))
-        if self.ceiling < self.chance:
+        if callable(self.measure) and self.ceiling < self.chance:
             raise ValueError(
                 f"The measure {self.name!r} gives a perfect ranking {self.ceiling:.3g} and a "
                 f"random one {self.chance:.3g}, but higher must be better. Negate it."
             )
+
+    @cached_property
+    def chance(self) -> float:
+        """The measure of the `neutral` scores, which say nothing."""
+        return self.score(self.neutral)
+
+    @cached_property
+    def ceiling(self) -> float:
+        """The measure of perfect scores."""
+        return self.score(_perfect(self.target))
 
     @cached_property
     def effective_units(self) -> list[float]:
