@@ -94,7 +94,7 @@ def test_the_twin_of_a_sensor_that_the_budget_refuses_is_bought():
 def test_a_learned_order_gives_up_a_small_gain_unless_a_tolerance_is_named():
     rng = np.random.default_rng(0)
     y = rng.random(3000) < 0.5
-    frame = pd.DataFrame(rng.normal(np.outer(y, [3, 1])), columns=["main", "slight"])
-    # With both sensors the best PEM is 0.975, and with the first alone it is 0.966.
+    frame = pd.DataFrame(rng.normal(np.outer(y, [3, 0.8])), columns=["main", "slight"])
+    # With both sensors the best PEM is 0.972, and with the first alone it is 0.966.
     assert SensorSelector().fit(frame, y).result_.sensors == ("main",)
     assert len(SensorSelector(selection=Prune(0.002)).fit(frame, y).result_.sensors) == 2

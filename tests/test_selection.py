@@ -178,6 +178,20 @@ def test_near_the_ceiling_the_default_tolerance_follows_the_room_left(kind):
     assert repr(kind()) != repr(kind(0.005))
 
 
+def test_pruning_scores_all_the_sensors_as_it_would_any_other_set():
+    frame, y = planted(400, a=1, b=0.7, c=0.5, idle=0)
+    scores = []
+
+    class Spy:
+        def select(self, pool):
+            scores.append(pool.score([0, 1, 2]))
+            return [0]
+
+    run_all(frame[["a", "b", "c"]], y, selection=Spy())
+    run_all(frame, y, selection=Spy())
+    assert scores[0] == pytest.approx(scores[1])
+
+
 class PlainPrune:
     """Prunes through a pool whose soft labels never object."""
 
@@ -208,18 +222,18 @@ def test_a_harmful_sensor_is_dropped_though_that_changes_the_ranking():
 
 
 def test_the_soft_loss_is_the_fall_in_weighted_pem():
-    frame, y = planted(300, a=1, b=0.7)
+    frame, y = planted(300, a=1, b=0.7, idle=0)
     losses = []
 
-    class Spy:
-        def select(self, pool):
-            losses.extend([pool.soft_loss([0], [0, 1]), pool.soft_loss([0, 1], [0, 1])])
-            return [0]
+    def ranking(kept):
+        def select(pool):
+            losses.append(pool.soft_loss(kept, [0, 1]))
+            return kept
 
-    small, large = (
-        run_all(frame, y, selection=kind()).ranking.sort_index().to_numpy()
-        for kind in (Spy, KeepAll)
-    )
+        result = run_all(frame, y, selection=SimpleNamespace(select=select))
+        return result.ranking.sort_index().to_numpy()
+
+    small, large = ranking([0]), ranking([0, 1])
     stretched = 1000 * large[:, None]  # On this scale the regression's penalty has no effect.
     p = LogisticRegression().fit(stretched, y).predict_proba(stretched)
     labels, weights = np.tile([0, 1], len(p)), p.ravel()
