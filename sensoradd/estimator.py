@@ -101,18 +101,18 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         columns, table = self.sensors, table if index_of(y) is None else table.set_axis(y.index)
         if isinstance(columns, Mapping):
             columns = {name: _by_label(table, wanted) for name, wanted in columns.items()}
+        if isinstance(weights, Real):  # As in scikit-learn, one number stands for all.
+            weights = np.full(len(table), weights)
+        options = ("order", "required", "cost", "keep_cost")
         offer = SensorTable.of(
             table,
             y,
             columns,
             groups=None if groups is None else as_vector("groups", groups),
             weights=None if weights is None else as_vector("sample_weight", weights),
-            order=_by_name("order", self.order, table),
-            required=_by_name("required", self.required, table),
-            cost=self.cost,
-            keep_cost=self.keep_cost,
             shared=self.shared,
             **target,
+            **{what: _by_name(what, getattr(self, what), table) for what in options},
         )
         result = result_of(offer.search(**{part: getattr(self, part) for part in _PARTS}))
         kept = {c for s in offer.sensors if s.name in result.sensors for c in s.data}
@@ -349,8 +349,10 @@ def _by_label(table: pd.DataFrame, columns: Any) -> Any:
 
 
 def _by_name(what: str, given: Any, table: pd.DataFrame) -> Any:
-    """Replace positions by names in a list of sensors."""
+    """Replace positions by names, in a list of sensors or in the keys of a mapping."""
     if isinstance(given, Iterator):  # It would be empty at the next fit.
         raise TypeError(f"{what} must be a list of sensor names, got {brief(given)}.")
-    listed = pd.api.types.is_list_like(given)
+    if what.endswith("cost") and hasattr(given, "items"):
+        return {str(_by_label(table, name)): price for name, price in given.items()}
+    listed = not what.endswith("cost") and pd.api.types.is_list_like(given)
     return [str(_by_label(table, name)) for name in given] if listed else given

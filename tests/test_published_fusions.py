@@ -258,10 +258,11 @@ def test_pruning_drops_the_harmful_sensor_on_a_sample_of_many_rows():
     ("build", "error", "message"),
     [
         (lambda: Weighted("auc"), ValueError, "by must be one of 'pem'"),
+        (lambda: Weighted("confidence", keep_negative=True), ValueError, "never negative"),
         (lambda: Weighted(keep_negative="yes"), TypeError, "True or False"),
         (lambda: Dynamic("DS"), ValueError, "Did you mean 'ds'"),
         (lambda: Dynamic(neighbors=0), ValueError, "neighbors must be at least 1"),
-        (lambda: Combiner("tree"), TypeError, "a classifier, got 'tree'"),
+        (lambda: Combiner("tree"), TypeError, "Combiner: .* a classifier"),
         (lambda: Arbiter(DecisionTreeClassifier), TypeError, r"Pass DecisionTreeClassifier\(\)"),
     ],
 )

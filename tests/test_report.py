@@ -168,7 +168,7 @@ def test_the_timeline_has_a_bar_for_each_trial(live, ax):
     }
     first, second = live.history[["start", "end"]].itertuples(index=False)
     assert bars == {"Kept": [first], "Dropped": [second]}
-    assert {MATHS, MARKUP} <= set(drawn_texts(ax))
+    assert {"base", "required", MATHS, MARKUP} <= set(drawn_texts(ax))
 
 
 def test_the_timeline_ends_a_sensor_where_it_was_retired(ax):
@@ -178,6 +178,16 @@ def test_the_timeline_ends_a_sensor_where_it_was_retired(ax):
     controller.retire("a")
     (in_use,) = report.plot_timeline(controller.result(), ax).collections[0].get_segments()
     assert in_use[:, 0].tolist() == [controller.history["end"].item(), 1000]
+
+
+@pytest.mark.parametrize("others", [{}, {"on trial": ["c"]}])
+def test_the_timeline_keeps_a_lane_for_a_required_sensor_that_was_retired(ax, others):
+    controller = LiveController({"a": ["a"], "b": ["b"]} | others, required=["a", "b"])
+    controller.retire("b")
+    report.plot_timeline(controller.result(), ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b"]
+    assert [note.get_text() for note in ax.texts] == ["required", "required, now retired"]
+    assert len(ax.collections[0].get_segments()) == 1
 
 
 def test_without_axes_a_plot_opens_its_own_figure():
@@ -221,7 +231,7 @@ def test_long_names_keep_both_ends(ax):
     y, names = [0, 1] * 10, ["pump", "upstream_pressure_probe_17", "温" * 50]
     report.plot_steps(run_all(pd.DataFrame(dict.fromkeys(names, y)), pd.Series(y)), ax)
     shown = [label.get_text() for label in ax.get_xticklabels()]
-    assert shown == ["pump", "upstream_p…_probe_17", "温" * 10 + "…" + "温" * 9]
+    assert shown == ["pump", "upstream_p…_probe_17", "温温温温温…温温温温"]
 
 
 def test_the_decision_and_saving_come_before_warnings_plots_and_history(page):

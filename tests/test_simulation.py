@@ -159,7 +159,7 @@ def test_summary_of_runs_worked_by_hand():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"worlds": {}}, "map names"),
+        ({"worlds": {}}, "empty"),
         ({"worlds": [worlds.noise()]}, "map names"),
         ({"worlds": {"w": worlds.noise}}, "World 'w'"),
         ({"rules": {"r": rules.Plateau}}, r"Plateau\(\) instead"),
@@ -169,6 +169,7 @@ def test_summary_of_runs_worked_by_hand():
         ({"replicates": 10**9}, "replicates"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"seed": -1}, "seed"),
+        ({"progress": "yes"}, "progress"),
         ({"fusion": "mean"}, "fusion"),
         ({"validation": 5}, "validation"),
         ({"model": "tree"}, "model"),

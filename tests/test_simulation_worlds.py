@@ -82,17 +82,17 @@ def test_raw_sensors_have_numeric_and_binary_columns():
         ({"rows": 10**9}, "the limit"),
         ({"share": 0}, "under 2 rows"),
         ({"sensors": 0}, "sensors"),
-        ({"sensor": 3}, "argument 'sensor'"),
+        ({"sensor": 3}, "Did you mean 'sensors'"),
         ({"correlation": 2}, "correlation"),
         ({"order_noise": -1}, "order_noise"),
         ({"costs": [1, 2]}, "2 values for 40"),
-        ({"costs": -1}, "cost"),
+        ({"costs": -1}, "costs"),
         ({"raw": "yes"}, "raw"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        assert worlds.slow_gain(**settings).draw().sensors
+        worlds.slow_gain(**settings)
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,10 @@
 """What the plots share: their colours, axes and legend, and the display of sensors' names."""
 
+from collections.abc import Iterable
 from importlib import import_module
+from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING, Any
-from unicodedata import category
+from unicodedata import category, east_asian_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,4 +57,13 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, **legend: Any) -> "Axes":
 def short(name: object, width: int = 20) -> str:
     """Fit a name on one line by cutting its middle, since similar names differ at their ends."""
     text = "".join(" " if category(c) in ("Cc", "Cn") else c for c in str(name))
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+    if _fitting(text, width) == len(text):
+        return text
+    head, tail = _fitting(text, width // 2), _fitting(reversed(text), (width - 1) // 2)
+    return f"{text[:head]}…{text[-tail:]}"
+
+
+def _fitting(text: Iterable[str], width: int) -> int:
+    """Count the first characters that fit in `width` columns."""
+    ends = accumulate(2 if east_asian_width(c) in "WF" else 1.3 if c.isupper() else 1 for c in text)
+    return len(list(takewhile(lambda end: end <= width, ends)))

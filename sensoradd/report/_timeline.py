@@ -103,14 +103,18 @@ def _plot_periods(result: Result, usage: Usage, ax: "Axes") -> "Axes":
             ax.plot(ends[alike], lanes[alike], marker, color=colour, ms=size, label=label)
 
     notes = [f"read on {percent(usage.readings[name] / usage.rows)} of rows" for name in names]
-    _label_lanes(ax, list(names), notes, 1.02 * max(usage.rows, 1))
+    _label_lanes(ax, 1, list(names), notes, 1.02 * max(usage.rows, 1))
     return finish(ax, "Rows of the stream", "" if named else "Sensors, by first use", ncols=5)
 
 
 def _plot_trials(result: Result, ax: "Axes") -> "Axes":
     trials = result.history
-    last, named = max(trials["end"], default=1), len(trials) <= _MOST_LANES
-    edge = 1.05 * max([last, *trials["retired"].dropna()])
+    required = _required(result)
+    # The result does not say when a required sensor was retired, so its lane has only a note.
+    still_on = [lane for lane, name in enumerate(required) if name in result.sensors]
+    last = max(trials["end"], default=1)
+    first_lane, edge = 1 - len(required), 1.05 * max([last, *trials["retired"].dropna()])
+    named = len(required) + len(trials) <= _MOST_LANES
 
     for verdict, (label, colour) in _VERDICTS.items():
         alike = trials[trials["verdict"] == verdict]
@@ -118,23 +122,35 @@ def _plot_trials(result: Result, ax: "Axes") -> "Axes":
             lengths = alike["end"] - alike["start"]
             ax.barh(alike.index, lengths, 0.6, alike["start"], fc=colour, ec=colour, label=label)
     kept = trials[trials["verdict"] == "keep"]
-    until = kept["retired"].fillna(edge)
-    ax.hlines(kept.index, kept["end"], until, GREEN, lw=1.5 if named else 0.3, label="In use")
+    in_use = [*(first_lane + lane for lane in still_on), *kept.index]
+    since = [0] * len(still_on) + [*kept["end"]]
+    until = [edge] * len(still_on) + [*kept["retired"].fillna(edge)]
+    ax.hlines(in_use, since, until, GREEN, lw=1.5 if named else 0.3, label="In use")
     if result.reason is not None and len(trials):
         ax.axvline(last, color="black", lw=1, ls="--", label=f"Stop: {short(result.reason)}")
 
-    notes = [_gain(*trial) for trial in trials[["gain", "low", "high"]].to_numpy(float)]
-    _label_lanes(ax, list(trials["sensor"]), notes, edge)
+    notes = ["required" if name in result.sensors else "required, now retired" for name in required]
+    notes += [_gain(*trial) for trial in trials[["gain", "low", "high"]].to_numpy(float)]
+    names = [*required, *trials["sensor"]]
+    _label_lanes(ax, first_lane, names, notes, edge)
     return finish(ax, "Rows of the stream", "" if named else "Trials, in order", ncols=5)
 
 
-def _label_lanes(ax: "Axes", names: list[str], notes: list[str], edge: float) -> None:
-    """Set the axes for lanes numbered from 1. If they are few, write names and notes."""
+def _required(result: Result) -> list[str]:
+    """Return the sensors that were switched on without a trial, even if they are now retired."""
+    tried, last = set(result.history["sensor"]), result.acquired[-1:]
+    # Until the run stops, one more sensor is on trial, and a new one is the last acquired.
+    on_trial = set(last).difference(result.sensors) if result.reason is None else set()
+    return [name for name in result.acquired if name not in tried | on_trial]
+
+
+def _label_lanes(ax: "Axes", first: int, names: list[str], notes: list[str], edge: float) -> None:
+    """Set the axes for lanes numbered from `first`. If they are few, write names and notes."""
     if len(names) <= _MOST_LANES:
-        ax.set_yticks(1 + np.arange(len(names)), map(short, names), fontsize="small", **LITERAL)
-        for lane, note in enumerate(notes, 1):
+        ax.set_yticks(first + np.arange(len(names)), map(short, names), fontsize="small", **LITERAL)
+        for lane, note in enumerate(notes, first):
             ax.text(1.01, lane, note, transform=ax.get_yaxis_transform(), va="center", size="small")
-    ax.set(xlim=(0, edge), ylim=(len(names) + 0.7, 0.3))
+    ax.set(xlim=(0, edge), ylim=(first + len(names) - 0.3, first - 0.7))
     ax.locator_params(axis="x", integer=True, nbins=6)
     ax.xaxis.set_major_formatter("{x:,.0f}")
 

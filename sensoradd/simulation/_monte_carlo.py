@@ -16,7 +16,7 @@ from sensoradd._data import BOOLEAN, Binary, Cells, Labels, plan_folds
 from sensoradd._deploy import Predictor, predictor_of
 from sensoradd._search import Config, Run, SensorTable, SubsetEvaluator
 from sensoradd._utils import SensorWarning, brief
-from sensoradd._utils.checks import check_choice, check_count, check_number
+from sensoradd._utils.checks import check_choice, check_count, check_flag, check_number
 from sensoradd._utils.parallel import check_jobs, run_jobs
 from sensoradd.controller import Controller
 from sensoradd.fusion._mean import Votes
@@ -105,6 +105,7 @@ def simulate(
         check_choice("search", each, SEARCHES)
     check_count("replicates", replicates, 1, MAX_RUNS // (len(worlds) * len(rules) * len(searches)))
     check_jobs(n_jobs)
+    check_flag("progress", progress)
     parts: dict[str, Any] = {"model": model, "validation": validation, "fusion": fusion}
     parts |= {"measure": measure, "rule": Never(), "selection": selection, "seed": seed}
     jobs = {}
@@ -247,7 +248,9 @@ def _find_stop(
 
 
 def _check_names(what: str, named: Any, example: str) -> None:
-    if not (isinstance(named, Mapping) and named and all(isinstance(name, str) for name in named)):
+    if not isinstance(named, Mapping) or not all(isinstance(name, str) for name in named):
         raise TypeError(
             f"{what} must map names to {what}, as in {{'mine': {example}}}; got {brief(named)}."
         )
+    if not named:
+        raise ValueError(f"{what} is empty. Pass at least one, as in {{'mine': {example}}}.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sensoradd._utils import EPSILON, check_choice
+from sensoradd._utils import EPSILON, check_choice, check_flag
 
 _AVERAGED = ["regret", "pem", "acquired", "kept", "cost", "cells", "early"]
 _PAIRED = ["regret", "cost"]
@@ -58,6 +58,7 @@ class Simulation:
         names = self.runs["rule"].unique()
         against = names[0] if against is None else against
         check_choice("against", against, names)
+        check_flag("pooled", pooled)
         keys = ["rule"] if pooled else ["world", "rule"]
         runs = self.runs.set_index(["world", "replicate", "rule"])
         rival = runs[_PAIRED].xs(against, level="rule").reindex(runs.index.droplevel("rule"))

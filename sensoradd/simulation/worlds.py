@@ -41,7 +41,8 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from sensoradd._utils import Floats, check_count, check_flag, check_number, logit
+from sensoradd._utils import Floats, logit
+from sensoradd._utils.checks import check_count, check_flag, check_number, listing, nearest
 from sensoradd.simulation._replay import from_table
 from sensoradd.simulation._world import Draw, World, generator
 
@@ -80,8 +81,7 @@ class _Settings(TypedDict, total=False):
 
 def screening(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate the shape of the published case: a dozen good sensors, then weak, then harmful."""
-    settings.setdefault("sensors", 52)
-    world = FactorWorld(rows, **settings)
+    world = _world(rows, {"sensors": 52, **settings})
     b = _line(world.sensors, {0: 0.42, 10: 0.33, 16: 0.15, 34: 0, 51: -0.15})
     return replace(world, D=1.5, b=b, c=_line(world.sensors, {0: 0, 12: 0.1, 51: 0.25}))
 
@@ -94,32 +94,32 @@ def noisy_order(rows: int = 300, **settings: Unpack[_Settings]) -> World:
 
 def copies(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate sensors that all read nearly the same thing: two or three are enough."""
-    return replace(FactorWorld(rows, **settings), b=0.92)
+    return replace(_world(rows, settings), b=0.92)
 
 
 def slow_gain(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate weak sensors that each add a little. A stop before half of them is early."""
-    world = FactorWorld(rows, **settings)
+    world = _world(rows, settings)
     return replace(world, o=0.25, c=0.05, early_before=world.sensors // 2)
 
 
 def dominant(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate one strong sensor, followed by weak ones."""
-    world = FactorWorld(rows, **settings)
+    world = _world(rows, settings)
     first, b = np.arange(world.sensors) == 0, np.append(0, np.linspace(0.3, 0, world.sensors - 1))
     return replace(world, D=0.8, a=np.where(first, 2, 1.2), b=b, o=2.0 * first)
 
 
 def duplicates_first(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate a false plateau: six duplicates, then six sensors that add signal, then noise."""
-    world = FactorWorld(rows, **settings)
+    world = _world(rows, settings)
     six = np.arange(world.sensors) // 6
     return replace(world, D=0.9, b=0.98 * (six == 0), o=0.65 * (six == 1))
 
 
 def late_gem(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate ever weaker sensors, with the best of all five eighths of the way down the list."""
-    world = FactorWorld(rows, **settings)
+    world = _world(rows, settings)
     gem = np.arange(world.sensors) == world.sensors * 5 // 8
     b = _line(world.sensors, {0: 0.7, 8: 0.3, 39: 0})
     return replace(world, D=1, a=np.where(gem, 1.5, 1.2), b=b * ~gem, o=1.5 * gem)
@@ -127,7 +127,7 @@ def late_gem(rows: int = 300, **settings: Unpack[_Settings]) -> World:
 
 def noise(rows: int = 300, **settings: Unpack[_Settings]) -> World:
     """Simulate sensors that say nothing about the label."""
-    return replace(FactorWorld(rows, **settings), c=0.3)
+    return replace(_world(rows, settings), c=0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,11 +174,16 @@ class FactorWorld(World):
                 f"sensors x (rows + test_rows) is {cells:,}; the limit is {MAX_CELLS:,}. "
                 "Simulate a smaller world."
             )
-        if np.shape(self.costs) not in [(), (self.sensors,)]:
+        costs = list(self.costs) if np.iterable(self.costs) else [self.costs] * self.sensors
+        if len(costs) != self.sensors:
             raise ValueError(
-                f"costs has {np.size(self.costs)} values for {self.sensors} sensors. Pass one "
-                "number, or one for each sensor."
+                f"costs has {len(costs)} values for {self.sensors} sensors. Pass one number, or "
+                "one for each sensor."
             )
+        for cost in costs:
+            check_number("costs", cost, 0)
+        if np.iterable(self.costs):
+            object.__setattr__(self, "costs", tuple(costs))
 
     def draw(self, seed: int = 0, replicate: int = 0) -> Draw:
         rng = generator(seed, replicate)
@@ -225,6 +230,14 @@ def _as_readings(rng: np.random.Generator, names: pd.Index, signal: Floats) -> p
         readings = (50 + 10 * values, 60 * np.exp(-copies[0] / 4), copies[1] > 0)
         columns |= {f"{name}.{c}": cells for c, cells in zip(_RAW_COLUMNS, readings, strict=True)}
     return pd.DataFrame(columns)
+
+
+def _world(rows: int, settings: Any) -> FactorWorld:
+    known = list(_Settings.__annotations__)
+    if name := next((name for name in settings if name not in known), None):
+        hint = nearest(name, known)
+        raise TypeError(f"A world has no setting {name!r}; it has {listing(known, 9)}.{hint}")
+    return FactorWorld(rows, **settings)
 
 
 def _line(sensors: int, points: dict[int, float]) -> Floats:

@@ -22,8 +22,11 @@ class _SecondLevel:
     estimator: Any = None
 
     def __post_init__(self) -> None:
-        if self.estimator is not None:
-            check_model(self.estimator)
+        try:
+            if self.estimator is not None:
+                check_model(self.estimator)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{type(self).__name__}: {error}") from error
 
     def _learner(self, target: Response) -> Learner:
         if self.estimator is None:

@@ -80,6 +80,8 @@ class Weighted:
     def __post_init__(self) -> None:
         check_choice("Weighted: by", self.by, [*MEASURES, "confidence"])
         check_flag("Weighted: keep_negative", self.keep_negative)
+        if self.keep_negative and self.by == "confidence":
+            raise ValueError("Weighted: a confidence is never negative. Leave keep_negative out.")
 
     def fit(self, panel: Panel, y: Bools) -> "WeightedFuser | ConfidenceFuser":
         """Weigh each sensor by its score on these rows."""
