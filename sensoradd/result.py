@@ -446,17 +446,19 @@ def summarise(result: Result, wait: bool = True) -> list[tuple[str, str]]:
         title, counts = "In use", f"{len(result.sensors)} of {len(usage.readings)}"
         cap = f"within a budget of {usage.budget:.1%}"
         progress = "Spent", f"{usage.share:.1%} of the cost of reading everything, {cap}"
+    if usage and not math.isnan(usage.pem):
         score += (
             f" by the sensors alone; {usage.last_label_pem:z.3f} by the last label alone; "
             f"{usage.pem:z.3f} as predicted"
         )
+    unscored = usage and math.isnan(usage.sensors_pem)
     return [
         *([("Verdict", _VERDICTS[verdict])] if stated else []),
         (title, f"{', '.join(result.sensors) or 'nothing'} ({counts})"),
         progress,
         *([("Untried", count(len(result.untried), "sensor"))] if result.untried else []),
         *([("Validated", result.validation)] if result.validation else []),
-        ("Score", "too few rows" if usage and math.isnan(usage.pem) else f"{measure} {score}"),
+        ("Score", "too few rows" if unscored else f"{measure} {score}"),
         ("Estimate", estimate),
         *(("Warning", str(warning)) for warning in result.warnings),
     ]

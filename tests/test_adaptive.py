@@ -152,7 +152,9 @@ def test_behind_a_scaler_late_labels_without_ids_claim_no_score(alpha, tmp_path)
     controller.save(tmp_path / "run")
     controller = AdaptiveController.load(tmp_path / "run")
     assert "unknown_id" in codes(controller)
-    assert np.isnan([controller.result().usage.pem, controller.result().usage.last_label_pem]).all()
+    result = controller.result()
+    assert np.isnan([result.usage.pem, result.usage.last_label_pem]).all()
+    assert f"PEM {result.score:.3f} on the latest rows\n" in str(result)
 
 
 def test_behind_a_scaler_prompt_labels_keep_their_score_whatever_the_readings():

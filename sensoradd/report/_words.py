@@ -222,7 +222,7 @@ def _adaptive_findings(result: Result, usage: Usage) -> dict[str, str]:
     if usage.part_time:
         spending += f" {usage.part_time} is read only on the rows that the budget leaves room for."
     found = {"Spending": spending, "What to expect of the sensors": _expectation(result)}
-    if result.estimate:
+    if result.estimate and not math.isnan(usage.pem):
         found["Sensors or last label?"] = (
             f"The predictions had a PEM of {usage.pem:z.3f}. The sensors alone had "
             f"{usage.sensors_pem:z.3f}, and repeating the last known label, which needs no "
