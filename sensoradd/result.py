@@ -14,7 +14,6 @@ from sensoradd._data import BOOLEAN, Task
 from sensoradd._deploy import Cascade, FusedModel, Predictor
 from sensoradd._search import Outcome, Step, check_names
 from sensoradd._search.nested import Nested
-from sensoradd._usage import Usage
 from sensoradd._utils import SensorWarning, check_number, count, emit, listing, plain, printable
 from sensoradd.estimate import Estimate
 from sensoradd.measures._evaluator import per_class
@@ -39,6 +38,20 @@ _VERDICTS = {
     "check": "Check the warnings before you buy",
     "undecided": "Undecided: the interval reaches chance, so label more rows before you buy",
 }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Usage:
+    """The spending of an adaptive run, as `Result.usage` describes it."""
+
+    rows: int
+    readings: pd.Series
+    budget: float
+    share: float
+    part_time: str | None
+    sensors_pem: float
+    last_label_pem: float
+    pem: float
 
 
 class Snapshot(NamedTuple):
@@ -174,6 +187,8 @@ class Result:
         - `pem` is the PEM of the predictions that were given.
         - `sensors_pem` is the PEM of the sensors alone.
         - `last_label_pem` is the PEM of repeating the latest label, without any sensor.
+
+        `pem` and `last_label_pem` are NaN if labels without ids could not be matched to their rows.
         """
         return self._outcome.usage if isinstance(self._outcome, Snapshot) else None
 

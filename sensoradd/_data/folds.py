@@ -1,6 +1,5 @@
 """Training and test rows, and a row order in which sums over folds are cheap."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -165,7 +164,7 @@ class Layout:
     select rows. `weights` are None, or in layout order those of the rows in every sum.
     """
 
-    def __init__(self, y: Bools, splits: Sequence[Split]) -> None:
+    def __init__(self, y: Bools, splits: Sequence[Split], weights: Floats | None = None) -> None:
         cell = np.zeros(len(y), dtype=np.intp)
         for train, test in splits:
             cell *= 3
@@ -188,13 +187,7 @@ class Layout:
         else:
             self.parts = [rows[self.y[rows] == k] for rows in self.trains for k in (False, True)]
             self._members = np.eye(len(self.parts))
-        self.weights: Floats | None = None
-
-    def weighted(self, weights: Floats | None) -> "Layout":
-        """Return the same layout with these weights, which are given in stream order."""
-        layout = copy.copy(self)
-        layout.weights = None if weights is None else weights[self.order]
-        return layout
+        self.weights = None if weights is None else weights[self.order]
 
     @property
     def counts(self) -> Floats:

@@ -193,10 +193,8 @@ class Acquisition:
         held = [other for other in self.sources if other.name not in self.aside]
         waiting = [other for other in self.sources if (other.among(self.rows) == shared).all()]
         trial = self._run_of([*held, *waiting, source], shared)
-        alone, together = (
-            Comparison.of(trial, len(trial.trace) - 1),
-            Comparison.of(trial, len(held)),
-        )
+        alone = Comparison.of(trial, len(trial.trace) - 1)
+        together = Comparison.of(trial, len(held))
         records = self.records | {source.name: trial.record(-1)}
         state = replace(state, trial=(trial, shared), records=records)
         rows, attempts = len(self.run.folds.y), len(self.aside) + 1

@@ -167,10 +167,8 @@ class Run:
         """Validate a sensor's model, fuse it with the others, measure that, and ask the rule."""
         if self.screening is not None:
             source = self.screening.source(source.name)  # On the rows in use.
-        evaluator, evidence = (
-            self.evaluator,
-            self.validated.get(source) or source.validate(self.folds),
-        )
+        evaluator = self.evaluator
+        evidence = self.validated.get(source) or source.validate(self.folds)
         tally = self.tally.add(evidence)
         tally = tally if self.rough else refined(tally)
         fused = tally.scores()

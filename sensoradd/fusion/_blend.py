@@ -80,9 +80,8 @@ class BlendTally:
     ) -> "BlendTally":
         """Return the state before any sensor. The rows count by `weights` in the blend."""
         most = max(_MOST_CELLS // math.prod(task.shape), _FEWEST_ROWS)
-        return cls(
-            folds, task, Sample(folds, [*folds.splits, every_row(folds)], most, weights), joint
-        )
+        sample = Sample(folds, [*folds.splits, every_row(folds)], most, weights)
+        return cls(folds, task, sample, joint)
 
     def add(self, evidence: Evidence) -> "BlendTally":
         joint = self.joint and self.joint.add(evidence)

@@ -135,11 +135,8 @@ class StackTally:
     def start(cls, folds: Folds, weights: Floats | None) -> "StackTally":
         """Return the state before any sensor. The rows count by `weights` in the blend."""
         sample = Sample(folds, [*folds.splits, every_row(folds)], _MOST_ROWS, weights)
-        store, moments = (
-            Store.of(np.empty((0, len(sample.rows)))),
-            Moments.of_no_features(sample.layout.counts),
-        )
-        return cls(folds, sample, store, np.arange(0), moments)
+        store = Store.of(np.empty((0, len(sample.rows))))
+        return cls(folds, sample, store, np.arange(0), Moments.of_no_features(sample.layout.counts))
 
     @property
     def columns(self) -> list[Floats]:

@@ -17,7 +17,6 @@ from sensoradd._data import Binary, Response, blocks_of, is_serial
 from sensoradd._deploy import Predictor
 from sensoradd._search.nested import FEWEST_ROWS, Nested
 from sensoradd._search.outcome import frontier_of
-from sensoradd._usage import Usage
 from sensoradd._utils import Lock, SensorWarning, emit, rarer_count, synchronized
 from sensoradd._utils.checks import brief, check_choice, check_count, listing, plain
 from sensoradd.estimate import Estimate
@@ -27,7 +26,7 @@ from sensoradd.live._reader import Offer
 from sensoradd.measures import pem
 from sensoradd.measures._evaluator import evaluator_of
 from sensoradd.measures._interval import interval
-from sensoradd.result import Result, Snapshot
+from sensoradd.result import Result, Snapshot, Usage
 
 logger = logging.getLogger(__name__)
 

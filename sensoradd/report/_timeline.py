@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sensoradd._alarm import OperatingPoint
-from sensoradd._usage import Usage
 from sensoradd.logs._stamps import Stamps
 from sensoradd.report._canvas import BLUE, GREEN, GREY, LITERAL, RED, axes, finish, short
 from sensoradd.report._words import percent
-from sensoradd.result import Result, outcome_of
+from sensoradd.result import Result, Usage, outcome_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

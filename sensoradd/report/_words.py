@@ -5,10 +5,9 @@ import math
 import pandas as pd
 
 from sensoradd._data import Prices
-from sensoradd._usage import Usage
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
-from sensoradd.result import Result, is_weighted, outcome_of, task_of
+from sensoradd.result import Result, Usage, is_weighted, outcome_of, task_of
 
 _MEASURES = {
     "pem": "PEM",

@@ -141,10 +141,10 @@ class Sample:
         rows = np.flatnonzero(np.bincount(np.concatenate([r for split in splits for r in split])))
         sample = rows[subsample(folds.y[rows], most)]
         inside = [Split(*(np.flatnonzero(np.isin(sample, part)) for part in s)) for s in splits]
-        layout = Layout(folds.task.halves(folds.y)[sample], inside)
-        self.layout = layout.weighted(None if weights is None else weights[sample])
+        weights = None if weights is None else weights[sample]
+        self.layout = Layout(folds.task.halves(folds.y)[sample], inside, weights)
         self.tests = {split: test for split, (_, test) in enumerate(splits) if len(test)}
-        self.rows, self.whole = sample[layout.order], len(sample) == len(rows)
+        self.rows, self.whole = sample[self.layout.order], len(sample) == len(rows)
         self.target: Response = folds.target.take(self.rows)
         self.shares = _SHARES if folds.delay is not None else max(len(self.tests), _SHARES)
 
@@ -209,13 +209,9 @@ class SharedFeatures(ABC):
         parts = []
         for splits, reference in alike:
             sample = Sample(folds, splits, cls.most_rows, folds.target.effective)
-            used, store = (
-                np.empty((len(splits), 0), bool),
-                Store.of(np.empty((0, len(sample.rows)))),
-            )
-            parts.append(
-                cls(sample, reference, max_columns, cls._no_moments(sample), used, store, {})
-            )
+            moments, used = cls._no_moments(sample), np.empty((len(splits), 0), bool)
+            store = Store.of(np.empty((0, len(sample.rows))))
+            parts.append(cls(sample, reference, max_columns, moments, used, store, {}))
         return CrossFitted(folds, tuple(parts), cls.credits)
 
     @property
@@ -224,16 +220,13 @@ class SharedFeatures(ABC):
 
     def add(self, readings: Readings | None) -> Self:
         new = () if readings is None else tuple(self._transformers(readings))
-        state = replace(
-            self, sensors=(*self.sensors, readings), columns=(*self.columns, new), effort=0
-        )
-        return state.with_columns(new)
+        sensors, columns = (*self.sensors, readings), (*self.columns, new)
+        return replace(self, sensors=sensors, columns=columns, effort=0).with_columns(new)
 
     def keep(self, sensors: Sequence[int]) -> Self:
         kept = tuple(self.sensors[i] for i in sensors)
-        state = replace(
-            self, sensors=kept, columns=tuple(self.columns[i] for i in sensors), effort=0
-        )
+        columns = tuple(self.columns[i] for i in sensors)
+        state = replace(self, sensors=kept, columns=columns, effort=0)
         used = self.used & np.array([column in state.places for column in self.stored], dtype=bool)
         if used.sum(axis=1).min() < len(state.places) <= self.max_columns:  # Now all have room.
             return state.using(np.zeros_like(used)).compacted().with_columns([*state.places])

@@ -59,6 +59,5 @@ class _OnRamps(Members):
         if self.model.unfittable:
             return ()
         first = self.model.select(np.arange(min(self.model.means.shape[1], _QUADRATIC_RAMPS)))
-        return LinearDiscriminant(self.model, _RIDGE_ROWS), QuadraticDiscriminant(
-            first, _RAMP_VARIANCE
-        )
+        linear = LinearDiscriminant(self.model, _RIDGE_ROWS)
+        return linear, QuadraticDiscriminant(first, _RAMP_VARIANCE)

@@ -133,9 +133,8 @@ class SplitRegressors(SharedFeatures):
 
     def fit(self, weights: Floats) -> Regressors:
         last = len(self.used) - 1
-        fit = self._fit(
-            last, [n * bool(w) for n, w in zip(_TREES, weights[1:], strict=False)], _LEAST_SPLIT
-        )
+        counts = [trees * bool(weight) for trees, weight in zip(_TREES, weights[1:], strict=False)]
+        fit = self._fit(last, counts, _LEAST_SPLIT)
         used = set(self._columns_of(last))
         splines = tuple(tuple(s for s in own if s in used) for own in self.columns)
         return Regressors(self._task, splines, *fit[2:])
@@ -204,11 +203,8 @@ class SplitRegressors(SharedFeatures):
 
     def _changes(self, split: int, features: Floats, table: Floats, weights: Floats) -> Floats:
         """The ridge is refitted without each sensor, by the formula for a block of its inverse."""
-        fit, columns, sensors = (
-            self._models[split],
-            self._columns_of(split),
-            self._sensors_of(split),
-        )
+        fit, columns = self._models[split], self._columns_of(split)
+        sensors = self._sensors_of(split)
         inverse = scipy.linalg.cho_solve((fit.factor, False), np.eye(len(features)))
         refits, owner = np.array([fit.weights] * (len(self.sensors) + 1)), sensors[owners(columns)]
         for sensor in np.unique(owner):

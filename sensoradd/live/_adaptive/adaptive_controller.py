@@ -9,7 +9,6 @@ import pandas as pd
 
 from sensoradd._archive import PathLike
 from sensoradd._deploy import Predictor
-from sensoradd._usage import Usage
 from sensoradd._utils import emit, rarer_count, synchronized
 from sensoradd._utils.checks import check_flag, check_number
 from sensoradd.live import _files
@@ -22,7 +21,7 @@ from sensoradd.live._evidence import DriftMonitor
 from sensoradd.live._loop import StreamController
 from sensoradd.measures import pem
 from sensoradd.models._learner import Abstainer
-from sensoradd.result import Result
+from sensoradd.result import Result, Usage
 
 _MOST_COLUMNS = 5_000
 """Columns in all sensors together. The window of so many takes 140 MB, as does a saved run."""
