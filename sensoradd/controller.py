@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -339,7 +338,9 @@ class Controller:
         self.close()
 
     def __copy__(self) -> Self:
-        return deepcopy(self)  # A shallow copy would share the study, and not its scores.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _study=self._study.fork())
+        return twin
 
     def __repr__(self) -> str:
         reason = self._state and self._state.reason

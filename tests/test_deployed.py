@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
-from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from sensoradd import Controller, Sensor, fusion, load_model, models
-from tests.fixtures.formats.make import FUSIONS, fit, simulate
+from tests.fixtures.formats.make import FUSIONS, MODEL, fit, simulate
 
 ROWS, Y = simulate(100, seed=2)
 PUMP = ["pump.heat", "pump.mode"]
@@ -90,14 +89,14 @@ def test_a_pickle_is_not_opened(model, tmp_path):
         load_model(tmp_path / "model")
 
 
-def test_labels_of_your_own_class_are_named_when_they_cannot_be_saved(tmp_path):
-    state = Enum("State", "FINE WORN")
-    y = np.where(Y, state.WORN, state.FINE)
-    result = Controller(y, pos_label=state.WORN, fusion=fusion.Stack()).run(
-        [Sensor("pump", ROWS[PUMP])]
-    )
-    with pytest.raises(TypeError, match=r"label.*A State is not plain data.*pickle"):
-        result.model.save(tmp_path / "model")
+@pytest.mark.parametrize(
+    "change", [{"members": 3}, {"fuser": "x"}, {"fuser": None}, {"share": 2.0}, {"share": None}]
+)
+def test_parts_that_make_no_model_are_refused_on_loading(change, model, tmp_path):
+    model.save(tmp_path / "model")
+    MODEL.save(tmp_path / "model", MODEL.load(tmp_path / "model") | change)
+    with pytest.raises(ValueError, match="do not make a model"):
+        load_model(tmp_path / "model")
 
 
 def test_keys_that_no_kept_sensor_reads_take_no_room(model):

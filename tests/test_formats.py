@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from tests.fixtures.formats.make import (
 )
 
 CURRENT = {f"model-{MODEL.version}": MODEL, f"journal-{VERSION}": ENTRY}
+CALIBRATION = MODEL.parts["calibration"].type(1.0, 0.0)
 
 
 @pytest.mark.parametrize("folder", CURRENT)
@@ -41,6 +43,47 @@ def test_a_stored_model_gives_its_pinned_predictions(path):
     pinned = json.loads(path.with_name("predictions.json").read_text())[path.stem]
     found = predictions_of(load_model(path), pd.read_csv(path.with_name("rows.csv")))
     np.testing.assert_allclose(found, pinned, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("member", "stage"),
+    [
+        ({"name": [0, 2]}, {}),
+        ({}, {"band": ([0.2, 0.3], 0.9)}),
+        ({}, {"band": (np.nan, 0.9)}),
+        ({}, {"calibration": replace(CALIBRATION, intercept=[0, 2, 1])}),
+    ],
+)
+def test_a_misshapen_cascade_fails_at_load(member, stage, tmp_path):
+    stored = MODEL.load(HERE / "model-2" / "alarm.model")
+    members, plan = stored["members"], stored["cascade"]
+    stored["members"] = (replace(members[0], **member), *members[1:])
+    stored["cascade"] = replace(plan, stages=(replace(plan.stages[0], **stage), *plan.stages[1:]))
+    MODEL.save(tmp_path / "model", stored)
+    with pytest.raises(ValueError, match="damaged"):
+        load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("child", [0, -1, 10**6])
+def test_a_tree_with_a_stray_branch_fails_at_load(side, child, tmp_path):
+    stored = MODEL.load(HERE / "model-2" / "window.model")
+    tree = stored["fuser"].trees[0]
+    getattr(tree, side)[np.flatnonzero(tree.left >= 0)[-1]] = child
+    MODEL.save(tmp_path / "model", stored)
+    with pytest.raises(ValueError, match="child that is not a later node"):
+        load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["window", "quantity"])
+def test_a_tree_that_asks_for_an_absent_feature_fails_at_load(name, tmp_path):
+    stored = MODEL.load(HERE / "model-2" / f"{name}.model")
+    fuser = stored["fuser"]
+    trees = fuser.trees[0] if name == "window" else fuser.members.trees
+    trees.feature[-1] = 999
+    MODEL.save(tmp_path / "model", stored)
+    with pytest.raises(ValueError, match="damaged"):
+        load_model(tmp_path / "model")
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("journal-*")), ids=lambda path: path.name)
@@ -78,3 +121,10 @@ def test_a_stored_journal_knows_what_was_refused_from_version_3(version, acquire
     with Controller(y, fusion=fusion.Mean(), rule=rule, journal=path) as controller:
         controller.step(Sensor("new", [1, 2, 3, 4]))
         assert controller.acquired == acquired
+
+
+def test_a_model_that_lacks_one_of_its_labels_fails_at_load(tmp_path):
+    stored = MODEL.load(HERE / "model-3" / "whole.model")
+    MODEL.save(tmp_path / "model", stored | {"task": replace(stored["task"], classes=(1,))})
+    with pytest.raises(ValueError, match="damaged"):
+        load_model(tmp_path / "model")

@@ -240,7 +240,7 @@ def test_what_an_error_says_can_be_had_can_be_had(aim):
 
 @pytest.mark.parametrize("aim", [{"precision": 0.8}, {"quota": 0.002}])
 def test_no_false_alarm_among_few_negatives_promises_nothing_at_a_rare_prevalence(result, aim):
-    with pytest.raises(ValueError, match=r"Ask for (less|at least that)"):
+    with pytest.raises(ValueError, match=f"{(~Y).sum()} negatives cannot show"):
         result.operating_point(**aim, prevalence=0.002)
 
 

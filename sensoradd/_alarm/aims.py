@@ -174,6 +174,7 @@ def _by_precision(aim: float, rates: Rates) -> float:
         raise ValueError(
             f"No threshold has a precision of {aim:g} over {_FEWEST_ALARMS} alarms or more. The "
             f"most that can be had is {_floor(precisions.max(initial=0))}. Ask for less."
+            f"{_few_negatives(rates)}"
         )
     return _most_sensitive(met, rates)
 
@@ -190,9 +191,15 @@ def _by_quota(quota: float, rates: Rates) -> float:
     if not len(met):
         raise ValueError(
             f"A quota of {quota:g} is too small: the highest threshold sounds on {shares[-1]:.2%} "
-            "of the rows. Ask for at least that."
+            f"of the rows. Ask for at least that.{_few_negatives(rates)}"
         )
     return float(met[0])
+
+
+def _few_negatives(rates: Rates) -> str:
+    size = math.floor(rates.negatives.size + EPSILON)
+    shown = f"{size:,} negatives cannot show false alarms to be rarer than 1 in {size + 1:,}"
+    return f" At this prevalence it may help to label more: {shown}." if rates.is_rarer else ""
 
 
 def _by_costs(rates: Rates, miss: float, false_alarm: float) -> float:

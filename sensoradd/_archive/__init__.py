@@ -1,6 +1,6 @@
 """Bytes on disk: versioned archives, the append-only log, and atomic writes. It knows no model."""
 
-from sensoradd._archive.codec import Format, Part, UnstorableError
+from sensoradd._archive.codec import Format, Part, UnstorableError, damaged
 from sensoradd._archive.log import AppendLog
 from sensoradd._archive.paths import (
     PathLike,

@@ -32,6 +32,7 @@ Fallback = Callable[[Any], Any]
 MAX_BYTES = 4 * 2**30
 
 _HEADER = re.compile(rb"sensoradd ([a-z-]{1,30}) (\d{1,9})\n")
+_HEADER_BYTES = 64
 _DIGEST_BYTES = sha256().digest_size
 _DTYPE = re.compile(r"[<>|](b1|[iu][1248]|f[248]|[US][1-9]\d*|[mM]8(\[\w+\])?)")
 
@@ -45,10 +46,13 @@ class Part:
 
     `fields` is a list with spaces between. Write `stored=attribute` where the class has another
     name for a field. Values are rebuilt by the constructor, so a new field needs a default.
+    `check` is called with each value that is rebuilt, and raises if that is unsound.
     """
 
-    def __init__(self, type: type, fields: str = "") -> None:
-        self.type = type
+    def __init__(
+        self, type: type, fields: str = "", check: Callable[[Any], None] | None = None
+    ) -> None:
+        self.type, self.check = type, check
         self.fields = {name.split("=")[0]: name.split("=")[-1] for name in fields.split()}
 
 
@@ -89,9 +93,13 @@ class Format:
         if is_open_journal(path):
             raise ValueError(f"{path} is a journal, not a sensoradd {self.kind} file.")
         check_bytes(str(path), path.stat().st_size)
-        return self.loads(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            self._header(file.read(_HEADER_BYTES), str(path))
+            file.seek(0)
+            return self.loads(file.read(), str(path))
 
     def dumps(self, value: Any, fallback: Fallback | None = None) -> bytes:
+        """Return the file's bytes."""
         blocks: list[bytes] = []
         tree = self._encode(value, fallback, blocks)
         text = json.dumps(tree, separators=(",", ":")).encode()
@@ -104,13 +112,9 @@ class Format:
 
     def loads(self, content: bytes, owner: str) -> Any:
         """Return the value in a file's bytes. Messages speak of `owner`."""
-        if (header := _HEADER.match(content)) is None:
-            raise ValueError(
-                f"{owner} is not a sensoradd {self.kind} file, or its start is damaged. "
-                "Check the path."
-            )
+        header = self._header(content, owner)
         if sha256(memoryview(content)[:-_DIGEST_BYTES]).digest() != content[-_DIGEST_BYTES:]:
-            raise ValueError(f"{owner} is damaged: its checksum is wrong. Restore it from a copy.")
+            raise damaged(owner, "its checksum does not match")
         if header[1].decode() != self.kind:
             raise ValueError(f"{owner} is a {header[1].decode()} file, not a {self.kind} file.")
         check_version(owner, int(header[2]), self.version)
@@ -124,6 +128,15 @@ class Format:
                 f"{owner} holds something that this release cannot read ({error!r:.200}). If a "
                 "later release wrote it, upgrade sensoradd."
             ) from error
+
+    def _header(self, content: bytes, owner: str) -> re.Match[bytes]:
+        header = _HEADER.match(content)
+        if header is None:
+            raise ValueError(
+                f"{owner} is not a sensoradd {self.kind} file, or its start is damaged. "
+                "Check the path."
+            )
+        return header
 
     def _encode(self, value: Any, fallback: Fallback | None, blocks: list[bytes]) -> Any:
         """Return a value's tree, and add its arrays to `blocks`. A part's subclass is unlisted."""
@@ -173,9 +186,17 @@ class Format:
             case {"part": [name, state]}:
                 part = self.parts[name]
                 fields = {part.fields[key]: self._decode(state[key], blocks) for key in state}
-                return part.type(**fields)
+                value = part.type(**fields)
+                if part.check is not None:
+                    part.check(value)
+                return value
         ((tag, content),) = tree.items()
         return _CODECS[tag][2](self._decode(content, blocks))
+
+
+def damaged(owner: str, sign: str, advice: str = "Restore it from a copy.") -> ValueError:
+    """Return the error for a damaged file."""
+    return ValueError(f"{owner} is damaged: {sign}. {advice}")
 
 
 def check_version(owner: str, found: int, known: int) -> None:
@@ -188,6 +209,7 @@ def check_version(owner: str, found: int, known: int) -> None:
 
 
 def check_bytes(owner: str, size: int) -> None:
+    """Raise if a file is past its limit."""
     if size > MAX_BYTES:
         raise ValueError(f"{owner} has {size:,} bytes; the limit is {MAX_BYTES:,}. Use less data.")
 

@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sensoradd._archive.codec import check_version
+from sensoradd._archive.codec import check_bytes, check_version, damaged
 from sensoradd._archive.paths import JOURNAL_ID, open_journals
 
 VERSION = 3
@@ -24,9 +24,6 @@ TABLES = [
     "CREATE TABLE seal (digest BLOB)",
 ]
 _LAST_ENTRY = "SELECT entry FROM entries ORDER BY rowid DESC LIMIT 1"
-_ROWS_AFTER = (
-    "SELECT entry, sensor, rowid FROM entries WHERE rowid > ? AND kind != 'spacer' ORDER BY rowid"
-)
 _CONTENT = "SELECT content FROM entries WHERE rowid = ?"
 _ROW_BYTES = 2**24
 """An entry is cut into rows of this many bytes, because SQLite refuses a row of 1 GB."""
@@ -88,15 +85,20 @@ class AppendLog:
             finally:
                 self._lock()
 
-    def unseen(self) -> Iterator[tuple[Any, bytes]]:
-        """Yield the sensor and content of each entry that has not been dealt with yet."""
+    def unseen(self) -> Iterator[tuple[str, Any, bytes]]:
+        """Yield the time, sensor and content of each entry that has not been dealt with yet."""
+        query = (
+            "SELECT entry, time, sensor, rowid, length(content) FROM entries "
+            "WHERE rowid > ? AND kind != 'spacer' ORDER BY rowid"
+        )
         with self._translate_errors():
-            found = self._db.execute(_ROWS_AFTER, [self.seen]).fetchall()
-        for (_, name), pieces in groupby(found, lambda row: row[:2]):
-            rows = [row for *_, row in pieces]
+            found = self._db.execute(query, [self.seen]).fetchall()
+        for (_, time, name), pieces in groupby(found, lambda row: row[:3]):
+            *_, rows, sizes = zip(*pieces, strict=True)
+            check_bytes(f"An entry of {self.path}", sum(sizes))
             with self._translate_errors():
                 content = b"".join(self._scalar(_CONTENT, row) for row in rows)
-            yield json.loads(name), content
+            yield time, json.loads(name), content
             self.seen = rows[-1]
 
     def _claim(self) -> None:
@@ -165,7 +167,7 @@ class AppendLog:
 
     def _damaged(self, sign: str) -> ValueError:
         advice = "Restore it from a copy, or try storage.read_journal(path, salvage=True)."
-        return ValueError(f"{self.owner} is damaged: {sign}. {advice}")
+        return damaged(self.owner, sign, advice)
 
     @contextmanager
     def _translate_errors(self) -> Iterator[None]:

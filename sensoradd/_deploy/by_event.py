@@ -11,7 +11,7 @@ import pandas as pd
 import scipy
 
 from sensoradd._data import Labels, Response, Timing, as_pandas
-from sensoradd._utils import Floats, count, fill
+from sensoradd._utils import Floats, check_count, check_number, count, fill
 from sensoradd.estimate import Estimate
 from sensoradd.logs._events import Events
 from sensoradd.logs._record import GAP, Record, stamps_of
@@ -37,6 +37,10 @@ class Persistence:
     step: float
     time: Hashable
     by: Hashable
+
+    def __post_init__(self) -> None:
+        check_count("persist", self.rows)
+        check_number("step", self.step, 0)
 
     def levels(self, p: Floats, readings: Any, ids: pd.Index | None) -> Floats:
         """Return the highest threshold at which each of the caller's rows sounds."""
@@ -128,6 +132,7 @@ class TimedRates(Rates):
         return events.take(np.array([self._scored[rows].all() for rows in events.run_ups], bool))
 
     def false_alarms(self, thresholds: Any) -> Any:
+        """Count each threshold's false alarms."""
         return self.record.count_false_runs(fill(self.levels), self._whole.y, thresholds)
 
     def dispersion(self, threshold: float) -> float:

@@ -33,6 +33,7 @@ class CascadePredictor(Predictor):
 
     @cached_property
     def stages(self) -> list[Predictor]:
+        """The predictor of each stage."""
         return [
             Predictor(
                 tuple(self.members[i] for i in self.plan.places(stage)),

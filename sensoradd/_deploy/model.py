@@ -195,4 +195,5 @@ class FusedModel:
 
 
 def predictor_of(model: FusedModel) -> Predictor:
+    """Return the predictor that a model wraps."""
     return model._predictor  # noqa: SLF001

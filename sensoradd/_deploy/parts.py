@@ -1,5 +1,7 @@
 """The schema of a model file. Every later release must read these names and fields."""
 
+import numpy as np
+
 from sensoradd._archive import Format, Part
 from sensoradd._checks import Profile
 from sensoradd._data import (
@@ -42,6 +44,19 @@ from sensoradd.models._learner import Abstainer, GivenProbabilities
 from sensoradd.models._ramp import FittedRamp, FittedRidge
 from sensoradd.models._trees import Trees
 
+
+def _check_trees(trees: Trees) -> None:
+    """Raise unless every path ends at a leaf. A trial on a few rows would follow only some."""
+    arrays = trees.feature, trees.threshold, trees.missing_left, trees.left, trees.right
+    nodes, children = np.arange(len(trees.value)), np.array([trees.left, trees.right])
+    if any(array.shape != nodes.shape for array in arrays) or children.dtype.kind != "i":
+        raise ValueError("The arrays of a tree do not fit together.")
+    if not ((children == -1).all(axis=0) | ((nodes < children) & (children < len(nodes)))).all():
+        raise ValueError("A node of a tree has a child that is not a later node.")
+    if trees.feature.dtype.kind != "i" or trees.feature.min() < -2:  # A leaf may have -2.
+        raise ValueError("A node of a tree asks for a feature that cannot exist.")
+
+
 PARTS: dict[str, Part] = {
     "schema": Part(Schema, "columns categories dtypes"),
     "readings": Part(Readings, "schema values texts"),
@@ -58,7 +73,7 @@ PARTS: dict[str, Part] = {
     "joint-lens": Part(RampColumn, "sensor column ramps level=zscore scale steady=complete"),
     "joint-models": Part(Members, "scalers model trees"),
     "joint-scaler": Part(Scaler, "sensor column basis scale complete"),
-    "trees": Part(Trees, "feature threshold missing_left left right value"),
+    "trees": Part(Trees, "feature threshold missing_left left right value", _check_trees),
     "joint-gaussians": Part(Gaussians, "counts means scatter"),
     "joint-classifier": Part(OutsideMember, "scorer=model sensors"),
     "binary": Part(Binary, "classes"),
@@ -76,7 +91,11 @@ PARTS: dict[str, Part] = {
     "weighted": Part(WeightedFuser, "weights"),
     "weighted-signed": Part(SignedFuser, "weights"),
     "confidence": Part(ConfidenceFuser),
-    "tree": Part(Tree, "centres scales feature threshold missing_left left right log_ratio=value"),
+    "tree": Part(
+        Tree,
+        "centres scales feature threshold missing_left left right log_ratio=value",
+        _check_trees,
+    ),
     "combiner": Part(CombinerFuser, "scorer=model"),
     "arbiter": Part(ArbiterFuser, "rulings=arbiters"),
     "arbiter-ruling": Part(FittedArbiter, "scorer=model log_ratio"),

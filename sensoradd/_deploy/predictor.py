@@ -45,6 +45,7 @@ class Predictor:
 
     @property
     def sensors(self) -> tuple[str, ...]:
+        """The names of the sensors that it reads."""
         return tuple(member.name for member in self.members)
 
     @cached_property
@@ -109,17 +110,24 @@ class Predictor:
         return replace(self, members=members, task=task)
 
     def save(self, path: PathLike) -> None:
+        """Write a model file."""
+        try:
+            MODEL.dumps(self.task)
+        except UnstorableError as error:
+            raise TypeError(
+                f"save() stores plain data only, and the labels {listing(self.task.classes)} are "
+                "not. Train on words or numbers, or pickle.dump or joblib.dump this whole model."
+            ) from error
         try:
             MODEL.save(path, self._stored())
         except UnstorableError as error:
             listed = {part.type for part in MODEL.parts.values()}
             outside = [m.name for m in self.members if type(m.model) not in listed]
-            owner = (
-                f"The model of sensor {listing(outside)}" if outside else "The fusion or a label"
-            )
+            owner = f"The model of sensor {listing(outside)}" if outside else "The fusion"
             raise TypeError(
-                f"{owner} is or holds an outside object. {error} Use pickle.dump or joblib.dump "
-                "for this whole model, and load it under the same library versions."
+                f"{owner} is or holds an outside model, and save() stores built-in parts only. "
+                "Use the persistence of river and scikit-learn: pickle.dump or joblib.dump this "
+                "whole model, and load it under the same library versions."
             ) from error
 
     def __getstate__(self) -> dict[str, Any]:

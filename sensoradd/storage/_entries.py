@@ -184,6 +184,7 @@ class Stock:
 
     @property
     def paid(self) -> float:
+        """All that it has cost."""
         return self.calls[0].cost + self.paid_by_row if self.calls else 0.0
 
     def add(self, lot: Lot) -> None:

@@ -2,9 +2,10 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class Journal:
         What was paid for and has yet to be stored, each with its sensor's name.
     """
 
-    def __init__(self, path: PathLike | None, write: bool = True) -> None:
+    def __init__(self, path: PathLike | None) -> None:
         self.path = None if path is None else as_path("journal", path)
         self.labels: list[dict[int, LabelledRows]] = []
         self.stocks: defaultdict[str, Stock] = defaultdict(Stock)
@@ -79,7 +80,7 @@ class Journal:
         self._keys: dict[str | None, pd.Index] = {}
         self._room, self._largest, self._latest = ExitStack(), 0, b""
         if self.path is not None:
-            self._log = AppendLog(self.path, write)
+            self._log = AppendLog(self.path, write=True)
             with self.closing_on_error():
                 self._catch_up()
 
@@ -223,7 +224,7 @@ class Journal:
 
     def _catch_up(self) -> None:
         """Enter the latest entries, which may be those of a writer that slipped past the lock."""
-        for name, content in self._log.unseen():
+        for _, name, content in self._log.unseen():
             self._largest, self._latest = max(self._largest, len(content)), content
             if content:
                 self.enter(**ENTRY.loads(content, self._log.owner))
@@ -247,17 +248,28 @@ def read_journal(path: PathLike, *, salvage: bool = False) -> dict[str, list[Any
     """
     path = as_path("path", path)
     try:
-        (journal := Journal(path, write=False)).close()
+        with closing(AppendLog(path, write=False)) as log:
+            entries = ((time, content) for time, _, content in log.unseen() if content)
+            return _versions(path, entries, skip_damaged=False)
     except ValueError as error:
         if not (salvage and is_journal(path)):
             raise
         logger.warning("Salvaging, because: %s", error)
-        journal = Journal(None)
-        for time, content in salvage_entries(path):
-            try:
-                journal.enter(**ENTRY.loads(content, f"The entry of {time} in {path}"))
-            except ValueError as fault:
-                logger.warning("Skipped: %s", fault)
+    return _versions(path, salvage_entries(path), skip_damaged=True)
+
+
+def _versions(
+    path: Path, entries: Iterable[tuple[str, bytes]], skip_damaged: bool
+) -> dict[str, list[Any]]:
+    """Decode the entries, each a time and a content, and list their readings by sensor."""
+    journal = Journal(None)
+    for time, content in entries:
+        try:
+            journal.enter(**ENTRY.loads(content, f"The journal {path}, in its entry of {time},"))
+        except ValueError as error:
+            if not skip_damaged:
+                raise
+            logger.warning("Skipped: %s", error)
     return {
         name: [v.data if isinstance(v, Rejected) else stacked(v).to_frame() for v in stock.versions]
         for name, stock in journal.stocks.items()

@@ -157,12 +157,16 @@ def _own_cells(name: str, data: Any, stock: Stock) -> Cells:
         raise ValueError(f"{owner} has no columns. Pass at least one.")
     if not known:
         return cells
-    first, columns = data[0] if isinstance(data, list) and data else data, dict(cells.columns)
+    first, given = data[0] if isinstance(data, list) and data else data, list(cells.columns)
+    if isinstance(first, pd.DataFrame | Mapping):
+        short = {column.removeprefix(f"{name}."): column for column in known}
+        given = [column if column in known else short.get(column, column) for column in given]
+    elif len(given) == len(known):
+        given = list(known)
+    columns = dict(zip(given, cells.columns.values(), strict=True))
     if isinstance(data, list) and isinstance(first, Mapping):  # A missing key is a gap.
         columns = dict.fromkeys(known, np.full(cells.rows, np.nan)) | columns
-    elif not isinstance(first, pd.DataFrame | Mapping) and len(columns) == len(known):
-        columns = dict(zip(known, columns.values(), strict=True))
-    if cells.rows and columns.keys() != set(known):
+    if cells.rows and (columns.keys() != set(known) or len(given) > len(known)):
         raise ValueError(
             f"{owner} has the columns {listing(known)}, but its new rows have "
             f"{listing(cells.columns)}. Pass the same columns, with NaN for a reading that failed."

@@ -93,8 +93,11 @@ def _buy(journal: Journal, sensor: Sensor, ids: pd.Index, check: Callable[[Any],
             lot = check(delivery.read())
         except rejecting as error:
             if not delivery.broken:
-                journal.keep(name, Rejected.of(delivery.data, delivery.complete, stored))
-                error.add_note(_advice(journal, sensor))
+                try:
+                    journal.keep(name, Rejected.of(delivery.data, delivery.complete, stored))
+                    error.add_note(_advice(journal, sensor))
+                except (OSError, ValueError) as fault:
+                    error.add_note(" ".join([str(fault), *getattr(fault, "__notes__", [])]))
             raise
         journal.keep(name, lot)
 

@@ -1,5 +1,6 @@
 """A controller's labels, sensors and spending: all that its state is worked out from."""
 
+import copy
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,9 +56,7 @@ class Study:
         options = {name: None if callable(parts[name]) else plain(parts[name]) for name in _OPTIONS}
         if options != journal.notes.get("options", _OPTIONS):
             journal.deferred.append({"options": options})
-        limits = (part for part in parts_of(parts["rule"]) if isinstance(part, Budget))
-        budgets = [{"cost": b.cost and float(b.cost), "sensors": plain(b.sensors)} for b in limits]
-        if budgets != journal.notes.get("budgets", []):
+        if (budgets := _budgets(parts["rule"])) != journal.notes.get("budgets", []):
             journal.deferred.append({"budgets": budgets})
         self._corrections = _store_labels(journal, stream.first) if journal.path else []
         self.halted: str | None = None
@@ -65,7 +64,14 @@ class Study:
 
     @property
     def labels(self) -> Labels:
+        """All the labelled rows."""
         return self.stream.labels
+
+    def fork(self) -> "Study":
+        """Return a study that goes its own way. Readings, functions and any file are shared."""
+        shared: list[Any] = [lot for stock in self.stocks.values() for lot in stock.lots]
+        shared += [*self.acquired.values(), *[self.journal, self.stocks] * bool(self.journal.path)]
+        return copy.deepcopy(self, {id(part): part for part in shared})
 
     def resume(self, sensors: Iterable[Sensor]) -> None:
         """Take up the journal's steps and offer. The `sensors` bring what is code."""
@@ -244,6 +250,12 @@ def stored_arguments(journal: Journal) -> dict[str, Any]:
     return rows.arguments() | journal.notes.get("options", {}) | {"rule": rule}
 
 
+def _budgets(rule: Any) -> list[dict[str, Any]]:
+    """Return the limits of each budget in a rule, as plain numbers."""
+    budgets = (part for part in parts_of(rule) if isinstance(part, Budget))
+    return [{"cost": b.cost and float(b.cost), "sensors": plain(b.sensors)} for b in budgets]
+
+
 def _without_readings(sensor: Sensor) -> Sensor:
     """Return a sensor that holds no data, but keeps its function if it is read on demand."""
     return replace(sensor, data=None) if sensor.row_cost is None else sensor
@@ -279,11 +291,8 @@ def _corrections(
     y, ids = rows.comparable, rows.ids
     known, differ = np.zeros((2, len(y)), dtype=bool)
     for old in reversed(sets):
-        unique = ids.is_unique and old.ids.is_unique
-        by_id = rows.index is not None and (starts_with(old.ids, ids) or unique)
-        if not (had or by_id or starts_with(ids, old.ids)):
-            sizes = f"it has {len(old.y):,} rows, and y has {len(y):,}"
-            raise refusal(f"{sizes} and needs unique ids to say which is which")
+        if not had and (fault := _mismatch(rows, old)):
+            raise refusal(fault)
         places = find_rows(old.ids, ids)
         new = (places >= 0) & ~known
         differ[new], known[new] = old.comparable[places[new]] != y[new], True
@@ -309,3 +318,14 @@ def _same(rows: LabelledRows, other: LabelledRows) -> bool:
     columns = "y", "groups", "weights", "task", "classes"
     equal = (np.array_equal(getattr(rows, what), getattr(other, what)) for what in columns)
     return all(equal) and identical(rows.ids, other.ids) and rows.timing == other.timing
+
+
+def _mismatch(rows: LabelledRows, old: LabelledRows) -> str | None:
+    """Say why `rows` cannot be matched to `old` ones, if they cannot."""
+    ids, indexed = rows.ids, rows.index is not None
+    if not indexed and len(ids) < len(old.y):
+        return f"it has {len(old.y):,} rows, and y has {len(ids):,} and no index to say which"
+    in_order = starts_with(ids, old.ids) or starts_with(old.ids, ids)
+    if not in_order and not (indexed and old.ids.is_unique and ids.is_unique):
+        return "its rows have other ids, or another order, and y needs unique ids to match them"
+    return None
