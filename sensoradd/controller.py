@@ -9,11 +9,11 @@ import pandas as pd
 
 from sensoradd import protocols
 from sensoradd._archive import PathLike, as_path
-from sensoradd._data import Labels, LabelStream, Prices, as_pandas
+from sensoradd._data import Labels, LabelStream, as_pandas
 from sensoradd._search import Acquisition, Config, GivenOrder, Outcome, Step, settled
 from sensoradd._utils import Lock, brief, check_flag, emit, listing, synchronized
 from sensoradd.result import Result, result_of
-from sensoradd.sensor import Sensor
+from sensoradd.sensor import Prices, Sensor
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._new_rows import checked_extension
 from sensoradd.storage._study import Study, stored_arguments

@@ -24,7 +24,6 @@ from sensoradd._data.notation import (
     is_blank,
     looks_numeric,
 )
-from sensoradd._data.prices import Prices
 from sensoradd._data.readings import (
     Categories,
     Category,

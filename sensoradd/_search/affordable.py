@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sensoradd._data import Prices
 from sensoradd._search.source import Source
 from sensoradd.fusion._joint.fusion import refined
 from sensoradd.measures._evaluator import Evaluator
 from sensoradd.protocols import Selection, Tally
 from sensoradd.selection._costs import Subset, without
 from sensoradd.selection._prune import limits_of
+from sensoradd.sensor import Prices
 from sensoradd.trace import Trace
 
 

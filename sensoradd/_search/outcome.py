@@ -15,7 +15,7 @@ from sensoradd._checks.diagnostics import (
     short_record,
     starves_a_class,
 )
-from sensoradd._data import Memory, Prices
+from sensoradd._data import Memory
 from sensoradd._deploy import Predictor, Residuals
 from sensoradd._search.acquisition import Acquisition
 from sensoradd._search.bootstrap import bias_corrected, is_plain
@@ -29,7 +29,7 @@ from sensoradd.estimate import Estimate
 from sensoradd.measures._functions import SpecificityAt
 from sensoradd.measures._interval import margin
 from sensoradd.selection._prune import limits_of
-from sensoradd.sensor import Sensor
+from sensoradd.sensor import Prices, Sensor
 
 _CLEAR_Z = 6.0
 """A run this many standard errors above chance has signal, whatever the slow estimate says."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from sensoradd._data import FEWEST_OF_A_CLASS, Labels, Prices, Readings, as_pandas, plan_folds
+from sensoradd._data import FEWEST_OF_A_CLASS, Labels, Readings, as_pandas, plan_folds
 from sensoradd._search.acquisition import Acquisition
 from sensoradd._search.config import Config
 from sensoradd._search.order import GivenOrder, LearnedOrder, OnStep, rank
@@ -17,7 +17,7 @@ from sensoradd._search.tasting import CaseControl, Finding, luck_of, successive_
 from sensoradd._utils import Ints, brief, listing, nearest
 from sensoradd.protocols import Rule
 from sensoradd.rules import Deferred, default, refusal, thorough
-from sensoradd.sensor import Sensor, split_sensors
+from sensoradd.sensor import Prices, Sensor, split_sensors
 from sensoradd.trace import Trace
 
 _FREE_ROWS = 720

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from sensoradd._data import Prices
 from sensoradd._deploy import Member, Predictor, profiles_of
 from sensoradd._search.run import Run
 from sensoradd._search.source import Source
 from sensoradd._utils import Floats, check_count, subsample
 from sensoradd.fusion._joint.fusion import refined
 from sensoradd.protocols import Tally
+from sensoradd.sensor import Prices
 
 _SOFT_ROWS = 5000
 """Soft labels matter only where rows are few, so a sample this large will do for them."""

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensoradd._data import Binary, Prices
+from sensoradd._data import Binary
 from sensoradd._utils import check_choice, subsample
 from sensoradd.measures._ranking import Ranking
 from sensoradd.report._canvas import BLUE, GREEN, GREY, LITERAL, RED, axes, finish, short
 from sensoradd.report._words import measure_name
 from sensoradd.result import Result, batch_outcome, outcome_of
+from sensoradd.sensor import Prices
 from sensoradd.simulation import Simulation
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import math
 
 import pandas as pd
 
-from sensoradd._data import Prices
 from sensoradd._utils import count
 from sensoradd.estimate import Estimate
 from sensoradd.result import Result, Usage, is_weighted, outcome_of, task_of
+from sensoradd.sensor import Prices
 
 _MEASURES = {
     "pem": "PEM",

@@ -16,7 +16,6 @@ from sensoradd._data import (
     LabelledRows,
     Labels,
     LabelStream,
-    Prices,
     Readings,
     identical,
     typed_frame,
@@ -25,7 +24,7 @@ from sensoradd._search import Acquisition, Config, Source
 from sensoradd._search.source import check_readings
 from sensoradd._utils import Bools, SensorWarning, count, emit, listing, plain
 from sensoradd.rules import Budget, default, parts_of, refusal
-from sensoradd.sensor import Sensor
+from sensoradd.sensor import Prices, Sensor
 from sensoradd.storage._entries import Extension, as_stored, find_rows, starts_with, terms_of
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._purchases import get, get_rows
