@@ -45,7 +45,7 @@ if TYPE_CHECKING:  # For type checkers and editors, which cannot follow `__getat
     from sensoradd.simulation import worlds as worlds
     from sensoradd.trace import Trace as Trace
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name loads on first use, so that a program pays only for the parts that it uses.
 _HOMES = {
