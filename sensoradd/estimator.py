@@ -1,12 +1,11 @@
 """The controller as scikit-learn estimators and selectors, and the measures as scorers."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -39,28 +38,44 @@ __all__ = ["SensorRegressor", "SensorSelector", "scorer"]
 _PARTS = ("model", "validation", "fusion", "measure", "rule", "selection", "seed", "n_jobs")
 
 
-@dataclass(eq=False, repr=False)
 class _SensorSearch(SelectorMixin, BaseEstimator):
     """What the classifier and the regressor share: the search, and the selection of columns."""
 
     # Like a group splitter, it requests groups by default: ignoring them would inflate the score.
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    sensors: Mapping[str, Any] | None = None
-    order: Collection[str | int] | None = None
-    _: KW_ONLY
-    cost: float | Mapping[str, float] = 1
-    keep_cost: float | Mapping[str, float] = 1
-    shared: Mapping[str, Mapping[str, float]] | None = None
-    required: Collection[str | int] = ()
-    model: Any = None
-    validation: Any = None
-    fusion: Any = None
-    measure: str | Measure | None = None
-    rule: Any = None
-    selection: Any = None
-    seed: int | None = 0
-    n_jobs: int | None = None
+    def __init__(
+        self,
+        sensors: Mapping[str, Any] | None = None,
+        order: Collection[str | int] | None = None,
+        *,
+        cost: float | Mapping[str, float] = 1,
+        keep_cost: float | Mapping[str, float] = 1,
+        shared: Mapping[str, Mapping[str, float]] | None = None,
+        required: Collection[str | int] = (),
+        model: Any = None,
+        validation: Any = None,
+        fusion: Any = None,
+        measure: str | Measure | None = None,
+        rule: Any = None,
+        selection: Any = None,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.sensors = sensors
+        self.order = order
+        self.cost = cost
+        self.keep_cost = keep_cost
+        self.shared = shared
+        self.required = required
+        self.model = model
+        self.validation = validation
+        self.fusion = fusion
+        self.measure = measure
+        self.rule = rule
+        self.selection = selection
+        self.seed = seed
+        self.n_jobs = n_jobs
 
     def transform(self, X: Any) -> Any:
         """Return the kept sensors' columns."""
@@ -85,10 +100,6 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def __dask_tokenize__(self) -> Any:
-        """Dask would know a dataclass by its settings alone, and so take one fit for another."""
-        return type(self).__name__, joblib.hash(self)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "_model")
@@ -134,7 +145,6 @@ class _SensorSearch(SelectorMixin, BaseEstimator):
         return X if framed else pd.DataFrame(X, columns=getattr(self, "feature_names_in_", unnamed))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class SensorSelector(ClassifierMixin, _SensorSearch):
     """Runs a `Controller` over a table, then classifies from the kept sensors or selects them.
 
@@ -179,7 +189,42 @@ class SensorSelector(ClassifierMixin, _SensorSearch):
     (['level'], ['fine', 'worn'])
     """
 
-    pos_label: Any = None
+    def __init__(
+        self,
+        sensors: Mapping[str, Any] | None = None,
+        order: Collection[str | int] | None = None,
+        *,
+        cost: float | Mapping[str, float] = 1,
+        keep_cost: float | Mapping[str, float] = 1,
+        shared: Mapping[str, Mapping[str, float]] | None = None,
+        required: Collection[str | int] = (),
+        pos_label: Any = None,
+        model: Any = None,
+        validation: Any = None,
+        fusion: Any = None,
+        measure: str | Measure | None = None,
+        rule: Any = None,
+        selection: Any = None,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            sensors,
+            order,
+            cost=cost,
+            keep_cost=keep_cost,
+            shared=shared,
+            required=required,
+            model=model,
+            validation=validation,
+            fusion=fusion,
+            measure=measure,
+            rule=rule,
+            selection=selection,
+            seed=seed,
+            n_jobs=n_jobs,
+        )
+        self.pos_label = pos_label
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Add sensors of `X` until the rule says stop, and train on those that are kept.

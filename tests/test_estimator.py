@@ -248,12 +248,6 @@ def test_bad_settings_are_named_in_fit(X, y, options, error, message):
         SensorSelector(**options).fit(X, y)
 
 
-def test_dask_does_not_take_one_fit_for_another(X, y):
-    tokenize = pytest.importorskip("dask.base").tokenize
-    first, second = (SensorSelector(order=["pump"]).fit(X, labels) for labels in (y, ~y))
-    assert tokenize(first) != tokenize(second)
-
-
 def test_columns_in_another_order_are_refused(X, y):
     selector = SensorSelector(order=["pump"]).fit(X, y)
     for method in (selector.predict, selector.transform):
