@@ -170,7 +170,8 @@ class Result:
         """The best sets found for each cost of keeping, cheapest first.
 
         It lists each set that the selection tried and that no cheaper set beat. Its columns are
-        `sensors`, `size`, `cost`, `score` and `chosen`. It is computed on first use.
+        `sensors`, `size`, `cost`, `score` and `chosen`. It is computed on first use. A result that
+        keeps every sensor has the last step's score, which `Joint`'s steadying may lift a little.
         """
         return self._outcome.frontier
 

@@ -237,3 +237,14 @@ def test_a_simulation_stops_under_a_limit_where_a_controller_does():
     result = Controller(draw.y, rule=rule, candidates=14, **parts).run(draw.sensors)
     runs = simulate({"world": world}, {"rule": rule}, replicates=1, **parts).runs
     assert runs["acquired"].tolist() == [len(result.acquired)]
+
+
+def test_a_least_score_that_the_last_step_reached_is_met():
+    rng = np.random.default_rng(0)
+    a, b, c, d = (X := rng.normal(size=(300, 4))).T
+    y = a + 1.5 * b * c + 0.4 * d + 0.5 * rng.normal(size=300) > 0
+    sensors = [Sensor(name, column) for name, column in zip("abcd", X.T, strict=True)]
+    reached = Controller(y).run(sensors).history["score"].iloc[-1]
+    result = Controller(y, selection=Prune(min_score=reached)).run(sensors)
+    assert result.score >= reached
+    assert result.verdict == "keep"

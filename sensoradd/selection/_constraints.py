@@ -97,9 +97,11 @@ class BestFirst:
         if least is None:
             score = self.scored[best]
             return self._cheapest(score - resolve(self.tolerance, score, self.pool.trace))
-        return (
-            best if self.scored[best] < least - EPSILON else self._search_cheaper(least - EPSILON)
-        )
+        if self.scored[best] >= least - EPSILON:
+            return self._search_cheaper(least - EPSILON)
+        # All the sensors have the last step's score if they are kept, and that may be higher.
+        trace, everything = self.pool.trace, tuple(range(len(self.pool.trace)))
+        return everything if trace.scores[-1] >= least and self._fits(everything) else best
 
     def _search_cheaper(self, threshold: float) -> Subset:
         """Search for ever cheaper sets that reach `threshold`, and return the last one found."""
