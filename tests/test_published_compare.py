@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.datasets import load_wine
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import ShuffleSplit
@@ -216,6 +217,17 @@ def drifting(seed, signal=0):
     rng = np.random.default_rng(seed)
     y = pd.Series(np.repeat(rng.random(30) < 0.5, 20))
     return pd.DataFrame(rng.normal(size=(600, 3)).cumsum(axis=0)).add(signal * y, axis=0), y
+
+
+def test_one_dated_failure_cannot_be_told_from_drift():
+    X = drifting(0)[0].set_axis(pd.date_range("2025-03-01", periods=600, freq="h"))
+    with pytest.raises(ValueError, match=r"order of time.*longer record"):
+        compare_repeated(X, pd.Series(np.arange(600) >= 420, X.index), repeats=3)
+
+
+def test_a_table_that_is_sorted_by_class_is_split_at_random():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    assert compare_repeated(X, y == 1, repeats=3, methods=["mean"], against="mean").pem.min() > 0.95
 
 
 @pytest.mark.parametrize("splits", [{"repeats": 3}, {"cv": 3}])

@@ -22,12 +22,14 @@ class TimeOrder(NamedTuple):
     def of(cls, labels: Labels, sensors: Iterable[Readings]) -> "TimeOrder | None":
         """Return the order, if under a random split the readings would tell the time and the label.
 
-        Rows in groups have none, and nor do rows that are merely sorted by their class.
+        Rows in groups have none. Nor do undated rows with a whole class in one stretch, since
+        those are more likely sorted by class.
         """
         rows = np.arange(len(labels.y)) if labels.order is None else labels.order
         target, tables = labels.target.take(rows), (own.take(rows).values for own in sensors)
         memory = Memory.of(target).with_readings(tables, target)
-        by_class = memory.sorted and not memory.quantity
+        undated, changes = labels.ids.dtype.kind != "M", np.count_nonzero(np.diff(target.y))
+        by_class = undated and changes <= len(target.task.classes)
         return cls(rows, memory.plan(target)[0]) if memory.leaks and not by_class else None
 
     def split(self, share: float, place: float) -> Split:

@@ -27,6 +27,11 @@ _REPEATS, _TEST_SHARE = 30, 0.3
 """By default, so many random splits each set this share of the rows aside. The corrected standard
 error falls little with more splits, because they overlap."""
 
+_FOR_PERIODS = (
+    "The rows are in order of time, so a split tests one period. Pass a longer record, fewer "
+    "folds, or a splitter of your own."
+)
+
 
 def compare(
     X: Any,
@@ -145,13 +150,8 @@ def compare_repeated(
     comparison, labels = _Comparison(table, order, methods, model, seed), table.labels
     check_choice("against", against, comparison.methods)
     check_choice("measure", measure, MEASURES)
-    splits = _splits(table, comparison.sources, repeats, cv, seed or 0)
-    if len(splits) < 2:
-        raise ValueError(
-            f"A test needs two splits with both classes on each side; there are {len(splits)}. "
-            "Pass more rows, more groups or more splits."
-        )
     sources = comparison.sources
+    splits = _splits(table, sources, repeats, cv, seed or 0)
     runs = [
         comparison.run(train, {s.name: s.readings.take(test) for s in sources}, labels.y[test])
         for train, test in splits
@@ -185,7 +185,13 @@ def _splits(
         splitter = StratifiedShuffleSplit if labels.groups is None else GroupShuffleSplit
         cv = splitter(repeats, test_size=_TEST_SHARE, random_state=seed)
     splits = table.config(validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
-    return [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
+    splits = [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
+    if len(splits) < 2:
+        raise ValueError(
+            f"A test needs two splits with both classes on each side; there are {len(splits)}. "
+            + (_FOR_PERIODS if in_time else "Pass more rows, more groups or more splits.")
+        )
+    return splits
 
 
 class _Comparison:
