@@ -472,6 +472,11 @@ def test_of_two_rows_of_words_the_header_names_every_column(time, head):
     assert written("last") == {"a.last": [1, 2], "b.last": ["open", "shut"]}
 
 
+def test_a_wide_title_does_not_name_a_column_of_remarks():
+    assert prepare(hourly("Site,North,today / time,a,", "1,checked", "2,")).exit_code == 0
+    assert written("last") == {"a.last": [1, 2]}
+
+
 @pytest.mark.parametrize("head", ["Zeit,a,b / date,C,", "time,Pump, / ,a,b", "Zeit,a, / ,C,b"])
 def test_a_column_that_only_the_other_row_names_is_not_dropped(head):
     assert "names the column 'b'. Put all" in prepare(hourly(head, "1,open", "2,shut")).stderr

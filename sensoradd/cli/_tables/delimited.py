@@ -124,8 +124,9 @@ class Head(NamedTuple):
         even = (row.width for row in [header, *data] if len(row.cells) == len(header.cells))
         names = header.cells[: max(even)]  # A column of remarks may have no name.
         nameless = {place for place, name in enumerate(names) if not tidy(name)}
+        nameless.intersection_update(*(_filled_columns([row]) for row in data))  # Not remarks.
         for row in [*above[-1:], *below[:start]]:
-            if lost := nameless & _filled_columns(data) & _filled_columns([row]):
+            if lost := nameless & _filled_columns([row]):
                 raise TableError(
                     f"{source}: row {header.line} seems to be the header, but only row {row.line} "
                     f"names the column {row.cells[min(lost)]!r}. Put all the names in one row."
