@@ -52,7 +52,7 @@ def forward_order(
     if not sensors:
         return []
     splines, lines = zip(*map(_features, sensors), strict=True)
-    model = (_Linear if isinstance(target.task, LeastSquares) else _Logistic)(target)
+    model = (_Ridge if isinstance(target.task, LeastSquares) else _Logistic)(target)
     tests, fit, chosen = _ScoreTests(splines), model.fit([]), list(range(required))
     alone = tests(fit, [])[0]
     supported = [_score_statistic(model.outputs(scores), fit) for scores in validated]
@@ -103,7 +103,7 @@ class _Logistic:
         return _Fit(odds[None], spread * counts**0.5, ((y - p) / spread * counts**0.5)[None])
 
 
-class _Linear:
+class _Ridge:
     """Ridge regression of all the task's outputs, with one variance for their errors."""
 
     def __init__(self, target: Response) -> None:

@@ -63,8 +63,8 @@ class Finding(NamedTuple):
     clear: bool
 
 
-class Sample(NamedTuple):
-    """The `places` of some scored rows, and the `chances` that each had under each class."""
+class Rung(NamedTuple):
+    """The `places` of a rung's scored rows, and the `chances` that each had under each class."""
 
     places: Ints
     chances: Floats
@@ -130,11 +130,11 @@ class CaseControl:
         keys = luck[scored[places]] / own[places]
         self._places, self._keys = places[np.argsort(keys)], np.sort(keys)
 
-    def draw(self, size: int) -> Sample:
+    def draw(self, size: int) -> Rung:
         """Return so many rows, which include those of any smaller draw."""
         places = self._places[:size]
         cut = self._keys[size] if size < len(self._keys) else np.inf
-        return Sample(places, np.minimum(cut * self._rates[:, places], 1))
+        return Rung(places, np.minimum(cut * self._rates[:, places], 1))
 
 
 def successive_halving(
@@ -170,7 +170,7 @@ def successive_halving(
 
 
 def _score_tests(
-    run: Run, sample: Sample, tasted: Mapping[str, Readings], given_the_run: bool
+    run: Run, sample: Rung, tasted: Mapping[str, Readings], given_the_run: bool
 ) -> dict[str, Floats]:
     """Return each sensor's score statistic, its evidence, and the share of it that is new."""
     rows = run.folds.scored[sample.places]
@@ -228,7 +228,7 @@ def _squares(tables: Floats) -> Floats:
     return np.asarray(np.einsum("ijk,ijk->ij", tables, tables)[..., None])
 
 
-def _null_models(run: Run, sample: Sample, known: Floats, fused: bool) -> Iterator[_NullModel]:
+def _null_models(run: Run, sample: Rung, known: Floats, fused: bool) -> Iterator[_NullModel]:
     """Fit each class, or the quantity, on the sampled rows, to the run's score if it is `fused`."""
     task, (places, chances) = run.folds.task, sample
     y, scores = run.evaluator.y[places], run.fused if fused else run.evaluator.neutral

@@ -115,7 +115,7 @@ class Regressors:
         return self.task.from_outputs(outputs)
 
 
-class _Fit(NamedTuple):
+class _SplitFit(NamedTuple):
     """One split's members, with the Cholesky `factor` of its ridge and its features' `centre`."""
 
     factor: Floats
@@ -167,10 +167,10 @@ class SplitRegressors(SharedFeatures):
         np.maximum.at(merits, owners(self._columns_of(split)), explained)
         return merits
 
-    def _fit_split(self, split: int) -> _Fit:
+    def _fit_split(self, split: int) -> _SplitFit:
         return self._fit(split, [*map(self._share_of, _SHARED_TREES)], _LEAST_SPLIT_IF_FEW)
 
-    def _fit(self, split: int, counts: list[int], least_split: float) -> _Fit:
+    def _fit(self, split: int, counts: list[int], least_split: float) -> _SplitFit:
         """Fit the ridge model, and so many trees of each kind on a sample of its rows."""
         lines = [i < len(s.line[:1]) for s in self._columns_of(split) for i in range(s.width)]
         penalties = np.where(lines, _LINE_PENALTY, _RAMP_PENALTY)
@@ -179,7 +179,7 @@ class SplitRegressors(SharedFeatures):
         weights = scipy.linalg.cho_solve((factor, False), cross, check_finite=False)
         intercept, rows = means - centre @ weights, self.sample.for_trees[split]
         if not len(weights) or not self.effort:
-            return _Fit(factor, centre, weights, intercept, None, None)
+            return _SplitFit(factor, centre, weights, intercept, None, None)
 
         spread = np.zeros((self.store.size, len(means)))  # That spares a copy of the features.
         spread[self.in_use[split]] = weights
@@ -194,7 +194,7 @@ class SplitRegressors(SharedFeatures):
         )
         trees = grow(outputs, counts[0], least_leaf=1 if sharp else 2) if counts[0] else None
         corrections = grow(residuals, counts[1], greedy=sharp) if counts[1] else None
-        return _Fit(factor, centre, weights, intercept, trees, corrections)
+        return _SplitFit(factor, centre, weights, intercept, trees, corrections)
 
     def _scores(self, split: int, features: Floats, table: Floats) -> Floats:
         fit = self._models[split]
@@ -216,7 +216,7 @@ class SplitRegressors(SharedFeatures):
         return np.asarray(scores[:-1] - scores[-1])
 
     def _predictions(
-        self, fit: _Fit, ridge: Floats, table: Floats, owner: Ints | None = None
+        self, fit: _SplitFit, ridge: Floats, table: Floats, owner: Ints | None = None
     ) -> Floats:
         """Return the members' predictions, for each of the `ridge`'s sets of outputs."""
         outputs = np.array([ridge] * (3 if self.effort else 1))

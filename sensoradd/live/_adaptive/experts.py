@@ -13,7 +13,7 @@ from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import LINEAR_SHARE, Standardiser, WindowFuser, expand, with_evidence
 from sensoradd.live._adaptive.installed import ReadPlan, Window
-from sensoradd.live._adaptive.stepwise import Sample
+from sensoradd.live._adaptive.stepwise import Design
 from sensoradd.live._buffer import StreamRow
 from sensoradd.models._trees import extra_trees
 
@@ -151,7 +151,7 @@ class WindowLearner:
         weights[: max(len(places) - self.window.rows + self.drift_at, 0)] *= _BEFORE_DRIFT
         return places, weights
 
-    def sample(self, sensors: Iterable[int]) -> Sample | None:
+    def sample(self, sensors: Iterable[int]) -> Design | None:
         """Return the latest rows that read all of these sensors; None if a class is too rare."""
         plan = self.window.layout.plan(tuple(sorted(sensors)))
         places, weights = self._rows(plan, len(plan.names))
@@ -160,7 +160,7 @@ class WindowLearner:
             return None
         scaler = self._standardiser(places, plan, plan.columns)
         z, column = scaler(self.window.cells(places, plan.columns)), plan.columns[scaler.column]
-        return Sample(z, y, weights, column, self.window.layout.owner[column])
+        return Design(z, y, weights, column, self.window.layout.owner[column])
 
     def remodel(self, kept: ReadPlan, columns: Ints, part_time: int | None) -> None:
         """Build a new model on these `columns` of the `kept` sensors.

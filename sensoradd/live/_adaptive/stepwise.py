@@ -43,7 +43,7 @@ _MOST_PICKS = 100
 """The most features in a selection, and the most columns in a model. It bounds their time."""
 
 
-class Sample(NamedTuple):
+class Design(NamedTuple):
     """Labelled rows with weights. `z` is (rows, z-scores), each of a `column` of a `sensor`."""
 
     z: Floats
@@ -78,9 +78,9 @@ class Constraints(NamedTuple):
 
 
 def choose(
-    audits: Sample,
+    audits: Design,
     constraints: Constraints,
-    rows_of: Callable[[set[int]], Sample | None],
+    rows_of: Callable[[set[int]], Design | None],
     review: bool,
 ) -> Choice:
     """Choose the set on the audits, and retest any sensor that would leave or join.
@@ -113,7 +113,7 @@ def choose(
     return choice._replace(reasons=[rejected.get(i, own) for i, own in enumerate(choice.reasons)])
 
 
-def _forward(sample: Sample, constraints: Constraints, confirmed: Iterable[int] = ()) -> Choice:
+def _forward(sample: Design, constraints: Constraints, confirmed: Iterable[int] = ()) -> Choice:
     """Add features in order of gain per cost, while the gain is significant and the budget lasts.
 
     A sensor is paid for once, so its other features are then free. A `confirmed` sensor needs no
@@ -174,7 +174,7 @@ class _Stepwise:
     The features have the shape (kinds, z-scores, rows). Single precision halves a pass's time.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Design) -> None:
         self._rows, shape = kish(sample.weights), (len(_KIND_WEIGHTS), *sample.z.T.shape)
         self._roots = np.sqrt(sample.weights * self._rows / sample.weights.sum())
         self._basis = (self._roots / np.linalg.norm(self._roots))[None]
