@@ -19,7 +19,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 # A name under `sensoradd.` must resolve, unless it is a private type that a signature names. Other
 # libraries' names cannot be checked without a network.
 nitpicky = True
-nitpick_ignore = [("py:class", "sensoradd.sensor.Sensors")]
+nitpick_ignore = [("py:class", f"sensoradd.{name}") for name in ("sensor.Sensors", "result.Usage")]
 nitpick_ignore_regex = [("py:.*", r"(?!sensoradd\.).*|sensoradd(\.\w+)*\._.*")]
 nitpick_ignore += [("py:class", f"sensoradd.rules.{name}") for name in ("Either", "Thorough")]
 
@@ -33,10 +33,6 @@ autodoc_default_options = {
     "members": True,
     "inherited-members": True,
     "special-members": "__call__",
-    # These serve only this package's own fusions and models.
-    "exclude-members": (
-        "align,clustered,extend,filled,layout,restrict,sensor_layout,sensor_splits,varies"
-    ),
 }
 autosummary_generate = False
 napoleon_google_docstring = False
