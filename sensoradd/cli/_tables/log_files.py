@@ -114,7 +114,8 @@ class LogFiles:
         if self.units:
             column = table.find(by or (others[0] if len(others) == 1 else "unit"), "--by")
             typed = table.names(column)  # By hand, and so in any letter case.
-            return events.assign(**{UNIT: list(typed.map(respelled(set(typed), self.units)))})
+            spellings = respelled(set(typed), self.units)
+            return events.assign(**{UNIT: list(typed.map(spellings, na_action=None))})
         for name in filter(columns.is_id_or_group_name, others):
             if 1 < table.frame[name].nunique() < len(table):
                 raise TableError(
