@@ -154,8 +154,8 @@ class SubsetEvaluator(SubsetScorer):
             chosen = run.config.selection.select(self) if run.sources else ()
         self.kept = self._checked([*chosen, *self.required])
         self.rivals = [*self.seen(), *(self._rough.seen() if self._rough else ())]
-        if self._was_a_step(self.kept):
-            self.tried.pop(self.kept, None)
+        if len(self.kept) == len(run.sources) and self._was_a_step(self.kept):
+            self.tried.pop(self.kept, None)  # The last step's trees now replace the set's own.
             self.release()
         self.compared, self.screened = dict(self.tried), dict(self.rough.tried)
         if self._rough:
