@@ -25,7 +25,6 @@ from sensoradd._utils.checks import (
     MAX_MAGNITUDE,
     MAX_ROWS,
     MAX_SPLITS,
-    Lock,
     SensorWarning,
     as_array,
     brief,
@@ -42,5 +41,5 @@ from sensoradd._utils.checks import (
     nearest,
     plain,
     printable,
-    synchronized,
 )
+from sensoradd._utils.locking import Lock, synchronized

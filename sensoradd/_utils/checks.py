@@ -1,18 +1,16 @@
-"""What guards the entry points: limits, checks on input, their messages, warnings, and a lock."""
+"""Limits and checks on input, and the errors and warnings that tell the caller what is wrong."""
 
 import inspect
 import math
 import re
-import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
-from functools import wraps
 from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from reprlib import repr as brief
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +31,6 @@ MAX_MAGNITUDE = 1e100
 
 _PACKAGE = Path(__file__).parents[1]
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class SensorWarning(UserWarning):
@@ -184,24 +181,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.datetime64):  # In nanoseconds it would become a whole number.
         value = value.astype("datetime64[us]")
     return value.item() if isinstance(value, np.generic) else value
-
-
-class Lock:
-    """A re-entrant lock for an object that is copied or pickled. A copy holds a new, free lock."""
-
-    def __init__(self) -> None:
-        self.held = threading.RLock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Lock, ()
-
-
-def synchronized(method: _Method) -> _Method:
-    """Make a method wait for its object's `_lock`, which is a `Lock`."""
-
-    @wraps(method)
-    def locked(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._lock.held:
-            return method(self, *args, **kwargs)
-
-    return cast(_Method, locked)
