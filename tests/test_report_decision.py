@@ -109,3 +109,12 @@ def test_an_alarm_must_be_the_results_own(result, tmp_path):
         report.save(result, tmp_path / "page.html", alarm=0.5)
     with pytest.raises(ValueError, match="other sensors"):
         report.save(result, tmp_path / "page.html", alarm=result.choose(["a"]).cascade())
+
+
+def test_a_cascade_that_loses_nothing_shows_no_minus_sign(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.random(400) < 0.3
+    shifts = {"a": 1.5, "b": 1.0, "noise": 0.0}
+    result = Controller(y).run([Sensor(name, rng.normal(d * y)) for name, d in shifts.items()])
+    point = result.operating_point(sensitivity=0.9, cascade=0.02)
+    assert "loses 0.000 of" in saved(result, tmp_path, point)

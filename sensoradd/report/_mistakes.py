@@ -131,8 +131,8 @@ def _cascade(cascade: Cascade) -> str:
         f"A clear case stops early, so a row takes {cascade.reads:.1f} of the "
         f"{len(cascade.sensors)} kept sensors on average, and costs {amount(cascade.cost)} in "
         f"place of {amount(cascade.stages['cost'].iloc[-1])}. That saves a further "
-        f"{percent(cascade.saving)}, and loses {max(cascade.loss, 0):.3f} of {measure} on the rows "
-        "used to choose."
+        f"{percent(cascade.saving)}, and loses {max(cascade.loss, 0):z.3f} of {measure} on the "
+        "rows used to choose."
     )
 
 
