@@ -17,9 +17,9 @@ TOLERANCE = 0.005
 """The share of the measure's range that is given up for a cheaper set. It is far less than the
 standard error of any estimate."""
 
-_SHARE_OF_HEADROOM, _LEAST_TOLERANCE = 0.2, 0.0005
-"""Near a perfect score, `TOLERANCE` could double the model's errors. There the tolerance is a share
-of the headroom instead, but at least this share of the range, and at least one standard error."""
+_SHARE_OF_HEADROOM = 0.2
+"""Near a perfect score, `TOLERANCE` could double the model's errors. There the tolerance is this
+share of the headroom instead, but at least one standard error."""
 
 _SHARE_OF_LEAD = 0.05
 """Near chance, `TOLERANCE` could be all that a real sensor adds, such as the only one that tells a
@@ -39,10 +39,9 @@ def resolve(tolerance: float | None, score: float, trace: Trace) -> float:
     """Return how far a set may fall short of `score`, with slack for rounding."""
     if tolerance is not None:
         return tolerance + EPSILON
-    span, headroom = trace.span, trace.ceiling - score
-    least = max(_LEAST_TOLERANCE * span, trace.stderr(trace.best()))
-    most = min(TOLERANCE * span, _SHARE_OF_LEAD * max(score - trace.chance, 0))
-    return min(most, max(_SHARE_OF_HEADROOM * headroom, least)) + EPSILON
+    most = min(TOLERANCE * trace.span, _SHARE_OF_LEAD * max(score - trace.chance, 0))
+    near_ceiling = max(_SHARE_OF_HEADROOM * (trace.ceiling - score), trace.stderr(trace.best()))
+    return min(most, near_ceiling) + EPSILON
 
 
 class Costs:

@@ -26,14 +26,6 @@ _SOFT_MARGIN = 0.015
 _TREE_NOISE = 1 / 3
 """Two sets' trees differ by chance, by about this share of a score's standard error."""
 
-_MOST_SHORTFALL = 0.02
-"""Rough scores cannot guide the search if they fall short of the full ones by the tolerance plus
-this much, however noisy the trees are."""
-
-_MOST_FALL = 0.05
-"""A path of full scores is abandoned once it is this far under the threshold, or once it is under
-both the threshold and its own first score by twice the trees' noise."""
-
 _DROP_ONE_IN, _DROP_ONE_IN_IF_SLOW = 8, 3
 """To save refits, a large set loses one in so many of its sensors at a time. Full scores are slow,
 so they take the longer strides."""
@@ -65,7 +57,7 @@ class Elimination:
         self.noisy = stderr > _PRECISE * self.span
 
         score, noise = pool.score(self.reference), _TREE_NOISE * stderr
-        allowed = resolve(tolerance, score, trace) + min(2 * noise, _MOST_SHORTFALL * self.span)
+        allowed = resolve(tolerance, score, trace) + 2 * noise
         self.in_full = score - pool.rough.score(self.reference) > allowed
         self.guide, self.slack = (pool, noise) if self.in_full else (pool.rough, 0.0)
         # A few trees disagree with a few others by chance, so the soft labels leave them out.
@@ -83,11 +75,16 @@ class Elimination:
         return self._cheapest()
 
     def _follow(self, sensors: Subset, prices: Callable[[Subset], Floats]) -> list[Subset]:
-        """Follow and return one path. A set on it that is clearly best becomes the reference."""
+        """Follow and return one path. A set on it that is clearly best becomes the reference.
+
+        Full scores are slow, so their path ends once it is clearly under both the threshold and
+        its own first score.
+        """
         guide, path = self.guide, []
+        floor = min(self._threshold(), guide.score(sensors)) - 2 * self.slack
         for smaller in self._eliminate(sensors, prices):
             path.append(smaller)
-            if self.in_full and guide.score(smaller) < self._abandon_below(sensors):
+            if self.in_full and guide.score(smaller) < floor:
                 break
         self.paths += path
         best = max(path, key=guide.score)
@@ -100,20 +97,18 @@ class Elimination:
     def _eliminate(self, sensors: Subset, prices: Callable[[Subset], Floats]) -> Iterator[Subset]:
         """Yield ever smaller sets, by dropping the sensors that add least for their cost.
 
-        A stride that loses too much is tried again with half as many sensors. Rough scores take
-        that care only while the set is still acceptable, because their strides are short anyway.
+        A stride that loses too much is tried again with half as many sensors.
         """
         score, most = self.guide.score, len(sensors)
         one_in = _DROP_ONE_IN_IF_SLOW if self.in_full else _DROP_ONE_IN
         while True:
             floor = min(self._threshold(), score(sensors) - self.slack)
-            careful = self.in_full or score(sensors) >= self._threshold()
             yield sensors
             if not (worst := self._worst_first(sensors, prices)):
                 return
-            count = max(1, min(len(sensors) // one_in, most if careful else len(sensors)))
+            count = max(1, min(len(sensors) // one_in, most))
             smaller = without(sensors, *worst[:count])
-            while careful and count > 1 and score(smaller) < floor:
+            while count > 1 and score(smaller) < floor:
                 most = count = count // 2
                 smaller = without(sensors, *worst[:count])
             sensors = smaller
@@ -180,12 +175,6 @@ class Elimination:
         for prefix in self.prefixes:
             if self.costs.of(prefix) <= self.costs.of(leader) and scores[len(prefix) - 1] >= least:
                 yield prefix
-
-    def _abandon_below(self, start: Subset) -> float:
-        """Return the full score under which a path that began at `start` is abandoned."""
-        threshold = self._threshold()
-        falling = min(threshold, self.guide.score(start)) - 2 * self.slack
-        return max(falling, threshold - _MOST_FALL * self.span)
 
     def _threshold(self) -> float:
         """Return the least score of a good set."""
