@@ -170,11 +170,8 @@ class JointTally:
         return self._blend.scores()
 
     def usefulness(self) -> Floats:
-        """Return how far the classes' separation falls without each sensor, at fixed weights.
-
-        While the members have no weight the blend is `Stack`'s, and so is the answer.
-        """
-        if not self._blend.weights[-1, len(self.own.members) :].any() or self._ablation is None:
+        """Return how far the classes' separation falls without each sensor, at fixed weights."""
+        if self.joint.empty or self._ablation is None:
             return self.own.usefulness()
         target, whole, without = self._ablation
         return np.round(target.separation(whole) - target.separation(without), 6)
