@@ -147,7 +147,7 @@ def _encode(table: Any, codes: Any, names: Any) -> None:
         names[feature] = name
 
 
-@_compiled("i8(f4[:,::1], f8[:,::1], i4[:,::1], UniTuple(i8,7), i8[:,::1], f8[::1], f8[:,::1])")
+@_compiled("i8(f4[:,::1], f8[:,::1], i4[:,::1], UniTuple(i8,6), i8[:,::1], f8[::1], f8[:,::1])")
 def grow(table: Any, y: Any, terms: Any, settings: Any, links: Any, cut: Any, value: Any) -> int:
     """Grow trees into `links` (each node's feature and left child), `cut` and `value`.
 
@@ -158,29 +158,29 @@ def grow(table: Any, y: Any, terms: Any, settings: Any, links: Any, cut: Any, va
     A draw is a hash of the node's path and the feature's name. So the order of the features does
     not matter, and a new one changes a tree only below the nodes that it wins.
     """
-    trees, seed, seen, cuts, least_leaf, least_split, most_depth = settings
+    trees, seed, seen, cuts, least_leaf, least_split = settings
     features, size = table.shape
     codes, x = np.empty((features, size), np.int32), np.empty((features, size + _BLOCK), np.int32)
     own, totals = np.empty((len(terms), size + _BLOCK), np.int32), np.empty(len(terms), np.int64)
     order, spare = np.empty(size, np.uint32), np.empty(size + _BLOCK, np.uint32)
     names, draws = np.empty(features, np.int64), np.empty(features, np.int64)
-    chosen, stack = np.empty(features, np.uint32), np.empty((size + 1, 5), np.int64)
+    chosen, stack = np.empty(features, np.uint32), np.empty((size + 1, 4), np.int64)
     _encode(table, codes, names)
 
     nodes = trees
     for tree in range(trees):
         for row in range(size):
             order[row] = row
-        for i, item in enumerate((tree, 0, size, 0, _hash(seed, tree + 1))):
+        for i, item in enumerate((tree, 0, size, _hash(seed, tree + 1))):
             stack[0, i] = item
         waiting = 1
         while waiting:
             waiting -= 1
-            node, start, end, depth, path = stack[waiting]
+            node, start, end, path = stack[waiting]
             rows, count = order[start:end], end - start
             active = _gather(terms, rows, own, totals, value[node])
             links[node, 0], links[node, 1], cut[node] = 0, -1, 0
-            if count < least_split or depth == most_depth or not _varies(y, rows):
+            if count < least_split or not _varies(y, rows):
                 continue
 
             padded = (count + _BLOCK - 1) // _BLOCK * _BLOCK
@@ -216,9 +216,7 @@ def grow(table: Any, y: Any, terms: Any, settings: Any, links: Any, cut: Any, va
             middle = start + _partition(rows, codes[best], at, spare)
             links[node, 0], links[node, 1], cut[node] = best, nodes, (at + 0.999) / _STEPS
             for first, last in ((start, middle), (middle, end)):
-                for i, item in enumerate(
-                    (nodes, first, last, depth + 1, _hash(path, 1 + (first > start)))
-                ):
+                for i, item in enumerate((nodes, first, last, _hash(path, 1 + (first > start)))):
                     stack[waiting, i] = item
                 nodes, waiting = nodes + 1, waiting + 1
     return nodes

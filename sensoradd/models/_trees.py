@@ -133,7 +133,6 @@ def extra_trees(
     greedy: bool = False,
     least_leaf: int = 2,
     least_split: int = 2,
-    most_depth: int | None = None,
 ) -> Trees:
     """Grow extremely randomised trees on a `table` of standardised features, with no gaps.
 
@@ -158,7 +157,7 @@ def extra_trees(
     terms[0], terms[1:] = weights, np.rint(y.T * weights)
 
     seen = min(max(int(_GREEDY_SHARE * features), 1) if greedy else features, _FEATURES_SEEN)
-    limits = least_leaf, max(least_split, 2 * least_leaf), most_depth or rows
+    limits = least_leaf, max(least_split, 2 * least_leaf)
     settings = count, seed, seen, _GREEDY_CUTS if greedy else 1, *limits
     room = 2 * count * max(rows // least_leaf, 1)
     links, cut, value = np.empty((room, 2), np.int64), np.empty(room), np.empty((room, y.shape[1]))
