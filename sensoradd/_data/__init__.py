@@ -1,7 +1,13 @@
 """The caller's data in the engine's terms: readings, the task, labels, folds and moments."""
 
 from sensoradd._data.alignment import follow, identical, index_of, join, union, without_ids
-from sensoradd._data.calibration import LINEAR_LOG_ODDS, MIN_SLOPE, Calibration, Softmax
+from sensoradd._data.calibration import (
+    LINEAR_LOG_ODDS,
+    MIN_SLOPE,
+    Calibration,
+    Softmax,
+    ridge_logistic,
+)
 from sensoradd._data.encoding import FEWEST_OF_A_CLASS, TASKS, as_binary
 from sensoradd._data.folds import Folds, Layout, Split, plan_folds, rebalanced, stratified_splits
 from sensoradd._data.frames import (

@@ -1,4 +1,4 @@
-"""From validated scores to probabilities."""
+"""Logistic regression, and the calibrations that turn validated scores into probabilities."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from sensoradd._data.task import Response
-from sensoradd._utils import Floats, expit, logit, subsample
+from sensoradd._utils import Bools, Floats, expit, logit, subsample
 
 LINEAR_LOG_ODDS = 12.0
 """Past this, log-odds grow slowly, or distinct scores would round to a probability of 1."""
@@ -24,6 +24,29 @@ _SMOOTHING = 0.02
 
 _PRIOR_ROWS = 1.0
 """Pulls a softmax towards the identity, so that it stays finite if the classes separate."""
+
+_NEWTON_STEPS, _SMALL_STEP = 12, 0.2
+"""Newton's method stops after a small step, since the next would be about a tenth as large."""
+
+
+def ridge_logistic(
+    design: Floats, y: Bools, ridge: Floats, offset: Any, weights: Any = 1.0, start: Any = 0.0
+) -> Floats:
+    """Return the coefficients of the features in `design`, of shape (features, rows).
+
+    Each has its own `ridge`, and the log-odds have a fixed `offset`. No step moves a coefficient by
+    more than 1, so that rows which separate cannot throw the fit off.
+    """
+    fit = np.zeros(len(design)) + start
+    for _ in range(_NEWTON_STEPS):
+        p = expit(fit @ design + offset)
+        rooted = design * np.sqrt(weights * p * (1 - p))  # Times itself, it takes half the time.
+        gradient = design @ (weights * (y - p)) - ridge * fit
+        step = np.linalg.solve(rooted @ rooted.T + np.diag(ridge), gradient)
+        fit += step.clip(-1, 1)
+        if np.abs(step).max() < _SMALL_STEP:
+            break
+    return fit
 
 
 @dataclass(frozen=True)

@@ -18,15 +18,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from sensoradd._data import LeastSquares, Readings, Response
+from sensoradd._data import LeastSquares, Readings, Response, ridge_logistic
 from sensoradd._utils import Bools, Floats, expit, fill, logit
 from sensoradd.models._basis import Basis
 
 _MOST_STEPS = 30
 """With more sensors than this the model overfits, so the rest keep the order they came in."""
 
-_RIDGE, _NEWTON_STEPS = 2.0, 4
-"""The logistic fit starts from the last one, so a few of Newton's steps are enough."""
+_RIDGE = 2.0
+"""The ridge of each coefficient, in rows."""
 
 _PRIOR_PRECISION, _NOVELTY_WEIGHT = 5.0, 2.0
 """The precision of a new coefficient's normal prior, and the weight of the bonus."""
@@ -80,25 +80,21 @@ class _Fit(NamedTuple):
 
 
 class _Logistic:
-    """Ridge logistic regression, by Newton's method from the last fit."""
+    """Ridge logistic regression on ever more features. Each fit starts from the last."""
 
     def __init__(self, target: Response) -> None:
-        self._y, self._weights = target.y, _weights(target)
-        self._odds = np.full(len(target.y), logit(np.average(target.y, weights=self._weights)))
+        self._y, self._weights, self._last = target.y, _weights(target), np.zeros(0)
+        self._prior = logit(np.average(target.y, weights=self._weights))
 
     def outputs(self, scores: Floats) -> Floats:
         return scores[None]
 
     def fit(self, features: Sequence[Floats]) -> _Fit:
         design, ridge = _design(features, len(self._y))
-        y, odds, counts = self._y, self._odds, self._weights
-        for _ in range(_NEWTON_STEPS):
-            p = expit(odds)
-            weights = counts * np.maximum(p * (1 - p), 1e-6)
-            rooted = design * np.sqrt(weights)  # A matrix times itself takes half the time.
-            hessian = rooted @ rooted.T + ridge
-            odds = np.linalg.solve(hessian, design @ (weights * odds + counts * (y - p))) @ design
-        self._odds, p = odds, expit(odds)
+        y, counts, start = self._y, self._weights, np.zeros(len(design))
+        start[: len(self._last)] = self._last
+        self._last = ridge_logistic(design, y, ridge, self._prior, counts, start)
+        p = expit(odds := self._prior + self._last @ design)
         spread = np.sqrt(np.maximum(p * (1 - p), 1e-9))
         return _Fit(odds[None], spread * counts**0.5, ((y - p) / spread * counts**0.5)[None])
 
@@ -117,7 +113,10 @@ class _Ridge:
     def fit(self, features: Sequence[Floats]) -> _Fit:
         design, ridge = _design(features, len(self._weights))
         weighted, root = design * self._weights, self._weights**0.5
-        fitted = np.linalg.solve(weighted @ design.T + ridge, weighted @ self._wanted.T).T @ design
+        fitted = (
+            np.linalg.solve(weighted @ design.T + np.diag(ridge), weighted @ self._wanted.T).T
+            @ design
+        )
         residuals = (self._wanted - fitted) * root
         noise = np.sqrt(np.square(residuals).sum() / (len(fitted) * self._weights.sum())) + 1e-9
         return _Fit(fitted, _LOGIT_SPREAD * root, residuals / noise)
@@ -177,7 +176,7 @@ def _weights(target: Response) -> Floats:
 def _design(features: Sequence[Floats], rows: int) -> tuple[Floats, Floats]:
     """Return the features under a row of ones, and a ridge that spares that row."""
     design = np.vstack([np.ones(rows), *features])
-    return design, np.diag(np.where(np.arange(len(design)), _RIDGE, 0.0))
+    return design, np.where(np.arange(len(design)), _RIDGE, 0.0)
 
 
 def _score_statistic(scores: Floats, null: _Fit) -> float:

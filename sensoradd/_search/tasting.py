@@ -25,7 +25,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from sensoradd._data import Readings, blocks_of
+from sensoradd._data import Readings, blocks_of, ridge_logistic
 from sensoradd._search.run import Run
 from sensoradd._utils import EPSILON, Bools, Floats, Ints, chunks, expit, fill, logit
 from sensoradd.fusion._joint.fusion import refined
@@ -254,19 +254,15 @@ def _probabilities(run: Run, scores: Floats) -> Floats:
     """Return each class's probability on the scored rows, by Platt's scaling of fused scores."""
     y = run.evaluator.y
     raw = logit(scores.T).clip(-_SURE, _SURE) if run.folds.task.shape else [-scores, scores]
-    fitted = [_logistic(score, y == k, np.zeros(len(y))) for k, score in enumerate(raw)]
+    fitted = [_logistic(score, y == k) for k, score in enumerate(raw)]
     p = expit(np.clip(fitted, -_SURE, _SURE))
     return np.asarray(p / p.sum(axis=0))
 
 
-def _logistic(score: Floats, label: Bools, offset: Floats) -> Floats:
-    """Return the log-odds of a logistic regression on one score, by Newton's method."""
-    design, ridge, beta = _design(score), np.diag(_SLIGHT_RIDGE), np.zeros(2)
-    for _ in range(12):
-        q = expit(offset + beta @ design)
-        hessian = design * (q * (1 - q)) @ design.T + ridge
-        beta += np.linalg.solve(hessian, design @ (label - q) - ridge @ beta).clip(-1, 1)
-    return np.asarray(offset + beta @ design)
+def _logistic(score: Floats, label: Bools, offset: Any = 0.0) -> Floats:
+    """Return the log-odds of a logistic regression on one score."""
+    design = _design(score)
+    return offset + ridge_logistic(design, label, np.array(_SLIGHT_RIDGE), offset) @ design
 
 
 def _design(score: Floats) -> Floats:

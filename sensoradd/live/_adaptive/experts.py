@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from sensoradd._data import is_serial
+from sensoradd._data import is_serial, ridge_logistic
 from sensoradd._utils import Bools, Floats, Ints, expit, logit
 from sensoradd.fusion._nonnegative import solve_nonnegative
 from sensoradd.fusion._window import LINEAR_SHARE, Standardiser, WindowFuser, expand, with_evidence
@@ -41,10 +41,6 @@ _BEFORE_DRIFT = 0.2
 
 _LOG_ODDS_VARIANCE = 10.0
 """The prior variance of a linear model's log-odds. Its features share it, which sets the ridge."""
-
-_NEWTON_STEPS, _SMALL_STEP = 4, 0.2
-"""A linear model takes so many steps from zero, none of which moves a slope by more than 1. It
-stops after a small one, since the next would be about a tenth as large."""
 
 _TREES, _TREE_ROWS, _LEAF_ROWS = 10, 1_500, 3
 """The forest's size, the latest rows on which it is grown, and the fewest rows in a leaf."""
@@ -248,15 +244,8 @@ def _rarer_weight(y: Bools, weights: Floats) -> float:
 def _logistic(features: Floats, y: Bools, weights: Floats) -> tuple[Floats, float]:
     """Return the slopes and intercept of the log-likelihood ratio, by ridge logistic regression."""
     design, prior = np.vstack([features.T, np.ones(len(y))]), logit(weights @ y / weights.sum())
-    fit, ridge = np.zeros(len(design)), np.eye(len(design)) * len(design) / _LOG_ODDS_VARIANCE
-    for _ in range(_NEWTON_STEPS):
-        p = expit(fit @ design + prior)
-        rooted = design * np.sqrt(weights * p * (1 - p))
-        gradient = design @ (weights * (y - p)) - ridge @ fit
-        step = np.linalg.solve(rooted @ rooted.T + ridge, gradient)
-        fit += step.clip(-1, 1)
-        if np.abs(step).max() < _SMALL_STEP:
-            break
+    ridge = np.full(len(design), len(design) / _LOG_ODDS_VARIANCE)
+    fit = ridge_logistic(design, y, ridge, prior, weights)
     return fit[:-1], float(fit[-1])
 
 
