@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sensoradd._utils import EPSILON, check_count, check_number, check_part
+from sensoradd._utils import EPSILON, FEWEST_RARER, check_count, check_number, check_part
 from sensoradd.protocols import Rule
 from sensoradd.trace import Trace
 
@@ -39,11 +39,8 @@ _MIN_GAIN, _ROOM_DIVISOR = 0.05, 5
 """The default gain that a window needs, and the divisor of the room left when that gives less.
 Gains shrink as the score nears its ceiling, so the requirement must shrink too."""
 
-_NEGLIGIBLE_GAIN = 0.02
-"""A run is done if less than this is left to gain."""
-
-_FEWEST_RARER = 10
-"""With fewer rows of the rarer class, a perfect ranking may be luck."""
+NEGLIGIBLE_GAIN = 0.02
+"""A smaller gain is not worth paying for. A run is done once less is left."""
 
 _LEAST_WINDOW, _WINDOW_PER_ROOT = 6, 0.8
 """A window outlasts a few useless sensors, and grows with the root of the number of candidates."""
@@ -181,10 +178,10 @@ class Plateau(Combinable):
         room = trace.ceiling - best
         if self.min_gain is None and self.value is None:
             needed = min(_MIN_GAIN * trace.span, room / _ROOM_DIVISOR)
-            least_room = _NEGLIGIBLE_GAIN * trace.span
+            least_room = NEGLIGIBLE_GAIN * trace.span
         else:
             needed = least_room = self.min_gain or 0.0
-        if _under(room, least_room) and (trace.rarer or _FEWEST_RARER) >= _FEWEST_RARER:
+        if _under(room, least_room) and (trace.rarer or FEWEST_RARER) >= FEWEST_RARER:
             return "plateau"
         window = self._window(trace, steps)
         if len(steps) <= window:

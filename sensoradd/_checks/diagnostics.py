@@ -11,7 +11,9 @@ import scipy
 from sensoradd._checks.codes import FAMILIAR
 from sensoradd._data import Contrast, Folds, Memory, Readings, Response, Schema, looks_numeric
 from sensoradd._utils import (
+    AMPLE_RARER,
     EPSILON,
+    FEWEST_RARER,
     Bools,
     Floats,
     Ints,
@@ -21,9 +23,6 @@ from sensoradd._utils import (
     rarer_count,
     subsample,
 )
-
-_FEWEST_ROWS = 40
-"""With fewer rows of a class, `Prune` keeps a prefix."""
 
 _FEWEST_GROUPS, _FEWEST_WITH_CLASS = 10, 5
 """With fewer groups in all, or with a class, an error that counts groups is itself too rough."""
@@ -47,9 +46,6 @@ _TELLING_GAPS_Z = 3.5
 _LEAK_ERROR = 0.01
 """The balanced error under which one column is taken for the label. Its PEM is then over 0.98, or
 0.999 if its readings are normally distributed."""
-
-_FEWEST_FOR_LEAK = 10
-"""Rows of each class. Fewer can be told apart without error by luck."""
 
 _ROWS_PER_CATEGORY = 5
 """With fewer, the categories are like ids: each holds one class by itself, and that is no leak."""
@@ -90,7 +86,7 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
     labels, groups, task, weights = target = folds.target.take(folds.target.counted)
     y = task.halves(labels)
     yield from task.warnings
-    if (rarer := rarer_count(folds.y[folds.scored])) < _FEWEST_ROWS:
+    if (rarer := rarer_count(folds.y[folds.scored])) < AMPLE_RARER:
         found, aim = f"The rarer class has only {rarer} scored rows", "60 of each class"
         if len(task.classes) != 2:
             unusual = len(folds.scored) - pd.Series(folds.y[folds.scored]).value_counts().max()
@@ -103,7 +99,7 @@ def label_warnings(folds: Folds) -> Iterator[SensorWarning]:
         )
     elif (
         weights is not None
-        and (worth := min(kish(weights[y]), kish(weights[~y]))) < _FEWEST_ROWS / 2
+        and (worth := min(kish(weights[y]), kish(weights[~y]))) < AMPLE_RARER / 2
     ):
         yield SensorWarning(
             "uneven_weights",
@@ -325,7 +321,7 @@ def _names_groups(codes: Floats, groups: Ints) -> bool:
 
 def _is_label(values: Floats, y: Bools, categorical: bool) -> bool:
     """Tell whether one range of a column, or a set of its categories, holds just one class."""
-    if rarer_count(y) < _FEWEST_FOR_LEAK:
+    if rarer_count(y) < FEWEST_RARER:
         return False
     if categorical:
         counts = np.array([np.bincount(values.astype(int), rows) / rows.sum() for rows in (y, ~y)])

@@ -21,12 +21,9 @@ from sensoradd._search.run import Run, Step
 from sensoradd._search.screening import Plan
 from sensoradd._search.source import Source
 from sensoradd._search.tasting import Finding
-from sensoradd._utils import Bools, Ints, SensorWarning, listing, rarer_count
+from sensoradd._utils import FEWEST_RARER, Bools, Ints, SensorWarning, listing, rarer_count
 from sensoradd.rules import refusal, verdict
 from sensoradd.trace import Trace
-
-_FEWEST_RARER = 10
-"""Sensors cannot be compared on fewer rows of the rarer class, unless the study is that small."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +156,7 @@ class Acquisition:
         whole = self.labels.target
         y, every = (part.y[part.counted] for part in (whole.take(rows), whole))
         lacks_a_class = whole.task.classes and len(np.unique(y)) < len(whole.task.classes)
-        if lacks_a_class or rarer_count(y) < min(_FEWEST_RARER, rarer_count(every) / 2):
+        if lacks_a_class or rarer_count(y) < min(FEWEST_RARER, rarer_count(every) / 2):
             return False
         try:
             return is_untestable(self.origin.folds) or not is_untestable(self.origin_on(rows).folds)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from sensoradd._search.run import Run
 from sensoradd._search.subsets import SubsetEvaluator
-from sensoradd._utils import Bools, SensorWarning, count, listing
+from sensoradd._utils import AMPLE_RARER, Bools, SensorWarning, count, listing
+from sensoradd.rules import NEGLIGIBLE_GAIN
 
 _CLEAR_Z = 2.5
 """The standard errors by which a sensor must help, if using it costs half the rows or more."""
@@ -19,12 +20,6 @@ _LIKELY_Z = 1.5
 
 _NEGLIGIBLE_LOSS = 0.02
 """A sensor that lacks no more than this share of the rows joins the run, whatever it adds."""
-
-_WORTH_KNOWING = 0.02
-"""A gain under this share of the measure's range is not worth measuring more rows for."""
-
-_AMPLE_RARER = 40
-"""Sensors that cannot be compared should be measured until the rarer class has this many rows."""
 
 
 class Comparison(NamedTuple):
@@ -48,13 +43,13 @@ class Comparison(NamedTuple):
         trace, span = traces[0], traces[0].span or 1
         gain = max(t.scores[-1] - (t.scores[held - 1] if held else t.chance) for t in traces) / span
         stderr = trace.stderr(-1, held - 1 if held else None) / span
-        enough = max(gain / _CLEAR_Z, (_WORTH_KNOWING - gain) / 2)
+        enough = max(gain / _CLEAR_Z, (NEGLIGIBLE_GAIN - gain) / 2)
         return cls(rows, gain, stderr, math.ceil(rows * max((stderr / enough) ** 2 - 1, 0)))
 
     @classmethod
     def impossible(cls, rows: int, rarer_share: float) -> "Comparison":
         """Return the comparison on too few rows, given the rarer class's share of all rows."""
-        return cls(rows, wanted=max(math.ceil(_AMPLE_RARER / rarer_share) - rows, rows))
+        return cls(rows, wanted=max(math.ceil(AMPLE_RARER / rarer_share) - rows, rows))
 
     @classmethod
     def needless(cls, rows: Bools) -> "Comparison":
@@ -68,13 +63,13 @@ class Comparison(NamedTuple):
         be.
         """
         lost, z = 1 - self.rows / rows, math.sqrt(_CLEAR_Z**2 + 2 * math.log(attempts))
-        needed = min(2 * lost, 1) * max(z * self.stderr, _WORTH_KNOWING / 2)
+        needed = min(2 * lost, 1) * max(z * self.stderr, NEGLIGIBLE_GAIN / 2)
         return costs_little(self.rows, rows) or self.gain > needed
 
     @property
     def is_open(self) -> bool:
         """Whether the sensor may well belong in the set: nothing is known, or it seems to help."""
-        return not self.gain <= max(_WORTH_KNOWING, _LIKELY_Z * self.stderr)
+        return not self.gain <= max(NEGLIGIBLE_GAIN, _LIKELY_Z * self.stderr)
 
 
 def costs_little(shared: int, rows: int) -> bool:

@@ -24,7 +24,7 @@ from sensoradd._search.order import GivenOrder
 from sensoradd._search.run import Run
 from sensoradd._search.source import Source
 from sensoradd._search.subsets import SubsetEvaluator
-from sensoradd._utils import Floats, Ints, rarer_count, subsample
+from sensoradd._utils import FEWEST_RARER, Floats, Ints, rarer_count, subsample
 from sensoradd._utils.parallel import Job, run_jobs
 from sensoradd.estimate import Estimate
 from sensoradd.measures._evaluator import evaluator_of
@@ -34,9 +34,6 @@ from sensoradd.selection import KeepAll, Prune
 from sensoradd.validation import Holdout, Prequential
 
 logger = logging.getLogger("sensoradd.estimate")
-
-FEWEST_ROWS = 10
-"""With fewer rows of a class, an interval would span nearly the whole range."""
 
 _FEWEST_GROUPS = 3
 """One group to test, and two for the inner folds."""
@@ -220,11 +217,11 @@ def _forward_splits(folds: Folds, rows: Ints, scored: Ints) -> list[Split]:
     """
     gap = min(test.min() - train.max(initial=-1) - 1 for train, test in folds.splits)
     y, later = folds.y[rows], scored[scored >= len(rows) // 2]
-    if gap < 0 or rarer_count(y[later]) < FEWEST_ROWS:
+    if gap < 0 or rarer_count(y[later]) < FEWEST_RARER:
         return []
     gap, tests = folds.delay or gap, np.array_split(later, _FOLDS)
     splits = [Split(np.flatnonzero(rows < rows[test[0]] - gap), test) for test in tests]
-    return splits if rarer_count(y[splits[0].train]) >= FEWEST_ROWS else []
+    return splits if rarer_count(y[splits[0].train]) >= FEWEST_RARER else []
 
 
 def _inner_folds(folds: Folds, rows: Ints) -> Folds:
@@ -240,4 +237,4 @@ def _inner_folds(folds: Folds, rows: Ints) -> Folds:
 def _too_few(target: Response) -> bool:
     """Tell whether rows or groups are too few for nested folds, or one group holds a class."""
     few_groups = target.groups is not None and len(np.unique(target.groups)) < _FEWEST_GROUPS
-    return rarer_count(target.y) < FEWEST_ROWS or few_groups or is_confounded(target)
+    return rarer_count(target.y) < FEWEST_RARER or few_groups or is_confounded(target)

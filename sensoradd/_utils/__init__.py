@@ -1,7 +1,9 @@
 """Array helpers, argument checks, limits, locks and warnings."""
 
 from sensoradd._utils.arrays import (
+    AMPLE_RARER,
     EPSILON,
+    FEWEST_RARER,
     MAX_LOG_RATIO,
     Bools,
     Encoded,

@@ -20,6 +20,12 @@ MAX_LOG_RATIO = 8.0
 EPSILON = 1e-9
 """Slack for comparing scores and costs, so that 0.605 - 0.6 is within 0.005."""
 
+FEWEST_RARER = 10
+"""With fewer rows of the rarer class, even a perfect ranking may be luck."""
+
+AMPLE_RARER = 40
+"""With fewer rows of the rarer class, the prior order is a better guide to a set than the data."""
+
 _CHUNK_CELLS = 500_000
 """Cells in one chunk of a table: 4 MB of floats, so that temporary arrays stay small."""
 

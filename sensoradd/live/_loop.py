@@ -15,9 +15,9 @@ from river import base
 
 from sensoradd._data import Binary, Response, blocks_of, is_serial
 from sensoradd._deploy import Predictor
-from sensoradd._search.nested import FEWEST_ROWS, Nested
+from sensoradd._search.nested import Nested
 from sensoradd._search.outcome import frontier_of
-from sensoradd._utils import Lock, SensorWarning, emit, rarer_count, synchronized
+from sensoradd._utils import FEWEST_RARER, Lock, SensorWarning, emit, rarer_count, synchronized
 from sensoradd._utils.checks import brief, check_choice, check_count, listing, plain
 from sensoradd.estimate import Estimate
 from sensoradd.live._buffer import MAX_PENDING, LabelBuffer
@@ -119,7 +119,7 @@ class StreamState(ABC):
         each of the last sensors' `gains`. There is no estimate from under `fewest_rows`.
         """
         y, scores, estimate = np.array(latest.y, bool), np.array(latest.scores, float), None
-        if rarer_count(y) >= FEWEST_ROWS and len(y) >= fewest_rows:
+        if rarer_count(y) >= FEWEST_RARER and len(y) >= fewest_rows:
             groups = blocks_of(Response(y), _BLOCKS) if is_serial(y) else None
             estimate = Estimate(*interval(evaluator_of(pem, Response(y, groups)), scores))
         kept, score = tuple(member.name for member in model.members), latest.pem

@@ -2,16 +2,13 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 
-from sensoradd._utils import check_count, check_number
+from sensoradd._utils import AMPLE_RARER, check_count, check_number
 from sensoradd.protocols import Pool, Selection
 from sensoradd.selection._constraints import BestFirst, Limits
 from sensoradd.selection._costs import Subset, after_learning
 from sensoradd.selection._elimination import Elimination
 from sensoradd.selection._prefix import Prefix
 from sensoradd.trace import Trace
-
-_FEWEST_TO_PRUNE = 40
-"""With fewer rows of the rarer class, the prior order is a better guide than the data."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Prune:
     def select(self, pool: Pool) -> Subset:
         """Return the positions of the sensors to keep."""
         limits, elimination = limits_of(self), None
-        if pool.trace.rarer is not None and pool.trace.rarer < _FEWEST_TO_PRUNE:
+        if pool.trace.rarer is not None and pool.trace.rarer < AMPLE_RARER:
             usual = Prefix(self.tolerance).select(pool)
         else:
             elimination = Elimination(pool, self.tolerance)

@@ -8,13 +8,11 @@ import numpy as np
 from sensoradd._data import Readings
 from sensoradd._search import Acquisition, tasting
 from sensoradd._utils import Bools, Ints
+from sensoradd.rules import NEGLIGIBLE_GAIN
 from sensoradd.sensor import Sensor
 from sensoradd.storage._entries import Tasting, find_rows, storable
 from sensoradd.storage._purchases import get_rows
 from sensoradd.storage._study import Study
-
-_LEAST_ROOM = 0.02
-"""With less than this share of the measure's range left to gain, a stop is not looked past."""
 
 
 def affordable(study: Study, state: Acquisition, sensors: Iterable[Sensor]) -> list[Sensor]:
@@ -35,7 +33,7 @@ def suggestion(study: Study, state: Acquisition, sensors: Sequence[Sensor]) -> S
     if required := [sensor for sensor in sensors if sensor.required]:
         return required[0]
     room = run.trace.ceiling - max(run.trace.scores, default=run.trace.chance)
-    if stopped and (state.reason == "target" or room < _LEAST_ROOM * run.trace.span):
+    if stopped and (state.reason == "target" or room < NEGLIGIBLE_GAIN * run.trace.span):
         return None
     if len(sensors) == 1 and not stopped:
         return sensors[0]
