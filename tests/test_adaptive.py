@@ -271,12 +271,12 @@ def test_a_frozen_sensor_of_few_levels_is_dead_too():
 
 
 def test_the_set_outlasts_a_quiet_stretch_with_an_outage():
-    y = np.random.default_rng(1).random(5_000) < 0.3
+    y = np.random.default_rng(51).random(5_000) < 0.3
     y[1_000:4_900] = False
-    X, _ = fleet(5_000, [2, 1.2], y=y)
+    X, _ = fleet(5_000, [2, 1.2], seed=1, y=y)
     X.loc[4_200:4_300] = np.nan
     p = play(X, y, last_label=False)[1]
-    assert pem(y[4_900:], p[4_900:]) > pem(y[4_900:], (2 * X["s0"] + 1.2 * X["s1"])[4_900:]) - 0.15
+    assert pem(y[4_900:], p[4_900:]) > pem(y[4_900:], (2 * X["s0"] + 1.2 * X["s1"])[4_900:]) - 0.05
 
 
 def test_a_far_better_sensor_takes_the_only_place():
@@ -339,7 +339,7 @@ def test_a_part_time_sensor_that_cancels_anothers_noise_is_put_to_use(tmp_path):
     result, both = controller.result(), np.array(["s1" in names for names in wanted])
     assert result.usage.part_time == "s1"
     best = np.where(both, (X["s0"] - X["s1"] - 0.5) / 0.09, (X["s0"] - 0.5) / 1.09)
-    assert pem(y[1_000:], p[1_000:]) > pem(y[1_000:], best[1_000:]) - 0.06
+    assert pem(y[1_000:], p[1_000:]) > pem(y[1_000:], best[1_000:]) - 0.045
     result.model.save(tmp_path / "model")
     gappy = X[:20].assign(s1=np.nan)
     found = load_model(tmp_path / "model").predict_proba(gappy)
@@ -363,7 +363,7 @@ def test_a_rule_that_is_far_from_linear_is_learned_and_saved(tmp_path):
     assert pem(y[1_000:], found) > 0.8
 
 
-@pytest.mark.parametrize(("seed", "sensors", "budget"), [(0, 2, 1), (2, 2, 1), (3, 8, 0.5)])
+@pytest.mark.parametrize(("seed", "sensors", "budget"), [(3, 2, 1), (5, 2, 1), (1, 8, 0.5)])
 def test_a_sensor_that_tells_the_label_only_by_bands_is_kept(seed, sensors, budget):
     X, _ = fleet(1_500, [], sensors, seed)
     y = (((X["s0"] + 0.5 * (X["s1"] > 0)) % 2 < 1) & (X["s1"] > -1)).to_numpy()

@@ -139,6 +139,15 @@ def test_it_is_computed_once_and_only_on_use():
     assert len(selections) == in_folds > 1
 
 
+def test_the_nested_folds_keep_late_sensors_that_only_trees_can_use():
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame(rng.random((900, 5)), columns=["hint", "a", "b", "across", "down"])
+    y = np.floor(3 * frame[["across", "down"]] + 0.5).sum(axis=1) % 2 == 1
+    frame["hint"] = rng.normal(0.8 * y)
+    result = Controller(y).run([Sensor(c, frame[c]) for c in frame])
+    assert result.stability[["across", "down"]].min() >= 0.5
+
+
 def test_stability_tells_planted_sensors_from_noise():
     stability = run(*table(1000, [1.0, 0, 1.0, 0])).stability
     assert stability[["s0", "s2"]].min() == 1

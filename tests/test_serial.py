@@ -346,12 +346,12 @@ def test_one_large_group_cannot_outvote_many_small_ones():
     assert "Undecided: the interval reaches chance" in str(result)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_useless_rare_flags_leave_the_score_alone(seed):
+@pytest.mark.parametrize(("seed", "shift"), [(0, 3.5), (1, 3.5), (6, 2)])
+def test_useless_rare_flags_leave_the_score_alone(seed, shift):
     rng = np.random.default_rng(seed)
     y = rng.random(3000) < 0.07
     controller = Controller(y, fusion=STACK)
-    first = controller.step(Sensor("assay", rng.normal(3.5 * y))).pem
+    first = controller.step(Sensor("assay", rng.normal(shift * y))).pem
     for i in range(15):
         flag = rng.permutation(3000) < rng.choice([1, 2, 5, 20])
         assert controller.step(Sensor(f"flag {i}", flag)).pem > first - 0.01
