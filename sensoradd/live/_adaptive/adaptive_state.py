@@ -21,6 +21,9 @@ from sensoradd.live._loop import StreamState
 _FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
 """Labels between updates of the fast expert and the blend, the slow experts, and the set."""
 
+_REVIEW_EVERY = 4
+"""One choice in so many also tests the sensors that would stay, which takes time."""
+
 EARLY_ROWS, _EARLY_SPEED = 200, 5
 """Up to this many labels, updates come this many times as often, as each label adds much."""
 
@@ -257,7 +260,8 @@ class AdaptiveState(StreamState):
         lagging = bool(self.lagged) and learner.window.rows >= _STRICT_AFTER_ROWS
         strict = lagging and self.monitor.recent.pem < _LEAST_LAGGED_PEM
         constraints = Constraints(budget, old.mask, unusable, strict)
-        choice = choose(audits, constraints, learner.sample)
+        review = learner.window.rows // _CHOOSE_EVERY % _REVIEW_EVERY == 0
+        choice = choose(audits, constraints, learner.sample, review)
         picks, kept = choice.sensors, tuple(sorted(choice.sensors))
         enough = rarer_count(audits.y) >= _ENOUGH_OF_A_CLASS
         if kept == self.kept or not enough:

@@ -28,6 +28,9 @@ _REDUNDANT = 0.25
 _FEWEST_TO_RETEST = 20
 """A retest needs this many rows of each class before it may reject a sensor."""
 
+_LEAST_RETURN = 0.03
+"""The share of the labels' variance that must be explained for the cost of reading everything."""
+
 _KIND_WEIGHTS = np.array([1, 1, 0.2, 0.5, 0.5])[:, None]
 """How much the gain of each kind of feature counts. A z-score and its absolute value count in full.
 A step function of it finds a rule of any shape, but each level is fitted, which inflates its gain.
@@ -78,12 +81,13 @@ def choose(
     audits: Design,
     constraints: Constraints,
     rows_of: Callable[[set[int]], Design | None],
+    review: bool,
 ) -> Choice:
     """Choose the set on the audits, and retest any sensor that would leave or join.
 
     Audits are few and reach far back. `rows_of` gives the rows on which a whole set was read, which
     are more numerous and more recent. A retest on those rows may keep a sensor that would leave, or
-    reject one that would join.
+    reject one that would join. At a `review`, it may also reject one that would stay.
     """
 
     def retest(sensors: set[int], constraints: Constraints) -> dict[int, str]:
@@ -102,7 +106,7 @@ def choose(
     if confirmed := leaving.difference(rejected, displaced):
         choice = _forward(audits, constraints, confirmed)
     chosen = set(choice.sensors)
-    if chosen - kept and (refuted := retest(chosen, constraints)):
+    if (chosen if review else chosen - kept) and (refuted := retest(chosen, constraints)):
         barred = constraints.dead | np.isin(np.arange(len(constraints.dead)), list(refuted))
         choice = _forward(audits, constraints._replace(dead=barred), confirmed)
         rejected |= refuted
@@ -139,7 +143,8 @@ def _forward(sample: Design, constraints: Constraints, confirmed: Iterable[int] 
     gains, best = clear_gains()
     had_signal, own_gain = best > 0, by_sensor(alone)
     while len(picks) < _MOST_PICKS:
-        eligible = (best > 0) & ~constraints.dead & (budget.fits(sensors) | (costs == 0))
+        eligible = (best > _LEAST_RETURN * costs * fit.total * (thresholds > 0)) & ~constraints.dead
+        eligible &= budget.fits(sensors) | (costs == 0)
         if not eligible.any():
             break
         gain_per_cost = np.square(np.sqrt(best) + favour) / (costs + np.finfo(float).eps)
@@ -182,6 +187,12 @@ class _Stepwise:
         self._offer(distances(self._z))
         self._offer(_step_functions(self._z, sample.y, sample.weights))
 
+    @property
+    def total(self) -> float:
+        """The labels' sum of squares, in units of the noise."""
+        left = self._residual @ self._residual + self._total / self._rows  # No fit is perfect.
+        return float(self._total / left * max(self._rows - len(self._basis), 1))
+
     def cross(self, pick: int) -> None:
         """Offer the products with one z-score, unless there is no more room for products."""
         if self._kinds < len(_KIND_WEIGHTS):
@@ -190,8 +201,7 @@ class _Stepwise:
     def gains(self) -> Floats:
         """Return the squared error that each candidate would save, in units of the noise."""
         saved = np.square(self._products) / (self._squares + _RIDGE)
-        left = self._residual @ self._residual + self._total / self._rows  # No fit is perfect.
-        return np.asarray(saved * _KIND_WEIGHTS * max(self._rows - len(self._basis), 1) / left)
+        return np.asarray(saved * _KIND_WEIGHTS * (self.total / self._total))
 
     def inflation(self) -> Floats:
         """Return the factor by which autocorrelation inflates each candidate's gain on noise.
