@@ -397,3 +397,28 @@ def test_rules_are_simulated_on_ones_own_table(task):
         simulate({"own": world}, rivals, replicates=2, fusion=fusion.Stack()).summary().loc["own"]
     )
     assert runs.loc["two", "pem"] > max(runs.loc["one", "pem"] + 0.1, 0.8)
+
+
+def stacked_r2(X, y, rows, sensors):
+    """Return `Stack`'s R² on the later rows, with every sensor, having learned the first."""
+    parts = {"fusion": fusion.Stack(), "rule": rules.Never(), "selection": selection.KeepAll()}
+    controller = Controller(y[:rows], **parts)
+    model = controller.run(Sensor(name, X[:rows, own]) for name, own in sensors.items()).model
+    predicted = model.predict({name: X[rows:, own] for name, own in sensors.items()})
+    return metrics.r2_score(y[rows:], predicted)
+
+
+def test_a_wide_sensor_does_not_overfit_a_quantity():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 100))
+    y = X.sum(axis=1) / 10 + 0.7 * rng.normal(size=1300)
+    assert stacked_r2(X, y, 300, {"wide": slice(None)}) > 0.42  # The truth itself gives 0.67.
+
+
+def test_few_rows_do_not_overfit_the_weights_of_many_weak_sensors():
+    scores = []
+    for rng in map(np.random.default_rng, range(3)):
+        y = rng.normal(size=1030)
+        X = rng.normal(0.4 * y[:, None], size=(1030, 25))
+        scores.append(stacked_r2(X, y, 30, {f"s{i}": i for i in range(25)}))
+    assert np.mean(scores) > 0.33

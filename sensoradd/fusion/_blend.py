@@ -27,8 +27,13 @@ _MOST_CELLS, _FEWEST_ROWS = 50_000, 2_000
 """The weights are learned from a sample of rows that holds about so many outputs in all, but has at
 least so many rows."""
 
-_RIDGE = 1e-6
-"""It lets copies of a sensor share one weight."""
+_RIDGE_ROWS, _MIN_RIDGE = 10.0, 1e-6
+"""The ridge is this over the effective sample size, times the share of the variance that the best
+prediction leaves. The floor lets copies of a sensor share one weight."""
+
+_SENSOR_MARGIN = 1.0
+"""When there are joint members, a sensor's own prediction gets weight only if it helps by this many
+standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +135,12 @@ class BlendTally:
             gaps *= np.sqrt(layout.weights)[:, None]
         parts = (gaps[:, part].reshape(len(gaps), -1) for part in layout.parts)
         products = layout.total([part @ part.T for part in parts]).sum(axis=1)
+        margins = np.zeros(len(columns))
+        margins[: len(self.members)] = _SENSOR_MARGIN * (self._joint is not None)
         sizes = np.maximum(layout.counts.sum(axis=1), 1)
-        return [_problem(own / size) for own, size in zip(products, sizes, strict=True)]
+        return [
+            _problem(own / size, size, margins) for own, size in zip(products, sizes, strict=True)
+        ]
 
     @cached_property
     def _weights(self) -> list[Floats]:
@@ -160,14 +169,18 @@ class BlendTally:
         return Softmax.fit(self._validated, folds.share, folds.target.take(folds.scored))
 
 
-def _problem(products: Floats) -> tuple[Floats, Floats, Floats]:
+def _problem(products: Floats, size: float, margins: Floats) -> tuple[Floats, Floats, Floats]:
     """Return M and t for `solve_nonnegative`, and the scales that standardise the predictions.
 
     `products` are the mean products of the predictions' gaps from the baseline, and last the
-    target's. M is their correlation plus the ridge, and t each one's covariance with the target.
+    target's. M is their correlation plus the ridge. t is each one's covariance with the target,
+    less its margin, which is given in standard errors.
     """
-    variances = np.diag(products)[:-1]
-    scale = standardising_scales(variances, variances > 1e-13 * products[-1, -1] + 1e-300)
+    variances, total = np.diag(products)[:-1], max(products[-1, -1], 1e-300)
+    varies = variances > 1e-13 * total
+    scale = standardising_scales(variances, varies)
+    target = products[-1, :-1] * scale
+    unexplained = max(total - max(target.max(), 0) ** 2, 0)
     matrix = products[:-1, :-1] * scale[:, None] * scale
-    np.fill_diagonal(matrix, 1 + _RIDGE)
-    return matrix, products[-1, :-1] * scale, scale
+    np.fill_diagonal(matrix, 1 + _RIDGE_ROWS / size * unexplained / total + _MIN_RIDGE)
+    return matrix, target - margins * np.sqrt(unexplained / size), scale

@@ -18,8 +18,8 @@ KNOT_ROWS = tuple(2**power for power in range(11))
 _WIDE = 200
 """With fewer features than this, moments are too small to be worth projecting."""
 
-_PENALTY = 3.0
-"""The ridge of a regression, in rows."""
+_PENALTY, _PENALTY_PER_FEATURE = 2.0, 0.2
+"""The ridge grows with the features, since together they can explain no more than one could."""
 
 
 class _Linear:
@@ -153,7 +153,8 @@ class RampLearner(Learner):
             weights, centre = (_unrotated(part, axes) for part in moments.discriminant())
             weights[moments.size == 0] = np.nan
             return [FittedRamp(basis, weights[i], centre[i]) for i in picks]
-        gram, cross, centre, means = moments.normal_equations(_PENALTY)
+        penalty = _PENALTY + _PENALTY_PER_FEATURE * basis.width
+        gram, cross, centre, means = moments.normal_equations(penalty)
         weights, centre = _unrotated(np.linalg.solve(gram, cross), axes), _unrotated(centre, axes)
         means[moments.counts[:, 0] == 0] = np.nan
         return [FittedRidge(self.task, basis, weights[i], centre[i], means[i]) for i in picks]

@@ -31,6 +31,10 @@ _MOST_ABLATED_CELLS = 10_000
 _CATEGORIES_PER_COLUMN = 5
 """Under the column cap, so many categories count as one column."""
 
+_FREE_ONE_IN = 16
+"""A split that passes the column cap frees one place in so many. It then need not rank its columns
+again for each of the next few sensors."""
+
 FULL_COVERAGE = 0.95
 """A column that is present on this share of the rows counts as complete. A model learns too little
 from the other rows to know what its absence means."""
@@ -288,12 +292,13 @@ class SharedFeatures(ABC):
         """Return the state in which each split has only its most important columns, if too many."""
         used, sizes = self.used.copy(), _sizes([*self.stored])
         cap = _CATEGORIES_PER_COLUMN * self.max_columns
+        room = cap - _CATEGORIES_PER_COLUMN * (self.max_columns // _FREE_ONE_IN)
         for split in np.flatnonzero(used @ sizes > cap).tolist():
             own = np.flatnonzero(used[split])
             order = own[np.argsort(-self._importance(split) / sizes[own], kind="stable")]
             order = order[sizes[order] <= cap]
             used[split] = False
-            used[split, order] = sizes[order].cumsum() <= cap
+            used[split, order] = sizes[order].cumsum() <= np.maximum(room, sizes[order[:1]])
         return self if np.array_equal(used, self.used) else self.using(used).compacted()
 
     def using(self, used: Bools) -> Self:
