@@ -26,7 +26,8 @@ _PRIOR_ROWS = 1.0
 """Pulls a softmax towards the identity, so that it stays finite if the classes separate."""
 
 _NEWTON_STEPS, _SMALL_STEP = 12, 0.2
-"""Newton's method stops after a small step, since the next would be about a tenth as large."""
+"""So many steps reach any log-odds that matter. Newton's method stops sooner after a small one,
+since the next would be about a tenth as large."""
 
 
 def ridge_logistic(

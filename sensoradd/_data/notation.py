@@ -47,6 +47,9 @@ class Notation:
         if self.below_limit is not None:
             check_choice("below_limit", self.below_limit, SHARES_OF_LIMIT)
 
+    def __bool__(self) -> bool:
+        return bool(self.missing or self.below_limit)
+
     def __or__(self, other: "Notation") -> "Notation":
         missing = tuple(dict.fromkeys(self.missing + other.missing))
         return Notation(missing, other.below_limit or self.below_limit)

@@ -10,9 +10,9 @@ import pandas as pd
 from sensoradd._archive import PathLike
 from sensoradd._data import any_present
 from sensoradd._deploy.evaluation import evaluate
+from sensoradd._deploy.from_logs import windows_of
 from sensoradd._deploy.inputs import NewRows, read_row
 from sensoradd._deploy.predictor import Predictor
-from sensoradd._deploy.windows import windows_of
 from sensoradd._utils import Floats, check_count, check_share
 
 

@@ -104,8 +104,7 @@ class Predictor:
 
     def remembering(self, notation: Notation, classes: tuple[Any, ...] | None = None) -> Self:
         """Return a copy that stores its training table's codes, and any two `classes`."""
-        codes = None if notation == Notation() else notation
-        members = tuple(replace(member, notation=codes) for member in self.members)
+        members = tuple(replace(member, notation=notation or None) for member in self.members)
         task = self.task if classes is None else Binary(classes)
         return replace(self, members=members, task=task)
 

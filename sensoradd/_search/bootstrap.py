@@ -22,7 +22,6 @@ from sensoradd.fusion import Joint
 from sensoradd.measures._evaluator import evaluator_of
 from sensoradd.measures._interval import cross_validated
 from sensoradd.selection import Prune
-from sensoradd.selection._constraints import Limits
 from sensoradd.selection._prune import limits_of
 
 _EFFORT = 4
@@ -39,7 +38,7 @@ def is_plain(run: Run) -> bool:
     """Tell whether a run's rows are independent, and its sets were fused and chosen as usual."""
     config, folds = run.config, run.folds
     independent = folds.clustered.groups is None and not folds.gap
-    unlimited = limits_of(config.selection) == Limits()
+    unlimited = not limits_of(config.selection).are_set
     usual = isinstance(config.fusion, Joint) and isinstance(config.selection, Prune)
     well_trained = counts_folds(config.validation) and len(folds.splits) >= _FEWEST_FOLDS
     return independent and unlimited and usual and well_trained

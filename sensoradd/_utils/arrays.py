@@ -24,7 +24,7 @@ FEWEST_RARER = 10
 """With fewer rows of the rarer class, even a perfect ranking may be luck."""
 
 AMPLE_RARER = 40
-"""With fewer rows of the rarer class, the prior order is a better guide to a set than the data."""
+"""With fewer rows of the rarer class, scores are too noisy to tell which sensors are spare."""
 
 _CHUNK_CELLS = 500_000
 """Cells in one chunk of a table: 4 MB of floats, so that temporary arrays stay small."""

@@ -86,7 +86,7 @@ def compare(
     """
     X = as_frame("X", X)
     table = read_table("X", X, y, sensors, groups=groups, pos_label=pos_label)
-    comparison = _Comparison(table, order, methods, model, seed)
+    comparison = _MethodRunner(table, order, methods, model, seed)
     X_test = as_frame("X_test", X_test, X.columns)
     test, new = read_table("X_test", X_test, y_test, sensors, pos_label=pos_label), {}
     schemas = {source.name: source.readings.schema for source in comparison.sources}
@@ -147,7 +147,7 @@ def compare_repeated(
     Holm (1979). A simple sequentially rejective multiple test procedure. Scand. J. Statistics 6.
     """
     table = read_table("X", X, y, sensors, groups=groups, pos_label=pos_label)
-    comparison, labels = _Comparison(table, order, methods, model, seed), table.labels
+    comparison, labels = _MethodRunner(table, order, methods, model, seed), table.labels
     check_choice("against", against, comparison.methods)
     check_choice("measure", measure, MEASURES)
     sources = comparison.sources
@@ -194,7 +194,7 @@ def _splits(
     return splits
 
 
-class _Comparison:
+class _MethodRunner:
     """The checked arguments of a comparison, ready to run on any split of its table."""
 
     def __init__(

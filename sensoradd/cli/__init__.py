@@ -7,7 +7,7 @@ import sys
 import typer
 
 from sensoradd import __version__
-from sensoradd.cli import _demo, _prepare, _run, _service, _simulate
+from sensoradd.cli import _demo, _prepare, _run_command, _service, _simulate
 from sensoradd.cli._errors import plain_errors
 from sensoradd.cli._options import with_option_groups
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_STUDY = _prepare.prepare, _run.run, _service.predict, _service.evaluate
+_STUDY = _prepare.prepare, _run_command.run, _service.predict, _service.evaluate
 for command in (_demo.demo, *_STUDY, _simulate.simulate):
     app.command()(plain_errors(with_option_groups(command)))
 

@@ -19,8 +19,8 @@ from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import Text, option
 from sensoradd.cli._output import as_csv, console, csv_bytes, print_data, show_facts
 from sensoradd.cli._tables import Reader
-from sensoradd.cli._tables.files import PARQUET, import_extra
 from sensoradd.cli._tables.log_files import END, TIME, LogFiles, LogOptions
+from sensoradd.cli._tables.opening import PARQUET, import_extra
 from sensoradd.cli._tables.prepared import MARKER, Prepared, as_span
 from sensoradd.logs._events import is_silent
 

@@ -21,9 +21,9 @@ from sensoradd.cli._errors import check_outputs
 from sensoradd.cli._options import Text, option
 from sensoradd.cli._output import alarm_facts, as_csv, console, csv_bytes, print_data, show_facts
 from sensoradd.cli._tables.columns import CONSTANT, ID, reason_by_name
-from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.label_column import find_label, read_groups, read_labels, read_weights
 from sensoradd.cli._tables.log_files import TIME, LogFiles, LogOptions
+from sensoradd.cli._tables.opening import Reader
 from sensoradd.cli._tables.prepared import Prepared, read_prepared
 from sensoradd.cli._tables.spellings import word_key
 from sensoradd.cli._tables.table import Table

@@ -39,6 +39,11 @@ class Limits(NamedTuple):
     max_cost: float | None = None
     min_score: float | None = None
 
+    @property
+    def are_set(self) -> bool:
+        """Whether there is any limit."""
+        return any(limit is not None for limit in self)
+
     def allow(self, size: float, cost: float) -> bool:
         """Tell whether a set of this size and cost is within the limits."""
         small = self.max_sensors is None or size <= self.max_sensors

@@ -73,7 +73,7 @@ class Prune:
         else:
             elimination = Elimination(pool, self.tolerance)
             usual = elimination.run()
-        if limits == Limits():
+        if not limits.are_set:
             return usual
         starts = [] if elimination is None else [*elimination.prefixes, *elimination.paths]
         return BestFirst(pool, limits, self.tolerance, starts).run(usual)

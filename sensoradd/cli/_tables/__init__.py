@@ -1,4 +1,4 @@
 """Reads users' files for the command line, so its messages name the command's options."""
 
-from sensoradd.cli._tables.files import Reader
-from sensoradd.cli._tables.study import ColumnRoles, LabelledTable, Roles, read_study
+from sensoradd.cli._tables.labelled import ColumnRoles, LabelledTable, Roles, read_study
+from sensoradd.cli._tables.opening import Reader

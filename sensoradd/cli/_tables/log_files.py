@@ -16,7 +16,7 @@ from sensoradd._archive import same_file
 from sensoradd._utils import count, listing
 from sensoradd.cli._options import Categorical, Ignore, Text, TimeFormat, Use, choice, option
 from sensoradd.cli._tables import columns, times
-from sensoradd.cli._tables.files import PARQUET, Reader
+from sensoradd.cli._tables.opening import PARQUET, Reader
 from sensoradd.cli._tables.prepared import Prepared
 from sensoradd.cli._tables.spellings import TRUTHS, fold, name_key, respelled, sensor_of
 from sensoradd.cli._tables.table import Table, TableError

@@ -14,7 +14,7 @@ import pandas as pd
 
 from sensoradd._data import Recipe, Timing
 from sensoradd.cli._output import TEXT_MARK
-from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.opening import Reader
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.cli._tables.times import read_stamps
 from sensoradd.logs._events import Events

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._utils import Floats, listing, nearest
-from sensoradd.cli._tables.files import Reader
+from sensoradd.cli._tables.opening import Reader
 from sensoradd.cli._tables.spellings import GAPS, fold, name_key, parse, sensor_of
 from sensoradd.cli._tables.table import Table, TableError
 from sensoradd.sensor import Sensor

@@ -27,9 +27,9 @@ from sensoradd.cli._output import (
     step_printer,
 )
 from sensoradd.cli._tables import LabelledTable, Reader, Roles, read_study
+from sensoradd.cli._tables.labelled import named_sensors
 from sensoradd.cli._tables.prepared import as_span
 from sensoradd.cli._tables.spellings import parse
-from sensoradd.cli._tables.study import named_sensors
 from sensoradd.measures import specificity_at
 from sensoradd.measures._evaluator import MEASURE_NAMES
 from sensoradd.measures._rates import RATES
@@ -117,7 +117,7 @@ def _show_alarm(alarm: OperatingPoint | Cascade | None, out: Console) -> dict[st
 
 
 @dataclass(frozen=True)
-class _Search:
+class _SearchOptions:
     """The options that say how sensors are tried."""
 
     rule: Annotated[Text, option("NAME", f"When to stop: {', '.join(RULES)}.")] = None
@@ -152,7 +152,7 @@ def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The labelled table.")],
     *,
     roles: Roles,
-    search: _Search,
+    search: _SearchOptions,
     limits: _SetLimits,
     request: _Request,
     report: Annotated[Path | None, option("PAGE", "Write an HTML report here.")] = None,
@@ -210,7 +210,11 @@ def run(
 
 
 def _decide(
-    study: LabelledTable, search: _Search, parts: dict[str, Any], keep: list[str], out: Console
+    study: LabelledTable,
+    search: _SearchOptions,
+    parts: dict[str, Any],
+    keep: list[str],
+    out: Console,
 ) -> tuple[Result, list[str]]:
     """Search the study's sensors, and print its account, the steps and the summary.
 

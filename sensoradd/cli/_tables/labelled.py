@@ -9,14 +9,14 @@ from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 
-from sensoradd._data import TASKS, Labels, Notation, Timing, is_one_record
+from sensoradd._data import TASKS, Labels, Timing, is_one_record
 from sensoradd._search import SensorTable, check_names
 from sensoradd._utils import count, listing
 from sensoradd.cli import _options
 from sensoradd.cli._options import Text, Texts, choice, option
 from sensoradd.cli._tables import columns
-from sensoradd.cli._tables.files import Reader
 from sensoradd.cli._tables.label_column import find_label, read_groups, read_labels, read_weights
+from sensoradd.cli._tables.opening import Reader
 from sensoradd.cli._tables.prepared import MARKER, Prepared, read_prepared
 from sensoradd.cli._tables.sensors import Catalogue
 from sensoradd.cli._tables.table import Table, TableError
@@ -141,7 +141,7 @@ def named_sensors(flag: str, texts: Texts, sensors: list[Sensor]) -> list[str]:
 
 def _with_prepared(roles: Roles, prepared: Prepared, table: Table, reader: Reader) -> Roles:
     """Add the roles that a prepared table declares. All its statistics count as readings."""
-    if reader.notation != Notation():
+    if reader.notation:
         raise TableError(
             f"{table.source} is prepared, so any code is already summed into its windows. "
             "Prepare it again, and pass --missing or --below-limit there."

@@ -54,7 +54,7 @@ def _summarised(members: list[Member], readings: Any, layout: Any, at: Any) -> p
     states = {parts["prefix"]: kinds[n] for n, parts in wanted.items() if kinds[n] is not None}
     options = recipe.get("options", {})
     codes = Notation(tuple(options.get("missing", ())), options.get("below_limit"))
-    logs = read_logs(readings, **layout, codes=None if codes == Notation() else codes)
+    logs = read_logs(readings, **layout, codes=codes or None)
     for log in logs:
         log.signals[:] = [
             _as_states(s, states[s.prefix]) if s.prefix in states else s for s in log.signals
