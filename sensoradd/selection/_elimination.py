@@ -26,6 +26,10 @@ _SOFT_MARGIN = 0.015
 _TREE_NOISE = 1 / 3
 """Two sets' trees differ by chance, by about this share of a score's standard error."""
 
+_MOST_SHORTFALL = 0.02
+"""Rough scores cannot guide the search if they fall short of the full ones by the tolerance plus
+this much. Without the cap, the large standard error of a few groups would excuse any shortfall."""
+
 _DROP_ONE_IN, _DROP_ONE_IN_IF_SLOW = 8, 3
 """To save refits, a large set loses one in so many of its sensors at a time. Full scores are slow,
 so they take the longer strides."""
@@ -57,7 +61,7 @@ class Elimination:
         self.noisy = stderr > _PRECISE * self.span
 
         score, noise = pool.score(self.reference), _TREE_NOISE * stderr
-        allowed = resolve(tolerance, score, trace) + 2 * noise
+        allowed = resolve(tolerance, score, trace) + min(2 * noise, _MOST_SHORTFALL * self.span)
         self.in_full = score - pool.rough.score(self.reference) > allowed
         self.guide, self.slack = (pool, noise) if self.in_full else (pool.rough, 0.0)
         # A few trees disagree with a few others by chance, so the soft labels leave them out.
