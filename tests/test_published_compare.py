@@ -12,7 +12,18 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from sensoradd import Controller, Sensor, fusion, logs, measures, rules, selection, split_sensors
+from sensoradd import (
+    Controller,
+    Sensor,
+    SensorWarning,
+    fusion,
+    logs,
+    measures,
+    rules,
+    selection,
+    split_sensors,
+    worlds,
+)
 from sensoradd.baselines import Selective, compare, compare_repeated
 from tests.planted import planted_logs
 from tests.test_published_fusions import panel
@@ -217,6 +228,20 @@ def drifting(seed, signal=0):
     rng = np.random.default_rng(seed)
     y = pd.Series(np.repeat(rng.random(30) < 0.5, 20))
     return pd.DataFrame(rng.normal(size=(600, 3)).cumsum(axis=0)).add(signal * y, axis=0), y
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_no_test_row_has_a_copy_among_the_training_rows(jitter):
+    rng = np.random.default_rng(0)
+    origin = rng.permutation(np.repeat(np.arange(100), 5))
+    X = pd.DataFrame(rng.normal(size=(100, 8))[origin] + jitter * rng.normal(size=(500, 8)))
+    y = (rng.random(100) < 0.5)[origin]
+    with pytest.warns(SensorWarning, match="repeated_rows"):
+        draw = worlds.from_table(X, y).draw()
+    assert not set(origin[draw.X.index]) & set(origin[draw.X_test.index])
+    options = {"methods": ["mean"], "against": "mean", "model": KNeighborsClassifier(1)}
+    with pytest.warns(SensorWarning, match="repeated_rows"):
+        assert compare_repeated(X, y, repeats=3, **options).pem["mean"] < 0.3
 
 
 def test_one_dated_failure_cannot_be_told_from_drift():

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sensoradd._data import FEWEST_OF_A_CLASS, Labels, Readings, as_pandas, plan_folds
@@ -12,9 +13,10 @@ from sensoradd._search.config import Config
 from sensoradd._search.order import GivenOrder, LearnedOrder, OnStep, rank
 from sensoradd._search.outcome import Outcome
 from sensoradd._search.run import Run
+from sensoradd._search.screening import Plan, Screening
 from sensoradd._search.source import Source, check_readings
 from sensoradd._search.tasting import CaseControl, Finding, luck_of, successive_halving
-from sensoradd._utils import Ints, brief, listing, nearest
+from sensoradd._utils import Ints, brief, emit, listing, nearest
 from sensoradd.protocols import Rule
 from sensoradd.rules import Deferred, default, refusal, thorough
 from sensoradd.sensor import Prices, Sensor, split_sensors
@@ -90,6 +92,19 @@ class SensorTable:
         for sensor in self.sensors:
             checked = check_readings(sensor, sensor.data, self.labels)
             yield Source.of(sensor, config.learner_for(sensor), self.labels, *checked)
+
+    def distinct_rows(self) -> tuple[Ints, Labels]:
+        """Return the rows that are no exact copies, and their labels with near copies in groups.
+
+        A random split of those leaves no test row's copy among the training rows.
+        """
+        config = self.config()
+        screening = Screening.start(Plan.of(self.labels, config.validation))
+        screening = screening.with_readings(list(self.sources(config)))
+        emit(screening.about_copies or screening.about_near_copies)
+        rows, alike = np.sort(screening.plan.rows), screening.plan.alike
+        labels = self.labels if alike is None else replace(self.labels, groups=alike)
+        return rows, labels.take(rows)
 
     def learned_order(self) -> list[str]:
         """Return the sensors' names, each the one that adds most here to those before it."""

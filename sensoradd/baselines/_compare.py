@@ -10,7 +10,7 @@ import pandas as pd
 import scipy
 from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 
-from sensoradd._data import Cells, Readings, Split, plan_folds
+from sensoradd._data import Cells, Labels, Readings, Split, plan_folds
 from sensoradd._data.time_order import TimeOrder
 from sensoradd._search import Config, SensorTable, Source, check_names
 from sensoradd._utils import MAX_SPLITS, Bools, Ints, check_choice, check_count, rarer_count
@@ -118,7 +118,8 @@ def compare_repeated(
     The splits share rows, so a plain paired t-test would find differences that are not there. This
     uses Nadeau and Bengio's corrected resampled t-test, and Holm's correction for the number of
     methods. If the rows are in order of time and the readings drift, each split tests one period,
-    with a gap before and after it, unless you pass a splitter.
+    with a gap before and after it. Exact copies of rows are left out, and near copies stay on one
+    side. A splitter of your own overrides all that.
 
     Parameters
     ----------
@@ -147,11 +148,14 @@ def compare_repeated(
     Holm (1979). A simple sequentially rejective multiple test procedure. Scand. J. Statistics 6.
     """
     table = read_table("X", X, y, sensors, groups=groups, pos_label=pos_label)
-    comparison, labels = _MethodRunner(table, order, methods, model, seed), table.labels
+    comparison = _MethodRunner(table, order, methods, model, seed)
     check_choice("against", against, comparison.methods)
     check_choice("measure", measure, MEASURES)
-    sources = comparison.sources
-    splits = _splits(table, sources, repeats, cv, seed or 0)
+    if cv is None or isinstance(cv, Integral):
+        distinct, comparison.labels = table.distinct_rows()
+        comparison.sources = [source.take(distinct) for source in comparison.sources]
+    labels, sources = comparison.labels, comparison.sources
+    splits = _splits(labels, sources, repeats, cv, seed or 0)
     runs = [
         comparison.run(train, {s.name: s.readings.take(test) for s in sources}, labels.y[test])
         for train, test in splits
@@ -168,12 +172,12 @@ def compare_repeated(
 
 
 def _splits(
-    table: SensorTable, sources: list[Source], repeats: int | None, cv: Any, seed: int
+    labels: Labels, sources: list[Source], repeats: int | None, cv: Any, seed: int
 ) -> list[Split]:
     """Return the splits of `compare_repeated` that have both classes on each side."""
     if repeats is not None and cv is not None:
         raise ValueError("repeats and cv both set the splits. Pass only one of them.")
-    repeats, labels = _REPEATS if repeats is None else repeats, table.labels
+    repeats = _REPEATS if repeats is None else repeats
     check_count("repeats", repeats, 2, MAX_SPLITS)
     in_time = TimeOrder.of(labels, (source.readings for source in sources))
     if in_time and cv is None:
@@ -184,7 +188,9 @@ def _splits(
     elif cv is None:
         splitter = StratifiedShuffleSplit if labels.groups is None else GroupShuffleSplit
         cv = splitter(repeats, test_size=_TEST_SHARE, random_state=seed)
-    splits = table.config(validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
+    splits = (
+        Config.on(labels, validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
+    )
     splits = [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
     if len(splits) < 2:
         raise ValueError(

@@ -39,7 +39,7 @@ def from_table(
 
     The replicates share rows, so the Monte Carlo errors describe this table, and not new data. If
     the rows are in order of time and the readings drift, the test rows are one period, with a gap
-    before and after it.
+    before and after it. Exact copies of rows are left out, and near copies stay on one side.
 
     Parameters
     ----------
@@ -67,15 +67,15 @@ def from_table(
     )
     if not table.sensors:
         raise ValueError("There are no sensors to offer. Pass a table with some columns.")
-    labels = table.labels
-    places = labels.match("frame", len(frame), index_of(frame))
-    sources = list(table.sources(table.config()))  # Faults should show now, not in a worker.
-    in_time = TimeOrder.of(labels, (source.readings for source in sources))
+    places = table.labels.match("frame", len(frame), index_of(frame))
+    distinct, labels = table.distinct_rows()
+    readings = (source.readings.take(distinct) for source in table.sources(table.config()))
+    in_time = TimeOrder.of(labels, readings)
     columns = {sensor.name: list(sensor.data) for sensor in table.sensors}
     prices = {sensor.name: float(sensor.cost) for sensor in table.sensors}
     if places is not None:
         frame = frame.reset_index(drop=True).reindex(places)
-    frame = frame[list(dict.fromkeys(chain(*columns.values())))].set_axis(labels.ids)
+    frame = frame[list(dict.fromkeys(chain(*columns.values())))].iloc[distinct].set_axis(labels.ids)
     world = TableWorld(frame, labels, columns, prices, order is None, rows, test_share, in_time)
     stream = world.split(generator(0, 0))[0]
     if rows is not None and len(stream) < rows:
@@ -134,7 +134,7 @@ class TableWorld(World):
             labels = Labels(self.labels.y[pilot], y.index[pilot], task=self.labels.task)
             table = SensorTable(labels, split_sensors(frame.iloc[pilot], columns))
             columns = {name: columns[name] for name in table.learned_order()}
-        if self.labels.given is not None:
+        if self.labels.y.dtype != bool:
             y = pd.Series(self.labels.task.decode(self.labels.y), frame.index)
         tables = frame.iloc[stream], y.iloc[stream], frame.iloc[test], y.iloc[test]
         costs = [self.costs[name] for name in columns]
