@@ -26,7 +26,7 @@ from sensoradd.logs._events import is_silent
 
 
 def prepare(
-    paths: Annotated[list[Path], typer.Argument(metavar="LOGS...", help="Logs, or their folder.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="LOGS", help="Logs, or their folder.")],
     every: Annotated[str, option("SPAN", "The step between rows, such as 10min.", "--every")],
     window: Annotated[list[str], option("SPAN", "How far to look back. Repeatable.", "--window")],
     out: Annotated[Path, option("FILE", "Write the table here: CSV or Parquet.", "--out")],
