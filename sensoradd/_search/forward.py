@@ -113,10 +113,8 @@ class _Ridge:
     def fit(self, features: Sequence[Floats]) -> _Fit:
         design, ridge = _design(features, len(self._weights))
         weighted, root = design * self._weights, self._weights**0.5
-        fitted = (
-            np.linalg.solve(weighted @ design.T + np.diag(ridge), weighted @ self._wanted.T).T
-            @ design
-        )
+        gram = weighted @ design.T + np.diag(ridge)
+        fitted = np.linalg.solve(gram, weighted @ self._wanted.T).T @ design
         residuals = (self._wanted - fitted) * root
         noise = np.sqrt(np.square(residuals).sum() / (len(fitted) * self._weights.sum())) + 1e-9
         return _Fit(fitted, _LOGIT_SPREAD * root, residuals / noise)

@@ -188,9 +188,8 @@ def _splits(
     elif cv is None:
         splitter = StratifiedShuffleSplit if labels.groups is None else GroupShuffleSplit
         cv = splitter(repeats, test_size=_TEST_SHARE, random_state=seed)
-    splits = (
-        Config.on(labels, validation=CrossFit(cv)).validation.plan(labels.y, labels.groups).splits
-    )
+    validation = Config.on(labels, validation=CrossFit(cv)).validation
+    splits = validation.plan(labels.y, labels.groups).splits
     splits = [split for split in splits if all(rarer_count(labels.y[rows]) for rows in split)]
     if len(splits) < 2:
         raise ValueError(
