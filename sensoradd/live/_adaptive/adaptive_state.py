@@ -24,12 +24,15 @@ _FAST_EVERY, _SLOW_EVERY, _CHOOSE_EVERY = 25, 50, 100
 _REVIEW_EVERY = 4
 """One choice in so many also tests the sensors that would stay, which takes time."""
 
+_FIRST_ROWS, _FIRST_SPEED = 40, 25
+"""For the first labels, updates come this many times as often, so that a model exists soon."""
+
 EARLY_ROWS, _EARLY_SPEED = 200, 5
-"""Up to this many labels, updates come this many times as often, as each label adds much."""
+"""Up to this many labels, they still come this many times as often, as each label adds much."""
 
 _SETTLING_ROWS = 1_000
-"""This many labels after the start or a drift, selection comes half as often, and slow fits come
-only with it."""
+"""This many labels after the start or a drift, slow fits and selection come half as often. Unless
+the blend relies on the forest, slow fits then come only with selection."""
 
 _LAG = 200
 """Where labels come in runs, a row is scored by a model that is at least so many labels old."""
@@ -236,7 +239,7 @@ class AdaptiveState(StreamState):
     def _refit_if_due(self) -> None:
         """Refit the experts on their schedule, and note when the set is to be chosen again."""
         learner, rows = self.learner, self.learner.window.rows
-        speed = _EARLY_SPEED if rows < EARLY_ROWS else 1
+        speed = _FIRST_SPEED if rows < _FIRST_ROWS else _EARLY_SPEED if rows < EARLY_ROWS else 1
         if (clock := rows * speed) % _FAST_EVERY:
             return
         learner.reblend(self.last_label and not self.is_astray)
@@ -244,7 +247,7 @@ class AdaptiveState(StreamState):
         choosing = clock % (slower * _CHOOSE_EVERY) == 0
         # Choosing the set refits everything, but it waits for the next row, which may be late.
         if (self.due or not choosing) and not learner.lacks_a_class:
-            slow_too = slower == 1 and clock % _SLOW_EVERY == 0
+            slow_too = clock % (slower * _SLOW_EVERY) == 0 and (slower == 1 or learner.needs_trees)
             learner.refit(self.layout.plan(self.kept), slow_too)
         self.due |= choosing
 

@@ -118,6 +118,11 @@ class WindowLearner:
         """Whether one class has faded from the window, so that a refit would lose what is known."""
         return self.evidence < min(_ENOUGH_EVIDENCE, self.most_evidence / 2)
 
+    @property
+    def needs_trees(self) -> bool:
+        """Whether the forest has more than an equal share of the sensors' blend."""
+        return self.fuser is not None and self.fuser.blend[-1] > 1 / SENSOR_EXPERTS
+
     def forecast(self, cells: Floats, last: int) -> tuple[float, tuple[float, ...]]:
         """Return the log-likelihood ratio of the kept sensors' cells, if any, and the forecasts."""
         share, score = self.share, 0.0

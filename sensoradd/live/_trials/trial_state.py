@@ -29,6 +29,9 @@ _ROWS_TO_VARY = 100
 _STALLED_SHARE = 0.5
 """A trial has stalled if, at the cap, a smaller share of its rows has made it into blocks."""
 
+_BURN_IN_DIVISOR = 4
+"""A trial's fusion skips the first 1/4 of the warm-up, whose poor scores would lower a weight."""
+
 
 class TrialConfig(NamedTuple):
     """The controller's settings, with defaults filled in. `model` is untrained."""
@@ -194,7 +197,8 @@ class TrialState(StreamState):
         config, scored = self.config, not math.isnan(row.log_ratios[-1])
         candidate.rows += 1
         candidate.covered += scored or not np.isnan(row.values[self.active.layout.spans[-1]]).all()
-        if candidate.covered and candidate.fusion.learn(row.log_ratios, row.y):
+        burnt_in = candidate.covered > config.warmup // _BURN_IN_DIVISOR
+        if burnt_in and candidate.fusion.learn(row.log_ratios, row.y):
             candidate.baseline = candidate.fusion.without(-1)
         yield from self._diagnose(candidate)
         closed = row.pair and candidate.judge(row, row.pair)
