@@ -55,7 +55,7 @@ class _SetLimits:
         check_number("--max-cost", self.max_cost or 0, 0)
         check_number("--min-score", self.min_score or 0, -1, 1)
         limits = {name: value for name, value in vars(self).items() if name != "keep"}
-        if self.keep and Prune(**limits) != Prune():
+        if self.keep and any(limit is not None for limit in limits.values()):
             raise ValueError("--keep names the set, so it takes no limits on it. Leave one out.")
         return Prune(**limits)
 
@@ -86,8 +86,10 @@ class _Request:
         if self.quota is not None and self.quota.is_integer():
             aim["quota"] = int(self.quota)
         aim["false_alarm_every"] = self.false_alarm_every and as_span(self.false_alarm_every)
+        if self.persist == 1 and all(aim[name] is None for name in aim.keys() - {"persist"}):
+            return None
         try:
-            return None if self == _Request(cascade=self.cascade) else Aim(**aim)
+            return Aim(**aim)
         except ValueError as error:
             names = re.compile(rf"\b({'|'.join(aim)})\b")
             message = names.sub(lambda name: f"--{name[0].replace('_', '-')}", str(error))
@@ -176,7 +178,8 @@ def run(
     if report is not None and not all(map(find_spec, ["jinja2", "matplotlib"])):
         raise ImportError("--report needs an extra: pip install 'sensoradd[plot]'")
     study = read_study(file, roles, reader)
-    if request != _Request() and not isinstance(task := study.offer.labels.task, Binary):
+    wants_alarm = aim is not None or request.cascade is not None
+    if wants_alarm and not isinstance(task := study.offer.labels.task, Binary):
         raise ValueError(
             f"Thresholds and cascades serve binary labels only, not --task {task.name}. Leave "
             "those options out, or say with --positive which labels should alarm."
