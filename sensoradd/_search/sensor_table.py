@@ -93,14 +93,13 @@ class SensorTable:
             checked = check_readings(sensor, sensor.data, self.labels)
             yield Source.of(sensor, config.learner_for(sensor), self.labels, *checked)
 
-    def distinct_rows(self) -> tuple[Ints, Labels]:
+    def distinct_rows(self, sources: Sequence[Source]) -> tuple[Ints, Labels]:
         """Return the rows that are no exact copies, and their labels with near copies in groups.
 
         A random split of those leaves no test row's copy among the training rows.
         """
-        config = self.config()
-        screening = Screening.start(Plan.of(self.labels, config.validation))
-        screening = screening.with_readings(list(self.sources(config)))
+        plan = Plan.of(self.labels, self.config().validation)
+        screening = Screening.start(plan).with_readings(sources)
         emit(screening.about_copies or screening.about_near_copies)
         rows, alike = np.sort(screening.plan.rows), screening.plan.alike
         labels = self.labels if alike is None else replace(self.labels, groups=alike)

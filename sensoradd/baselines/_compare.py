@@ -152,7 +152,7 @@ def compare_repeated(
     check_choice("against", against, comparison.methods)
     check_choice("measure", measure, MEASURES)
     if cv is None or isinstance(cv, Integral):
-        distinct, comparison.labels = table.distinct_rows()
+        distinct, comparison.labels = table.distinct_rows(comparison.sources)
         comparison.sources = [source.take(distinct) for source in comparison.sources]
     labels, sources = comparison.labels, comparison.sources
     splits = _splits(labels, sources, repeats, cv, seed or 0)

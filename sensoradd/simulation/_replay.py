@@ -68,9 +68,9 @@ def from_table(
     if not table.sensors:
         raise ValueError("There are no sensors to offer. Pass a table with some columns.")
     places = table.labels.match("frame", len(frame), index_of(frame))
-    distinct, labels = table.distinct_rows()
-    readings = (source.readings.take(distinct) for source in table.sources(table.config()))
-    in_time = TimeOrder.of(labels, readings)
+    sources = list(table.sources(table.config()))
+    distinct, labels = table.distinct_rows(sources)
+    in_time = TimeOrder.of(labels, (source.readings.take(distinct) for source in sources))
     columns = {sensor.name: list(sensor.data) for sensor in table.sensors}
     prices = {sensor.name: float(sensor.cost) for sensor in table.sensors}
     if places is not None:
