@@ -284,7 +284,7 @@ def _nearest(points: Floats, queries: Ints, count: int) -> tuple[Floats, Ints]:
         own = np.arange(len(to_all))[:, None]
         to_all[own, queries[part, None]] = np.inf
         rows = np.argpartition(to_all, count - 1)[:, :count]
-        neighbours[part] = rows[own, np.argsort(to_all[own, rows], kind="stable")]
+        neighbours[part] = rows[own, np.argsort(to_all[own, rows])]
         distances[part] = to_all[own, neighbours[part]]
     return distances, neighbours
 

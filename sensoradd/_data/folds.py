@@ -126,12 +126,12 @@ class Folds:
 
         A row without a score is NaN.
         """
-        total, count = np.zeros((2, *self.task.shape, len(self.y)))
+        total, count = np.zeros((2, len(self.y), *self.task.shape))
         for (_, test), values in zip(splits or self.splits, scores, strict=True):
-            known = ~np.isnan(values.T)
-            total[..., test] += np.where(known, values.T, 0.0)
-            count[..., test] += known
-        return np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0).T
+            known = ~np.isnan(values)
+            total[test] += np.where(known, values, 0.0)
+            count[test] += known
+        return np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0)
 
     def filled(self, scores: Floats) -> Floats:
         """Return raw scores with the one that says nothing in place of NaN."""

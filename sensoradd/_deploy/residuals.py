@@ -46,6 +46,7 @@ class Residuals:
         size = effective_size(target, np.abs(errors).argsort().argsort().astype(float))
         made = cls(centres, quantiles, _quantiles(target.y, weights), np.empty(0), len(p), size)
         rows = subsample(target.y, _MOST_CHECKED)
+        rows = rows[np.argsort(p[rows])]  # Interpolation is far quicker in order.
         y, p, weights = target.y[rows], p[rows], weights[rows]
         pairs = (map(target.task.decide, made._around(p, True, tail)) for tail in range(_TAILS))
         covered = [np.average((low <= y) & (y <= high), weights=weights) for low, high in pairs]
