@@ -171,7 +171,7 @@ class Result:
 
         It lists each set that the selection tried and that no cheaper set beat. Its columns are
         `sensors`, `size`, `cost`, `score` and `chosen`. It is computed on first use. A result that
-        keeps every sensor has the last step's score, which `Joint`'s steadying may lift a little.
+        keeps every sensor has the last step's score, for which `Joint` uses more trees.
         """
         return self._outcome.frontier
 

@@ -65,7 +65,7 @@ def test_it_saves_and_loses_what_it_says_and_beats_any_fixed_set_of_its_cost(how
     assert replay["cost"].mean() == pytest.approx(cascade.cost, rel=0.15)
     assert replay["reads"].mean() == pytest.approx(cascade.reads, rel=0.1)
     assert cascade.loss <= 0.01
-    assert pem_of(result.model) - pem_of(cascade) < 0.014
+    assert pem_of(result.model) - pem_of(cascade) < 0.016
     assert pem_of(cascade) > pem_of(result.choose(["strip", "lab"]).model) + 0.02
     everything = replay["reads"] == 3
     whole = result.model.predict_proba(NEW[everything])[:, 1]

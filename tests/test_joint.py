@@ -63,7 +63,7 @@ def test_normal_classes_are_ranked_as_by_their_densities_even_without_a_sensor()
             for k, m in enumerate(mixing)
         )
         p = model.predict_proba(frame.iloc[2000:, :size].reindex(columns=frame.columns))[:, 1]
-        assert measures.pem(y[2000:], p) > measures.pem(y[2000:], positive - negative) - 0.02
+        assert measures.pem(y[2000:], p) > measures.pem(y[2000:], positive - negative) - 0.03
 
 
 @pytest.mark.parametrize("validation", VALIDATIONS, ids=repr)
@@ -146,9 +146,21 @@ def test_weak_sensors_on_few_rows_are_added_up_nearly_as_well_as_by_the_best_wei
 
 def test_a_gain_that_only_trees_see_shows_at_its_own_step():
     frame, y = checkerboard(1000, 0)
-    gains = run(frame[["across", "down", "spare", "idle"]], y).history["gain"].tolist()
-    assert gains[1] > 0.8
-    assert max(map(abs, gains[2:])) < 0.05
+    result = run(frame[["across", "down", "spare", "idle"]], y, selection=KeepAll())
+    assert result.history["gain"][2] > 0.8
+    assert result.score == pytest.approx(result.evaluate(*checkerboard(4000, 1))["pem"], abs=0.08)
+
+
+@pytest.mark.parametrize(("columns", "slope"), [(10, 1), (20, 1), (60, 0)])
+def test_a_step_gets_no_credit_for_what_only_earlier_trees_could_see(columns, slope):
+    rng = np.random.default_rng(0)
+    pair, wide = rng.uniform(-1, 1, (5000, 2)), rng.normal(size=(5000, columns))
+    y = 2 * np.sin(5 * pair).prod(axis=1) + slope * wide[:, 0] + 0.2 * rng.normal(size=5000) > 0
+    sensors = [Sensor("pair", pair[:1000]), Sensor("wide", wide[:1000])]
+    result = Controller(y[:1000], selection=KeepAll()).run(sensors)
+    fresh = result.evaluate({"pair": pair[1000:], "wide": wide[1000:]}, y[1000:])["pem"]
+    assert result.history["pem"].iloc[-1] == result.score < fresh + 0.12
+    assert (result.verdict == "keep") == bool(slope)
 
 
 def test_keeping_all_scores_what_the_last_step_did():

@@ -101,8 +101,8 @@ class SubsetScorer:
     def _was_a_step(self, sensors: tuple[int, ...]) -> bool:
         """Tell whether the trace has this set's score.
 
-        Trees that were averaged with earlier steps' score higher than any set's own, so nothing
-        could be pruned. Their score stands only once it is settled that all sensors are kept.
+        A steadied step has more trees than any set's own, and scores higher, so nothing could
+        be pruned. Its score stands only once it is settled that all sensors are kept.
         """
         prefix = bool(sensors) and sensors[-1] == len(sensors) - 1
         all_kept = len(sensors) == len(self.kept) == len(self.trace)

@@ -16,14 +16,15 @@ from sensoradd.fusion._joint.regressors import SplitRegressors
 from sensoradd.fusion._joint.user_model import SplitOutside
 from sensoradd.fusion._nonnegative import weighted_sum
 from sensoradd.fusion._stack import LogOddsFuser, StackTally
+from sensoradd.measures._ranking import Ranking
 from sensoradd.models._outside import as_learner
 from sensoradd.protocols import Evidence, Folds, Fuser, Panel, Tally
 
 _TREES = 2
 """The position of the trees among the members for binary labels."""
 
-_CARRIED = 0, 0.5, 0.75
-"""The shares of the last step's tree scores that a step may carry over. It takes the best."""
+_EFFORT_IF_UNSTEADY = 3
+"""A step that cannot use the last step's trees grows so many times the usual number."""
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,8 @@ class JointTally:
     refined: bool = False
 
     def add(self, evidence: Evidence) -> "JointTally":
-        # On a stream, later rows must not decide whether a row's scores are averaged.
-        carried = self.refined and self.own.folds.delay is None
+        # The labels of a holdout, or of a stream's later rows, must have no say in any score.
+        carried = self.refined and np.isin(self.own.folds.scored, self.own.folds.reference).all()
         earlier = self._blend.extras[_TREES:] if carried else ()
         return JointTally(self.own.add(evidence), self.joint.add(evidence), earlier)
 
@@ -197,28 +198,33 @@ class JointTally:
         target = self.own.folds.target.take(rows)
         if not rarer_count(target.y):
             return None
-        terms = weights[:, None] * fill(np.array([score[rows] for score in self._blend.columns]))
+        terms = weights[:, None] * fill(np.array([score[rows] for score in self._fresh.columns]))
         return target, terms.sum(axis=0), terms.sum(axis=0) - terms[:sensors] + changes
 
     @cached_property
-    def _blend(self) -> StackTally:
+    def _fresh(self) -> StackTally:
+        """The blend with the members as they stand, which are those that `_ablation` varies."""
         if self.joint.empty:
             return self.own
         scores = self.joint.scores()
-        if self.refined and self.earlier:
-            scores[_TREES] = self._steadied(scores[_TREES], *self.earlier)
         return self.own.with_extras(scores, self.joint.credits[: len(scores)])
 
-    def _steadied(self, new: Floats, earlier: Floats) -> Floats:
-        """Average the trees' scores with the last step's, as far as that makes them better.
+    @cached_property
+    def _blend(self) -> StackTally:
+        """The blend with the trees' scores steadied, since even a useless sensor changes the trees.
 
-        Even a useless sensor changes the trees, and would move the score by chance. Rows that
-        are only ever tested have no say, so that a holdout stays one.
+        They are averaged with the last step's, unless that moves PEM by over a standard error. Such
+        a move may come from what only the earlier trees know, which no model of these sensors
+        would have. Then more new trees are grown instead.
         """
-        folds = self.own.folds
-        rows = folds.reference[~np.isnan(new[folds.reference])]
-        if not rarer_count(folds.y[rows]):
-            return new
-        separation = folds.target.take(rows).separation
-        averages = (new + share * (earlier - new) for share in _CARRIED)
-        return max(averages, key=lambda scores: separation(scores[rows]))
+        fresh, folds = self._fresh, self.own.folds
+        if not (self.refined and self.earlier):
+            return fresh
+        average = (fresh.extras[_TREES] + self.earlier[0]) / 2
+        averaged = self.own.with_extras([*fresh.extras[:_TREES], average], fresh.credits)
+        y, _, _, weights = folds.target.take(folds.scored)
+        pem = Ranking(y, averaged.scores(), weights).pem()
+        ranking = Ranking(y, fresh.scores(), weights)
+        if abs(pem - ranking.pem()) <= np.linalg.norm(ranking.influence()):
+            return averaged
+        return self.own.with_extras(self.joint.refine(_EFFORT_IF_UNSTEADY).scores(), fresh.credits)
