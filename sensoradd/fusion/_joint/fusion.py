@@ -215,7 +215,8 @@ class JointTally:
 
         They are averaged with the last step's, unless that moves PEM by over a standard error. Such
         a move may come from what only the earlier trees know, which no model of these sensors
-        would have. Then more new trees are grown instead.
+        would have. Then more new trees are grown instead. The error counts rows, since that of a
+        few groups would excuse any move.
         """
         fresh, folds = self._fresh, self.own.folds
         if not (self.refined and self.earlier):
