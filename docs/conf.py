@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import sensoradd
 from sensoradd import cli
+from sensoradd._data import BOOLEAN
 
 project = "sensoradd"
 release = sensoradd.__version__
@@ -88,11 +89,11 @@ def skip_foreign_member(app, what, name, member, skip, options):
 
 
 def shorten_signature(app, what, name, member, options, signature, returns):
-    """Give numpy's types their short names, and leave out private arguments."""
+    """Give numpy's types and the default task short names, and leave out private arguments."""
 
     def shorten(text):
         text = ARRAY.sub(r"NDArray[\1]", text.replace(ARRAY_LIKE, "ArrayLike"))
-        return PRIVATE_ARGUMENT.sub("", text)
+        return PRIVATE_ARGUMENT.sub("", text).replace(repr(BOOLEAN), "Binary()")
 
     return signature and shorten(signature), returns and shorten(returns)
 
