@@ -43,7 +43,8 @@ NEGLIGIBLE_GAIN = 0.02
 """A smaller gain is not worth paying for. A run is done once less is left."""
 
 _LEAST_WINDOW, _WINDOW_PER_ROOT = 6, 0.8
-"""A window outlasts a few useless sensors, and grows with the root of the number of candidates."""
+"""A window outlasts a few useless sensors, and grows with the root of the number of candidates. The
+default waits as long in a decline, since useless sensors also lower a score that rests on trees."""
 
 _STDERR_PER_SENSOR, _MOST_STRETCH = 0.0045, 4
 """The window grows by one sensor for each such standard error, to at most this multiple of itself.
@@ -65,19 +66,19 @@ _LEAST_MARK = 0.18
 def eager() -> "Either":
     """Return a rule for expensive sensors: it buys fewer than the default, and loses some score.
 
-    It is the default rule, without the longer window that `Plateau` allows for noise.
+    Unlike the default, it allows no longer window for noise, and only three steps of a decline.
     """
     return Plateau(caution=0, hope=0) | Decline()
 
 
 def default() -> "Either":
-    """Return `Plateau() | Decline()`, which a controller follows unless given another rule."""
-    return Plateau() | Decline()
+    """Return `Plateau() | Decline(6)`, which a controller follows unless given another rule."""
+    return Plateau() | Decline(_LEAST_WINDOW)
 
 
 def cautious() -> "Either":
     """Return a rule for cheap sensors: it buys more than the default, and misses less."""
-    return Plateau(caution=_CAUTION, hope=_HIGH_HOPE) | Decline()
+    return Plateau(caution=_CAUTION, hope=_HIGH_HOPE) | Decline(_LEAST_WINDOW)
 
 
 def thorough() -> "Thorough":

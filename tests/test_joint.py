@@ -163,6 +163,33 @@ def test_a_step_gets_no_credit_for_what_only_earlier_trees_could_see(columns, sl
     assert (result.verdict == "keep") == bool(slope)
 
 
+def hidden_by_noise(task, rows):
+    """Return sensors and labels, with a signal in `cube` that trees lose among useless columns."""
+    rng = np.random.default_rng(0)
+    cube, late = rng.uniform(-1, 1, (rows, 3)), rng.normal(size=rows)
+    y = np.sign(cube.prod(axis=1)) + late + 0.3 * rng.normal(size=rows)
+    useless = {f"useless{i}": rng.normal(size=(rows, 4)) for i in range(3)}
+    labels = {"binary": y > 0, "multiclass": np.digitize(y, [-0.7, 0.7]), "regression": y}
+    return {"cube": cube, **useless, "late": late}, labels[task]
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_useless_sensors_that_lower_the_score_neither_end_the_run_nor_hide_a_good_one(task):
+    readings, y = hidden_by_noise(task, 1000)
+    result = Controller(y, task=task).run([Sensor(*pair) for pair in readings.items()])
+    assert result.history["score"][4] < 0.7 * result.history["score"][1]
+    assert result.sensors == ("cube", "late")
+
+
+def test_the_nested_estimate_also_finds_the_sensors_that_useless_ones_hide():
+    readings, y = hidden_by_noise("binary", 4000)
+    controller = Controller(y[:1000], groups=np.arange(1000) // 10)
+    result = controller.run([Sensor(name, own[:1000]) for name, own in readings.items()])
+    fresh = result.evaluate({name: readings[name][1000:] for name in result.sensors}, y[1000:])
+    assert result.estimate.value == pytest.approx(fresh["pem"], abs=0.08)
+    assert fresh["pem"] > 0.75
+
+
 def test_keeping_all_scores_what_the_last_step_did():
     result = run(*checkerboard(400, 0), selection=KeepAll())
     assert result.score == result.history["score"].iloc[-1]

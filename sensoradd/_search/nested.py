@@ -31,6 +31,7 @@ from sensoradd.measures._evaluator import evaluator_of
 from sensoradd.measures._interval import cross_validated
 from sensoradd.protocols import Selection
 from sensoradd.selection import KeepAll, Prune
+from sensoradd.selection._elimination import before_a_fall
 from sensoradd.validation import Holdout, Prequential
 
 logger = logging.getLogger("sensoradd.estimate")
@@ -82,7 +83,8 @@ def cross_validate(run: Run, order: GivenOrder) -> Nested:
     outer = with_gap(outer, run.folds.gap, rows)
     offer = [source.take(rows) for source in offer] if len(rows) < len(run.folds.y) else offer
     folds = [(split, _inner_folds(run.folds, rows[split.train])) for split in outer.splits]
-    job = partial(_fit_and_score, run.config, order, offer, folds)
+    rough = before_a_fall(run.trace) is None  # Pruning heeds a fall, which rough steps would hide.
+    job = partial(_fit_and_score, run.config, order, rough, offer, folds)
     kept, *by_fold = zip(*_run_folds(job, len(folds), run.config.n_jobs), strict=True)
     scores, baselines, predictions = map(outer.gather, by_fold)
     tested = run.folds.clustered.take(rows[judges])
@@ -139,13 +141,15 @@ def _run_folds(job: Job, count: int, n_jobs: int | None) -> list[Any]:
 def _fit_and_score(
     config: Config,
     order: GivenOrder,
+    rough: bool,
     offer: Sequence[Source],
     folds: Sequence[tuple[Split, Folds]],
     number: int,
 ) -> tuple[tuple[str, ...], Floats, Floats, Floats]:
     """Return an outer fold's sensors, and its test rows' scores, baselines and predictions."""
     (train, test), inner = folds[number]
-    run = order.replay(Run.on(config, inner), (source.take(train) for source in offer))
+    start = replace(Run.on(config, inner), rough=rough)
+    run = order.replay(start, (source.take(train) for source in offer))
     model = SubsetEvaluator(run).deploy()
     readings = {source.name: source.readings for source in offer}
     scores = model.predict([readings[n].take(test) for n in model.sensors], len(test), raw=True)

@@ -58,7 +58,7 @@ class GivenOrder:
         The original stopping point is kept: a fold could stop sooner but never later, which
         would make the estimate too low.
         """
-        return reduce(Run.add, sources, replace(run, rough=True))
+        return reduce(Run.add, sources, run)
 
 
 class LearnedOrder(GivenOrder):
@@ -110,7 +110,7 @@ class LearnedOrder(GivenOrder):
         return [run.screening.source(name) for name in run.screening.sources]
 
     def replay(self, run: Run, sources: Iterable[Source]) -> Run:
-        return self.search(replace(run, rough=self._rough), sources)
+        return self.search(replace(run, rough=run.rough and self._rough), sources)
 
     def _screen_and_score(
         self, run: Run, sources: Iterable[Source]

@@ -14,6 +14,7 @@ import numpy as np
 from sensoradd._utils import EPSILON, Floats
 from sensoradd.protocols import Pool
 from sensoradd.selection._costs import TOLERANCE, Costs, Subset, resolve, without
+from sensoradd.trace import Trace
 
 # Amounts of score are shares of the measure's range, from chance to a perfect score.
 
@@ -33,6 +34,18 @@ this much. Without the cap, the large standard error of a few groups would excus
 _DROP_ONE_IN, _DROP_ONE_IN_IF_SLOW = 8, 3
 """To save refits, a large set loses one in so many of its sensors at a time. Full scores are slow,
 so they take the longer strides."""
+
+_CLEAR_FALL, _CLEAR_GAIN = 3, 2
+"""The paired standard errors of a fall that starts a forward search, and of a gain in it."""
+
+
+def before_a_fall(trace: Trace) -> int | None:
+    """Return the best step before the first that scored clearly under it, if any did."""
+    for step in range(1, len(trace)):
+        best = trace.best(range(step))
+        if trace.scores[best] - trace.scores[step] > _CLEAR_FALL * trace.stderr(best, step):
+            return best
+    return None
 
 
 class Elimination:
@@ -57,6 +70,8 @@ class Elimination:
         if pool.score(self.prefixes[-1]) > max(trace.scores[best], pool.score(range(last + 1))):
             last = steps[-1]
         self.reference = tuple(range(last + 1))
+        if pool.rough is not pool and (peak := before_a_fall(trace)) is not None:
+            self.reference = max(self.reference, self._forward_from(peak), key=pool.score)
         stderr = trace.stderr(last)
         self.noisy = stderr > _PRECISE * self.span
 
@@ -77,6 +92,20 @@ class Elimination:
         if (leader := self._cheapest()) not in pruned:  # A prefix may hold spare sensors.
             self._follow(leader, self.costs.prices)
         return self._cheapest()
+
+    def _forward_from(self, step: int) -> Subset:
+        """Return the sensors up to `step`, with each later one that clearly adds to those so far.
+
+        Useless columns can hide a signal that only trees see. Among them its sensors look useless
+        too, and elimination may drop those first.
+        """
+        pool = self.pool
+        kept = tuple(sorted({*range(step + 1), *pool.required}))
+        for sensor in range(step + 1, len(pool.trace)):
+            more = tuple(sorted({*kept, sensor}))
+            if pool.score(more) - pool.score(kept) > _CLEAR_GAIN * pool.stderr(more, kept):
+                kept = more
+        return kept
 
     def _follow(self, sensors: Subset, prices: Callable[[Subset], Floats]) -> list[Subset]:
         """Follow and return one path. A set on it that is clearly best becomes the reference.
