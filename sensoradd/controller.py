@@ -79,7 +79,8 @@ class Controller:
         `resume` or run the same script again. Use the controller in a `with` block, or call
         `close`.
     seed
-        The seed of the bootstrap, and of river or scikit-learn models that have none of their own.
+        The seed of the bootstrap, of the rows that `suggest` tastes, and of river or scikit-learn
+        models that have none of their own.
     n_jobs
         How many workers run the folds of `Result.estimate`; -1 for all cores. The numbers are the
         same for any count. Starting worker processes takes a few seconds, so it pays only for a
@@ -145,7 +146,8 @@ class Controller:
             All the labels, in place of the stored ones. A few may be corrected, if they have ids.
         sensors
             The sensors on offer. Pass those that are read on demand or have a `model`, since a
-            journal holds no code. Their prices count from now on.
+            journal holds no code. Their prices count from now on, and so do any readings of theirs
+            that differ from the stored ones.
         **options
             The other arguments of `Controller`. Pass again any parts that you had chosen. The
             groups, weights, task, `candidates`, `seed`, a named measure and any `rules.Budget` are
@@ -324,7 +326,7 @@ class Controller:
         if self._outcome is None or self._outcome[0] != basis:
             state = settled(with_tastes(study, state))
             self._outcome = basis, Outcome(state, GivenOrder(), basis[1])
-        return result_of(self._outcome[1], study.warnings())
+        return result_of(self._outcome[1], tuple(study.warnings()))
 
     @synchronized
     def close(self) -> None:
@@ -386,8 +388,8 @@ class Controller:
         """Check a new sensor, so that a fault in it costs nothing, and return the current state."""
         if _checked(sensor).name in self.acquired:
             raise ValueError(
-                f"Sensor {sensor.name!r} was already acquired. Go on to the next sensor or, if "
-                "this is a different one, give it another name."
+                f"Sensor {sensor.name!r} was already acquired. If this is a different one, give it "
+                "another name. To correct its readings, pass it to Controller.resume."
             )
         self._config.learner_for(sensor)
         Prices((self._study.offered | {sensor.name: sensor}).values())

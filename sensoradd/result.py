@@ -95,7 +95,7 @@ class Result:
     measure
         The name of the measure in which `score` and `estimate` are given.
     spent, keep_cost
-        All that the search has cost, with any failed purchases; and the cost of keeping the set.
+        What this run's sensors, tastes and failed purchases cost; and the cost of keeping the set.
     history
         A row for each step. It has the fields of `Step`, the task's built-in measures, the score of
         the sensor alone (`mark`), its `cost` and `keep_cost`, and whether it was `kept`.

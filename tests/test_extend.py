@@ -166,6 +166,17 @@ def test_without_an_index_a_sensor_is_asked_for_positions():
     assert [ids.tolist() for ids in asked] == [list(range(200)), list(range(200, 240))]
 
 
+def test_rows_of_a_shuffled_table_are_not_put_back_by_their_old_numbers():
+    order = np.random.default_rng(0).permutation(240)
+    y, level = Y.to_numpy()[order], X["a"].reset_index(drop=True)[order]
+    controller, sensor = Controller(y, **QUICK), Sensor.on_demand("a", level.take)
+    with pytest.raises(ValueError, match="could match either way") as caught:
+        controller.step(sensor)
+    controller.extend([], {"a": caught.value.readings.set_axis(range(240))})
+    expected = Controller(y, **QUICK).step(Sensor("a", level.to_numpy(), cost=240))
+    assert controller.step(sensor) == expected
+
+
 def test_a_budget_refuses_a_sensor_or_new_rows_before_the_call():
     lab, rule = Lab(), rules.Budget(cost=450, sensors=2)
     controller = Controller(Y[:200], rule=rule, **QUICK)
@@ -396,6 +407,50 @@ def test_a_script_that_extends_may_simply_be_run_again(path):
     assert {name: tables[-1][name].to_dict() for name, tables in read_journal(path).items()} == {
         name: X[name].to_dict() for name in "ab"
     }
+
+
+@pytest.mark.parametrize("form", [pd.Series.copy, np.array], ids=["by id", "by position"])
+def test_resume_takes_corrected_readings_and_passes_over_those_that_it_has(form, path):
+    with stepped(form(Y[:200]), [Sensor("a", form(X["noise"][:200]))], journal=path) as controller:
+        controller.extend(form(Y[200:]), {"a": form(X["noise"][200:])})
+    for given, used in (X["noise"][:200], X["noise"]), (X["a"], X["a"]), (None, X["a"]):
+        sensors = [] if given is None else [Sensor("a", form(given))]
+        with Controller.resume(path, sensors=sensors, **QUICK) as controller:
+            expected = stepped(form(Y), [Sensor("a", form(used))], **QUICK)
+            assert_same(controller.result(), expected.result())
+    assert len(read_journal(path)["a"]) == 2
+
+
+@pytest.mark.parametrize("way", ["step", "resume"])
+def test_measuring_some_rows_again_keeps_the_others_that_were_paid_for(way, path):
+    table = X[["a"]].assign(lot=["p", "q"] * 120)
+    again = table[:8].assign(a=0.0, lot="r")
+    stepped(Y, [Sensor("s", table.copy)], journal=path, **QUICK).close()
+    expected = stepped(Y, [Sensor("s", pd.concat([again, table[8:]]))], **QUICK).result()
+    for _ in range(2):
+        if way == "step":
+            controller = stepped(Y, [Sensor("s", again)], journal=path, **QUICK)
+        else:
+            controller = Controller.resume(path, sensors=[Sensor("s", again)], **QUICK)
+        with controller:
+            result = controller.result()
+        assert (result.rows, result.score) == (240, pytest.approx(expected.score))
+    _, latest = read_journal(path)["s"]
+    assert latest["lot"].value_counts().to_dict() == {"p": 116, "q": 116, "r": 8}
+
+
+def test_resume_says_if_an_old_script_has_left_later_rows_behind(path):
+    lab = Lab()
+    with stepped(Y[:200], [lab.sensor("a")], journal=path, **QUICK) as controller:
+        controller.extend(Y[200:])
+        controller.result()
+    offer = [lab.sensor("a"), lab.sensor("b")]
+    stepped(Y[:200], offer, journal=path, **QUICK).close()
+    for y, rows in (None, 200), (Y, 240), (None, 240):
+        with Controller.resume(path, y, sensors=offer, **QUICK) as controller:
+            result = controller.result()
+        assert (result.rows, "unused_readings" in codes(result)) == (rows, rows == 200)
+    assert max(lab.cells.values()) == 1
 
 
 def test_resume_opens_a_released_journal_and_goes_on(path):

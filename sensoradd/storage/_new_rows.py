@@ -95,6 +95,12 @@ def asked_lot(sensor: Sensor, stock: Stock, labels: Labels, ids: pd.Index, data:
         if cells.rows == len(ids):
             return replace(lot, own=None if counted else index)
         found = f"returned {cells.rows:,}"
+    elif not (by_id or index.is_monotonic_increasing):
+        raise ValueError(
+            f"{cells.owner} has an index of numbers out of order, and y has none, so rows could "
+            "match either way. If they are in the order of the ids asked for, call .set_axis(ids). "
+            "If those numbers are the ids, call .sort_index()."
+        )
     elif (places := find_rows(index, ids)).min() >= 0:
         return lot.at(places)
     else:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import (
+    Cells,
     LabelledRows,
     Labels,
     LabelStream,
@@ -25,7 +26,15 @@ from sensoradd._search.source import check_readings
 from sensoradd._utils import Bools, SensorWarning, count, emit, listing, plain
 from sensoradd.rules import Budget, default, parts_of, refusal
 from sensoradd.sensor import Prices, Sensor
-from sensoradd.storage._entries import Extension, as_stored, find_rows, starts_with, terms_of
+from sensoradd.storage._entries import (
+    Extension,
+    as_stored,
+    find_rows,
+    stacked,
+    starts_with,
+    storable,
+    terms_of,
+)
 from sensoradd.storage._journal import Journal
 from sensoradd.storage._purchases import get, get_rows
 from sensoradd.trace import Trace
@@ -60,6 +69,7 @@ class Study:
         self._corrections = _store_labels(journal, stream.first) if journal.path else []
         self.halted: str | None = None
         self._shortfall: list[SensorWarning] = []
+        self._most_rows = 0  # Of an earlier run whose first rows are those of a resumed one.
 
     @property
     def labels(self) -> Labels:
@@ -73,12 +83,17 @@ class Study:
         return copy.deepcopy(self, {id(part): part for part in shared})
 
     def resume(self, sensors: Iterable[Sensor]) -> None:
-        """Take up the journal's steps and offer. The `sensors` bring what is code."""
+        """Take up the journal's steps and offer. The `sensors` bring code, and any corrections."""
         known = {name: Sensor(name, None, **terms) for name, terms in self.journal.offer.items()}
         known |= {sensor.name: sensor for sensor in sensors}
         self.acquired = {name: _without_readings(known[name]) for name in self.journal.steps}
         self.offer(known.values())
         self.counted |= set(self.stocks)
+        for sensor in filter(self._corrects, known.values()):
+            self._store_given(sensor, keep_others=True)
+        ids = storable(self.labels.ids)
+        runs = (LabelledRows.joined(parts.values()).ids for parts in self.journal.labels)
+        self._most_rows = max((len(run) for run in runs if starts_with(run, ids)), default=0)
         if any(notes.get("budgets") for notes in self.journal.deferred if isinstance(notes, dict)):
             self.journal.record({})  # A new limit must hold even if nothing is bought today.
 
@@ -122,12 +137,8 @@ class Study:
         if callable(sensor.data):
             self.counted.add(name)
             get(journal, sensor, labels)
-        else:  # Readings that are given replace any that were bought.
-            lot = journal.whole_lot(name, *check_readings(sensor, sensor.data, labels), labels.ids)
-            if self.stocks[name].began_with(lot):
-                self.stocks[name].lots[0] = lot  # It may know more of its types.
-            else:
-                journal.record(lot, name)
+        else:
+            self._store_given(sensor, keep_others=bool(self.stocks[name].calls))
         source = self._source(sensor, config)
         try:
             yield source
@@ -178,16 +189,47 @@ class Study:
         tastes, failures = self.overheads()
         return math.fsum([tastes, *failures])
 
-    def warnings(self) -> tuple[SensorWarning, ...]:
+    def warnings(self) -> Iterator[SensorWarning]:
         """Warn of corrected labels, of new rows that stay unread, and of unused purchases."""
+        yield from (*self._corrections, *self._shortfall, *self._lost_functions())
         used = set(self.acquired).union(*(tasting.findings for tasting in self.journal.tastings))
-        unused = [n for n, s in self.stocks.items() if (s.lots or s.rejected) and n not in used]
-        message = (
-            f"This result leaves out readings that you already have, of {listing(unused)}. Step "
-            "those sensors too, to use them."
-        )
-        found = *self._corrections, *self._shortfall, *self._lost_functions()
-        return *found, *[SensorWarning("unused_readings", message)] * bool(unused)
+        held = (name for name, stock in self.stocks.items() if stock.lots or stock.rejected)
+        if unused := [name for name in held if name not in used]:
+            yield SensorWarning(
+                "unused_readings",
+                f"This result leaves out readings that you already have, of {listing(unused)}. "
+                "Step those sensors too, to use them.",
+            )
+        if self.stream.length < self._most_rows:
+            yield SensorWarning(
+                "unused_readings",
+                f"An earlier run had {self._most_rows:,} labelled rows, and the journal's latest "
+                "had fewer. To use them all again, pass their labels to Controller.resume.",
+            )
+
+    def _store_given(self, sensor: Sensor, keep_others: bool) -> None:
+        """Let given readings replace all the stored ones, or else only those of their own rows."""
+        name, stock, labels = sensor.name, self.stocks[sensor.name], self.labels
+        lot = self.journal.whole_lot(name, *check_readings(sensor, sensor.data, labels), labels.ids)
+        if keep_others and not stock.began_with(lot):
+            lot = stock.amended(lot)
+        if stock.began_with(lot):
+            stock.lots[0] = lot  # It may know more of its types.
+        else:
+            self.journal.record(lot, name)
+
+    def _corrects(self, sensor: Sensor) -> bool:
+        """Tell whether a sensor may bring other readings than the stored ones.
+
+        Rows without ids that agree with those are no news, however many labels have come since.
+        """
+        if sensor.name not in self.acquired or sensor.data is None or callable(sensor.data):
+            return False
+        cells = Cells.of(sensor.name, sensor.data)
+        if cells.index is not None and self.labels.index is not None:
+            return True
+        given, stored = cells.read().values, stacked(self.stocks[sensor.name].lots).readings.values
+        return not np.array_equal(given[:, : stored.shape[1]], stored[:, : cells.rows], True)
 
     def _lost_functions(self) -> Iterator[SensorWarning]:
         """Warn of on-demand sensors that lack rows, and whose functions `resume` did not get."""
