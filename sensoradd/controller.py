@@ -146,8 +146,8 @@ class Controller:
             All the labels, in place of the stored ones. A few may be corrected, if they have ids.
         sensors
             The sensors on offer. Pass those that are read on demand or have a `model`, since a
-            journal holds no code. Their prices count from now on, and so do any readings of theirs
-            that differ from the stored ones.
+            journal holds no code. Their prices count from now on. Any readings of acquired sensors
+            must agree with the stored ones.
         **options
             The other arguments of `Controller`. Pass again any parts that you had chosen. The
             groups, weights, task, `candidates`, `seed`, a named measure and any `rules.Budget` are
@@ -389,7 +389,7 @@ class Controller:
         if _checked(sensor).name in self.acquired:
             raise ValueError(
                 f"Sensor {sensor.name!r} was already acquired. If this is a different one, give it "
-                "another name. To correct its readings, pass it to Controller.resume."
+                "another name. To correct its readings, step it in a new controller."
             )
         self._config.learner_for(sensor)
         Prices((self._study.offered | {sensor.name: sensor}).values())

@@ -410,33 +410,43 @@ def test_a_script_that_extends_may_simply_be_run_again(path):
 
 
 @pytest.mark.parametrize("form", [pd.Series.copy, np.array], ids=["by id", "by position"])
-def test_resume_takes_corrected_readings_and_passes_over_those_that_it_has(form, path):
-    with stepped(form(Y[:200]), [Sensor("a", form(X["noise"][:200]))], journal=path) as controller:
-        controller.extend(form(Y[200:]), {"a": form(X["noise"][200:])})
-    for given, used in (X["noise"][:200], X["noise"]), (X["a"], X["a"]), (None, X["a"]):
-        sensors = [] if given is None else [Sensor("a", form(given))]
-        with Controller.resume(path, sensors=sensors, **QUICK) as controller:
-            expected = stepped(form(Y), [Sensor("a", form(used))], **QUICK)
+def test_resume_refuses_readings_that_contradict_the_stored_ones(form, path):
+    with stepped(form(Y[:200]), [Sensor("a", form(X["a"][:200]))], journal=path) as controller:
+        controller.extend(form(Y[200:]), {"a": form(X["a"][200:])})
+    before, expected = path.read_bytes(), stepped(form(Y), [Sensor("a", form(X["a"]))], **QUICK)
+    for other in X["noise"], X["a"].mask(X.index == "r230", 0):
+        with pytest.raises(ValueError, match="'a' has other readings than the journal's"):
+            Controller.resume(path, sensors=[Sensor("a", form(other))])
+    for same in X["a"][:200], X["a"], X["a"][:200].reindex(Y.index):
+        with Controller.resume(path, sensors=[Sensor("a", form(same))], **QUICK) as controller:
             assert_same(controller.result(), expected.result())
-    assert len(read_journal(path)["a"]) == 2
+    assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("way", ["step", "resume"])
-def test_measuring_some_rows_again_keeps_the_others_that_were_paid_for(way, path):
+def test_measuring_some_rows_again_keeps_the_others_that_were_paid_for_and_their_price(path):
     table = X[["a"]].assign(lot=["p", "q"] * 120)
     again = table[:8].assign(a=0.0, lot="r")
-    stepped(Y, [Sensor("s", table.copy)], journal=path, **QUICK).close()
+    stepped(Y, [Sensor("s", table.copy, cost=400)], journal=path, **QUICK).close()
     expected = stepped(Y, [Sensor("s", pd.concat([again, table[8:]]))], **QUICK).result()
     for _ in range(2):
-        if way == "step":
-            controller = stepped(Y, [Sensor("s", again)], journal=path, **QUICK)
-        else:
-            controller = Controller.resume(path, sensors=[Sensor("s", again)], **QUICK)
-        with controller:
+        with stepped(Y, [Sensor("s", again)], journal=path, **QUICK) as controller:
             result = controller.result()
-        assert (result.rows, result.score) == (240, pytest.approx(expected.score))
+        assert (result.rows, result.spent) == (240, 400)
+        assert result.score == pytest.approx(expected.score)
+    with Controller(Y, journal=path, **QUICK) as controller:
+        for unlike in again[["a"]], again.assign(lot=1.5):
+            with pytest.raises(ValueError, match="lacks 232 rows that it was paid for"):
+                controller.step(Sensor("s", unlike))
     _, latest = read_journal(path)["s"]
     assert latest["lot"].value_counts().to_dict() == {"p": 116, "q": 116, "r": 8}
+
+
+def test_numbers_that_correct_text_stay_numbers_though_more_rows_were_bought(path):
+    text = X["a"].round(1).astype(str) + " mg"
+    stepped(Y[:200], [Sensor("a", text.copy)], journal=path, **QUICK).close()
+    corrected = [Sensor("a", X["a"][:200])]
+    with stepped(Y[:200], corrected, journal=path, **QUICK) as controller:
+        assert_same(controller.result(), stepped(Y[:200], corrected, **QUICK).result())
 
 
 def test_resume_says_if_an_old_script_has_left_later_rows_behind(path):

@@ -41,13 +41,6 @@ class Lot:
         own = None if self.own is None else self.own[rows]
         return Lot(self.readings.take(rows), self.ids[places >= 0], own)
 
-    def is_like(self, other: "Lot") -> bool:
-        """Tell whether two lots have the same columns, and unique ids with the same levels."""
-        ours, theirs = self.ids, other.ids
-        levels = ours.nlevels == theirs.nlevels == 1 or ours.names == theirs.names
-        columns = self.readings.schema.columns == other.readings.schema.columns
-        return columns and levels and ours.is_unique and theirs.is_unique
-
     def to_frame(self) -> pd.DataFrame:
         """Return a table that reads as the same readings."""
         frame = self.readings.to_frame()
@@ -217,15 +210,6 @@ class Stock:
         if not first.schema.dtypes:  # Version 1 kept neither types nor text.
             readings = Readings(replace(readings.schema, dtypes=()), readings.values)
         return ENTRY.dumps(readings) == ENTRY.dumps(first)
-
-    def amended(self, lot: Lot) -> Lot:
-        """Return a whole lot with any rows that it lacks, if the stock's are of the same kind."""
-        if not (self.lots and all(lot.is_like(own) for own in self.lots)):
-            return lot
-        if find_rows(lot.ids, (old := stacked(self.lots)).ids).min() >= 0:
-            return lot
-        new = replace(lot, readings=self.read(Cells.of("", lot.to_frame())))
-        return replace(stacked([old, new]), whole=True)
 
     def read(self, cells: Cells) -> Readings:
         """Convert more rows of its columns, as if they had come with the earlier ones."""

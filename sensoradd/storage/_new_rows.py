@@ -53,7 +53,7 @@ def checked_extension(
                     f"readings names {name!r}, which has not been acquired.{hint} A new sensor's "
                     "readings go to step."
                 )
-            cells[name] = _own_cells(name, data, stocks[name])
+            cells[name] = own_cells(name, data, stocks[name])
     elif readings is not None:
         cells = _split(_table(readings, index), stocks, acquired)
     own_ids = next((c.index for c in cells.values() if c.index is not None), index_of(readings))
@@ -86,7 +86,7 @@ def checked_extension(
 
 def asked_lot(sensor: Sensor, stock: Stock, labels: Labels, ids: pd.Index, data: Any) -> Lot:
     """Check what a sensor returned when it was asked for the rows `ids`."""
-    cells, by_id = _own_cells(sensor.name, data, stock), labels.index is not None
+    cells, by_id = own_cells(sensor.name, data, stock), labels.index is not None
     cells = replace(cells, window=cells.window or labels.window)  # A join drops a table's own.
     lot, index = Lot(_read(cells, stock, sensor), storable(ids)), cells.index
     numbered = index is not None and index.dtype.kind in "iu"
@@ -98,8 +98,8 @@ def asked_lot(sensor: Sensor, stock: Stock, labels: Labels, ids: pd.Index, data:
     elif not (by_id or index.is_monotonic_increasing):
         raise ValueError(
             f"{cells.owner} has an index of numbers out of order, and y has none, so rows could "
-            "match either way. If they are in the order of the ids asked for, call .set_axis(ids). "
-            "If those numbers are the ids, call .sort_index()."
+            "match either way. Correct the function and what it has delivered: with .set_axis(ids) "
+            "if they are in the order asked for, or .sort_index() if those numbers are the ids."
         )
     elif (places := find_rows(index, ids)).min() >= 0:
         return lot.at(places)
@@ -152,7 +152,7 @@ def _news(cells: Cells, lot: Lot, stock: Stock, new: pd.Index, labelled: LabelSt
     return lot
 
 
-def _own_cells(name: str, data: Any, stock: Stock) -> Cells:
+def own_cells(name: str, data: Any, stock: Stock) -> Cells:
     """Cut up one sensor's rows into its known columns. An array's and a Series go by position."""
     owner, known = f"Sensor {name!r}", stock.schema.columns if stock.lots else ()
     if isinstance(data, pd.Series) and len(known) == 1:  # The usual case, at a third of the time.

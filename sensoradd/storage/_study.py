@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from sensoradd._data import (
-    Cells,
     LabelledRows,
     Labels,
     LabelStream,
@@ -26,11 +25,11 @@ from sensoradd._search.source import check_readings
 from sensoradd._utils import Bools, SensorWarning, count, emit, listing, plain
 from sensoradd.rules import Budget, default, parts_of, refusal
 from sensoradd.sensor import Prices, Sensor
+from sensoradd.storage._corrections import check_unchanged, with_paid_rows
 from sensoradd.storage._entries import (
     Extension,
     as_stored,
     find_rows,
-    stacked,
     starts_with,
     storable,
     terms_of,
@@ -83,14 +82,14 @@ class Study:
         return copy.deepcopy(self, {id(part): part for part in shared})
 
     def resume(self, sensors: Iterable[Sensor]) -> None:
-        """Take up the journal's steps and offer. The `sensors` bring code, and any corrections."""
+        """Take up the journal's steps and offer. The `sensors` bring what is code."""
         known = {name: Sensor(name, None, **terms) for name, terms in self.journal.offer.items()}
         known |= {sensor.name: sensor for sensor in sensors}
+        for name in self.journal.steps:
+            check_unchanged(known[name], self.stocks[name], self.labels)
         self.acquired = {name: _without_readings(known[name]) for name in self.journal.steps}
         self.offer(known.values())
         self.counted |= set(self.stocks)
-        for sensor in filter(self._corrects, known.values()):
-            self._store_given(sensor, keep_others=True)
         ids = storable(self.labels.ids)
         runs = (LabelledRows.joined(parts.values()).ids for parts in self.journal.labels)
         self._most_rows = max((len(run) for run in runs if starts_with(run, ids)), default=0)
@@ -138,7 +137,12 @@ class Study:
             self.counted.add(name)
             get(journal, sensor, labels)
         else:
-            self._store_given(sensor, keep_others=bool(self.stocks[name].calls))
+            lot = journal.whole_lot(name, *check_readings(sensor, sensor.data, labels), labels.ids)
+            lot = with_paid_rows(name, lot, self.stocks[name], labels)
+            if self.stocks[name].began_with(lot):
+                self.stocks[name].lots[0] = lot  # It may know more of its types.
+            else:
+                journal.record(lot, name)
         source = self._source(sensor, config)
         try:
             yield source
@@ -207,30 +211,6 @@ class Study:
                 "had fewer. To use them all again, pass their labels to Controller.resume.",
             )
 
-    def _store_given(self, sensor: Sensor, keep_others: bool) -> None:
-        """Let given readings replace all the stored ones, or else only those of their own rows."""
-        name, stock, labels = sensor.name, self.stocks[sensor.name], self.labels
-        lot = self.journal.whole_lot(name, *check_readings(sensor, sensor.data, labels), labels.ids)
-        if keep_others and not stock.began_with(lot):
-            lot = stock.amended(lot)
-        if stock.began_with(lot):
-            stock.lots[0] = lot  # It may know more of its types.
-        else:
-            self.journal.record(lot, name)
-
-    def _corrects(self, sensor: Sensor) -> bool:
-        """Tell whether a sensor may bring other readings than the stored ones.
-
-        Rows without ids that agree with those are no news, however many labels have come since.
-        """
-        if sensor.name not in self.acquired or sensor.data is None or callable(sensor.data):
-            return False
-        cells = Cells.of(sensor.name, sensor.data)
-        if cells.index is not None and self.labels.index is not None:
-            return True
-        given, stored = cells.read().values, stacked(self.stocks[sensor.name].lots).readings.values
-        return not np.array_equal(given[:, : stored.shape[1]], stored[:, : cells.rows], True)
-
     def _lost_functions(self) -> Iterator[SensorWarning]:
         """Warn of on-demand sensors that lack rows, and whose functions `resume` did not get."""
         lost = (n for n, s in self.acquired.items() if s.row_cost is not None and s.data is None)
@@ -242,11 +222,11 @@ class Study:
             )
 
     def _cost(self, sensor: Sensor) -> float:
-        """Return what a sensor has cost. One that is read on demand counts at the prices paid."""
+        """Return what a sensor has cost: the prices paid, or more if it is not read on demand."""
         stock = self.stocks[sensor.name]
         if sensor.row_cost is not None and stock.is_on_demand:
             return stock.paid
-        return sensor.cost + stock.paid_by_row
+        return max(sensor.cost + stock.paid_by_row, stock.paid)
 
     def _due(self, sensor: Sensor, rows: Bools | None = None) -> float:
         """Return the price of the marked `rows`, or of all, that a sensor has yet to read."""
