@@ -209,7 +209,7 @@ def test_folds_give_the_means_of_compare_and_corrected_paired_tests():
 
 
 def test_the_manual_maps_every_method(table):
-    page = (Path(__file__).parents[1] / "docs" / "published-methods.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "methods.md").read_text()
     listed = page[page.index("## Every method") : page.index("## Selective voting")]
     assert set(table.index) <= set(re.findall(r'"(\w+)"', listed))
 
