@@ -38,12 +38,16 @@ so they take the longer strides."""
 _CLEAR_FALL, _CLEAR_GAIN = 3, 2
 """The paired standard errors of a fall that starts a forward search, and of a gain in it."""
 
+_LEAST_FALL = 0.03
+"""A smaller fall hides too little to be worth that search's time, however many rows confirm it."""
+
 
 def before_a_fall(trace: Trace) -> int | None:
     """Return the best step before the first that scored clearly under it, if any did."""
     for step in range(1, len(trace)):
         best = trace.best(range(step))
-        if trace.scores[best] - trace.scores[step] > _CLEAR_FALL * trace.stderr(best, step):
+        least = max(_CLEAR_FALL * trace.stderr(best, step), _LEAST_FALL * trace.span)
+        if trace.scores[best] - trace.scores[step] > least:
             return best
     return None
 
