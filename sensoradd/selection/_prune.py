@@ -19,7 +19,7 @@ class Prune:
     scores within a standard error of the best prefix. It keeps the cheapest set, by `keep_cost`,
     that scores within `tolerance` of the reference. It looks among the prefixes and the sets met
     during elimination, not among all subsets. Where costs differ, it also tries doing without each
-    dear sensor.
+    dear sensor. If useless sensors lowered `Joint`'s score, a forward search may set the reference.
 
     Among many noisy scores, some are high by luck. So a set must also rank the rows nearly as well
     when the reference's own probabilities stand in for the labels. With under 40 rows of the rarer
